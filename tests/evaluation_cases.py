@@ -3,9 +3,9 @@
 import numpy as np
 from scipy import ndimage
 
-from morphora.evaluation.comparison import Comparison, Question
-from morphora.evaluation.shapes import Shapes
 from morphora.images.image import Image
+from morphora.morphometry.comparison import Comparison, Question
+from morphora.morphometry.shapes import Shapes
 
 
 def textures(count, rng, shape=(20, 20)):

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from morphora.classifiers.fusion import ViewClassifier
-from morphora.classifiers.training import checked_training
+from morphora.estimators.fusion import ViewClassifier
 from morphora.images.image import as_image
+from morphora.learning.training import checked_training
 
 
 def training_of(labels, sample_weight=None, groups=None, class_weight=None):

@@ -3,7 +3,7 @@
 import morphora as mo
 from benchmarks.classification import follow, hippocampi, ours, picture_protocols
 from benchmarks.measure import Row
-from morphora.classifiers.shape_anatomy import AnatomyView
+from morphora.features.anatomy import AnatomyView
 
 
 class Rigid:

@@ -8,7 +8,7 @@ import numpy as np
 import morphora as mo
 from benchmarks.classification import usps
 from benchmarks.measure import Row, cpu_seconds, duration
-from morphora.classifiers.copies import Copy
+from morphora.features.augmentation import Copy
 
 
 def run():

@@ -12,9 +12,9 @@ import morphora as mo
 from benchmarks import classification
 from benchmarks.classification import follow, ours
 from benchmarks.measure import Row, duration
-from morphora.classifiers.atlas_model import CRITERIA
-from morphora.classifiers.committee import audition
-from morphora.classifiers.training import checked_training
+from morphora.estimators.atlas_model import CRITERIA
+from morphora.learning.committee import audition
+from morphora.learning.training import checked_training
 
 
 class KernelsOnly(mo.ShapeClassifier):

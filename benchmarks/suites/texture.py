@@ -9,11 +9,11 @@ import numpy as np
 import morphora as mo
 from benchmarks import classification
 from benchmarks.measure import Row, cpu_seconds, duration
-from morphora.classifiers.committee import Committee, audition
-from morphora.classifiers.texture_view import TextureView
-from morphora.classifiers.training import checked_training
 from morphora.evaluation.cohort import Cohort
 from morphora.evaluation.duplicates import find_copies
+from morphora.features.texture import TextureView
+from morphora.learning.committee import Committee, audition
+from morphora.learning.training import checked_training
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ import pytest
 from shell import refusal, run
 
 import morphora as mo
-from morphora import progress
 from morphora.cli.terminal import showing_progress
+from morphora.runtime import progress
 
 
 def imported(*arguments):

@@ -5,7 +5,7 @@ import pytest
 from shell import refusal, run
 
 import morphora as mo
-from morphora.checkpoint import Checkpoint
+from morphora.runtime.checkpoint import Checkpoint
 
 COMMANDS = {
     "evaluate": ["evaluate", "data", "--method", "covariance", "--json"],

@@ -6,8 +6,8 @@ from scipy.spatial.transform import Rotation
 
 import morphora as mo
 from morphora.images.preparation import Preparation
-from morphora.images.read import ImageFile
 from morphora.images.resample import centre, centred_affine, resample
+from morphora.io.read import ImageFile
 
 PICTURES = np.random.default_rng(0).integers(0, 256, (6, 12, 16), dtype=np.uint8)
 VOLUMES = np.random.default_rng(1).random((6, 8, 9, 10))

@@ -9,7 +9,7 @@ import morphora
 from morphora.cli.options import Overwrite
 from morphora.cli.outputs import check_file
 from morphora.cli.terminal import say
-from morphora.errors import InputError
+from morphora.runtime.errors import InputError
 
 
 def apply(

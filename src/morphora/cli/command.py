@@ -13,7 +13,7 @@ import typer
 
 from morphora.cli.interrupt import INTERRUPTED
 from morphora.cli.terminal import say, showing_progress
-from morphora.errors import InputError
+from morphora.runtime.errors import InputError
 
 
 def as_command(function: Callable[..., None]) -> Callable[..., None]:

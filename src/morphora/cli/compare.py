@@ -69,7 +69,7 @@ def compare(
     Builds one atlas blind to the labels, which --set configures, and tests its momenta and
     log-Jacobians by permutation.
     """
-    from morphora.evaluation.comparison import MAP_FILES
+    from morphora.morphometry.comparison import MAP_FILES
 
     atlas = configured_atlas(settings)
     run = source, classes, atlas, smoothing, reading

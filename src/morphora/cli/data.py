@@ -9,10 +9,10 @@ from typer import Option
 
 import morphora
 from morphora.cli.terminal import say
-from morphora.errors import InputError
+from morphora.runtime.errors import InputError
 
 if TYPE_CHECKING:
-    from morphora.images.dataset import Dataset
+    from morphora.datasets.dataset import Dataset
 
 
 def _text(metavar: str, description: str) -> Any:

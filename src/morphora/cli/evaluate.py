@@ -23,7 +23,7 @@ from morphora.cli.options import (
 from morphora.cli.outputs import check_file, check_report_name, csv_rows
 from morphora.cli.settings import Method, Settings, classifiers, parse_sweep
 from morphora.cli.terminal import say, show_result
-from morphora.errors import InputError
+from morphora.runtime.errors import InputError
 
 
 def evaluate(

@@ -16,8 +16,8 @@ def info(
     ],
 ) -> None:
     """Say what a file holds."""
-    from morphora.images.formats.signatures import format_of
-    from morphora.storage import load_with_version
+    from morphora.io.formats.signatures import format_of
+    from morphora.storage.files import load_with_version
 
     if path.is_dir() or format_of(path):
         show(*_image_lines(morphora.read_image(path)))

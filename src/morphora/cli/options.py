@@ -52,7 +52,7 @@ class Workers:
     @contextmanager
     def started(self) -> Iterator[int]:
         """Connect to the cluster, if there is one, and give the `n_jobs` for the library."""
-        from morphora.parallel import cluster, worker_count
+        from morphora.runtime.parallel import cluster, worker_count
 
         worker_count(self.jobs)
         if self.scheduler is None:

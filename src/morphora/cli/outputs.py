@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from morphora.cli.terminal import printable, say
-from morphora.errors import InputError
+from morphora.runtime.errors import InputError
 
 # What a spreadsheet would run. A signed number is only a number.
 _FORMULA = re.compile(r"(?![+-]\d+(\.\d*)?$)\s*[=@+-]")
@@ -77,7 +77,7 @@ class ResultFolder:
 @contextmanager
 def csv_rows(path: Path | None) -> Iterator[Callable[[Iterable[Any]], None]]:
     """Give a function that writes a row, to a file or to standard output. Text stays text."""
-    from morphora.archive import atomic_write
+    from morphora.runtime.archive import atomic_write
 
     with ExitStack() as stack:
         stream = sys.stdout

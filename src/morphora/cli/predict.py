@@ -12,7 +12,7 @@ from morphora.cli.options import Model, Overwrite, Workers
 from morphora.cli.outputs import check_file, csv_rows
 from morphora.cli.settings import load_classifier
 from morphora.cli.terminal import say
-from morphora.errors import InputError
+from morphora.runtime.errors import InputError
 
 _LARGEST_BATCH, _FEWEST_BATCHES = 256, 32
 
@@ -36,7 +36,7 @@ def predict(
     Writes CSV: name, label, a probability for each class, and `unfamiliar`, which is 1 for an
     image unlike any in training. Files that fail are named, and the others still get their rows.
     """
-    from morphora.parallel import chunks, spread, worker_count
+    from morphora.runtime.parallel import chunks, spread, worker_count
 
     check_file(output, [model_file, *sources], overwrite)
     model = load_classifier(model_file)

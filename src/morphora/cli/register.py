@@ -43,7 +43,7 @@ def register(
     Writes the warped image, displacement.nii.gz for ITK and ANTs, and registration.morphora for
     `apply`. Choose the flow with --set deformation=stationary, small or geodesic.
     """
-    from morphora.deformation.settings import Settings as Known
+    from morphora.registration.settings import Settings as Known
 
     results = ResultFolder(output, _NAMES, [moving, fixed, moving_mask, fixed_mask], overwrite)
     keywords = parse_settings(settings, [field.name for field in fields(Known)])

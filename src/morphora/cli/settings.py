@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from typer import Option
 
 import morphora
-from morphora.errors import InputError
+from morphora.runtime.errors import InputError
 
 Settings = Annotated[
     list[str] | None,

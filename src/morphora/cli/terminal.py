@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from morphora import progress
+from morphora.runtime import progress
 
 Tables = Mapping[str, tuple[Sequence[str], Sequence[Sequence[str]]]]
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from morphora.arrays import Array
-from morphora.compiled import kernel
 from morphora.covariance.jets import jets
 from morphora.covariance.responses import AIMLESS, Responses, invariants
 from morphora.covariance.sites import Sites
+from morphora.numerics.arrays import Array
+from morphora.numerics.compiled import kernel
 
 _KNEE = np.float32(4e-3)
 _FINE = 2

@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 
 from morphora import spd
-from morphora.arrays import Array
 from morphora.covariance.fused import moments_of
+from morphora.numerics.arrays import Array
 from morphora.spd import spectra
 from morphora.spd.maps import exponential_derivative
 

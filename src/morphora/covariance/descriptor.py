@@ -6,15 +6,15 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from morphora.arrays import Array
 from morphora.covariance.fused import Summary, pixel_features, summarize
 from morphora.covariance.raw_pixels import PIXEL_TYPES
-from morphora.errors import InputError
-from morphora.estimator import BaseEstimator, TransformerMixin
 from morphora.images.image import BIT_RANGES, Image, ImageLike, Images, as_list, has_channels
 from morphora.images.intensity import Intensity
 from morphora.images.preparation import Preparation
-from morphora.parallel import chunks, spread
+from morphora.numerics.arrays import Array
+from morphora.runtime.errors import InputError
+from morphora.runtime.estimator import BaseEstimator, TransformerMixin
+from morphora.runtime.parallel import chunks, spread
 
 _PIXELS_A_CHUNK = 2**20
 _MOST_IN_A_CHUNK = 64

@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from morphora.arrays import Array
-from morphora.compiled import inline, kernel
 from morphora.covariance.raw_pixels import prefetch, read_colour, read_grey
-from morphora.lanes import (
+from morphora.numerics.arrays import Array
+from morphora.numerics.compiled import inline, kernel
+from morphora.numerics.lanes import (
     LANES,
     Lanes,
     empty_lanes,

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from morphora.arrays import Array
-from morphora.compiled import inline, kernel
 from morphora.covariance.sites import Sites, positions
-from morphora.lanes import LANES, Lanes, empty_lanes, fill, first, in_lanes, load
+from morphora.numerics.arrays import Array
+from morphora.numerics.compiled import inline, kernel
+from morphora.numerics.lanes import LANES, Lanes, empty_lanes, fill, first, in_lanes, load
 
 _REACH = 3.0
 _LEAST_LENGTH = 0.5

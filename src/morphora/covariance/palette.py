@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from morphora.arrays import Array
 from morphora.images.image import Image
+from morphora.numerics.arrays import Array
 
 _MOST_PLANES = 64
 _PIXELS_AN_IMAGE = 2048

@@ -10,7 +10,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from morphora.lanes import FLOAT_VECTOR, FLOATS, INT32, INT_VECTOR, LANES, call, primitive
+from morphora.numerics.lanes import FLOAT_VECTOR, FLOATS, INT32, INT_VECTOR, LANES, call, primitive
 
 PIXEL_TYPES = tuple(map(np.dtype, (np.uint8, np.uint16, np.float32, np.float64)))
 _ELEMENTS = {1: ir.IntType(8), 2: ir.IntType(16), 4: ir.FloatType(), 8: ir.DoubleType()}

@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from morphora.arrays import Array
-from morphora.compiled import kernel
 from morphora.covariance.jets import jets
 from morphora.covariance.palette import Palette
 from morphora.covariance.sites import Sites
 from morphora.images.image import Image
+from morphora.numerics.arrays import Array
+from morphora.numerics.compiled import kernel
 
 # In units of the training pixels' standard deviation: the response below which a pixel counts as
 # flat, and the gradient below which it has no direction.

@@ -6,7 +6,7 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from morphora.arrays import Array
+from morphora.numerics.arrays import Array
 
 _MOST_SITES = {2: 64**2, 3: 24**3}
 _FEWEST_TO_HALVE = 32

@@ -1,1 +1,1 @@
-"""Honest scores, and tests of group differences."""
+"""Honest scores."""

@@ -8,10 +8,10 @@ from sklearn.decomposition import PCA
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 
-from morphora.arrays import Array
-from morphora.estimator import BaseEstimator, ClassifierMixin, TransformerMixin
 from morphora.images.image import Images, as_image, as_list
 from morphora.images.preparation import Preparation
+from morphora.numerics.arrays import Array
+from morphora.runtime.estimator import BaseEstimator, ClassifierMixin, TransformerMixin
 
 _SIDE = {2: 32, 3: 16}
 _MOST_IMAGES, _MOST_FEATURES = 10_000, 256

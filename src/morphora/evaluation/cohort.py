@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from morphora.arrays import Array
-from morphora.errors import InputError
-from morphora.images.dataset import Dataset
+from morphora.datasets.dataset import Dataset
 from morphora.images.image import as_list
+from morphora.numerics.arrays import Array
+from morphora.runtime.errors import InputError
 
 Labelled = Dataset | tuple[Any, ArrayLike] | tuple[Any, ArrayLike, ArrayLike | None]
 # Bytes. A larger stack is held as a list of views, since each fold would copy it.

@@ -4,13 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from morphora.arrays import Array
-from morphora.checkpoint import fingerprint
+from morphora.datasets.groups import merge_groups
+from morphora.datasets.likeness import Likeness, summarise
 from morphora.evaluation.cohort import Cohort
 from morphora.evaluation.wording import listed
 from morphora.images.image import as_list
-from morphora.images.likeness import Likeness, summarise
-from morphora.splits import merge_groups
+from morphora.numerics.arrays import Array
+from morphora.runtime.checkpoint import fingerprint
 
 
 @dataclass(frozen=True)

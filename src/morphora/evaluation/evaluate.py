@@ -6,10 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from morphora.archive import PathLike
-from morphora.arrays import Array
-from morphora.checkpoint import Checkpoint, fingerprint
-from morphora.errors import InputError
+from morphora.datasets.groups import Fold, folds
 from morphora.evaluation.baseline import PixelBaseline
 from morphora.evaluation.cohort import Cohort, Labelled
 from morphora.evaluation.duplicates import find_copies, independent_units
@@ -17,8 +14,11 @@ from morphora.evaluation.evaluation import BASELINE, Evaluation, Outcome, Protoc
 from morphora.evaluation.metrics import balanced_accuracy
 from morphora.evaluation.provenance import plain
 from morphora.evaluation.trial import Method, Sweep, Trial, shuffled_labels
-from morphora.parallel import spread
-from morphora.splits import Fold, folds
+from morphora.numerics.arrays import Array
+from morphora.runtime.archive import PathLike
+from morphora.runtime.checkpoint import Checkpoint, fingerprint
+from morphora.runtime.errors import InputError
+from morphora.runtime.parallel import spread
 
 
 def evaluate(

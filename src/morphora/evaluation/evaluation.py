@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from morphora.arrays import Array
-from morphora.errors import InputError
+from morphora.datasets.groups import Fold
 from morphora.evaluation import summary
 from morphora.evaluation.duplicates import Copies
 from morphora.evaluation.metrics import Estimate, Metrics, Predictions, gain
 from morphora.evaluation.provenance import plain, versions
 from morphora.evaluation.trial import Method, Trial
 from morphora.evaluation.wording import Table
-from morphora.splits import Fold
+from morphora.numerics.arrays import Array
+from morphora.runtime.errors import InputError
 
 BASELINE = "pixel baseline"
 

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from morphora.arrays import Array
-from morphora.parallel import chunks
+from morphora.numerics.arrays import Array
+from morphora.runtime.parallel import chunks
 
 CONFIDENCE = 0.95
 _DRAWS = 2000

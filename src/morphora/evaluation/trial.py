@@ -10,11 +10,11 @@ from sklearn.dummy import DummyClassifier
 from sklearn.model_selection import ParameterGrid
 from sklearn.utils.validation import has_fit_parameter
 
-from morphora.arrays import Array
+from morphora.datasets.groups import Fold, folds
 from morphora.evaluation.baseline import for_images
 from morphora.evaluation.cohort import Cohort
 from morphora.evaluation.metrics import balanced_accuracy
-from morphora.splits import Fold, folds
+from morphora.numerics.arrays import Array
 
 Sweep = Mapping[str, Sequence[Any]]
 

@@ -1,1 +1,1 @@
-"""Images, data sets and the files that hold them."""
+"""Images, and their resampling, intensity and preparation."""

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from morphora.arrays import Array
-from morphora.errors import InputError
 from morphora.images.image import BIT_RANGES, Image, as_image
+from morphora.numerics.arrays import Array
+from morphora.runtime.errors import InputError
 
 BLACK, WHITE = 0, 1
 

@@ -8,8 +8,8 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from morphora.arrays import Array
-from morphora.errors import InputError
+from morphora.numerics.arrays import Array
+from morphora.runtime.errors import InputError
 
 BIT_RANGES: dict[type, int] = {np.uint8: 255, np.uint16: 65535}
 

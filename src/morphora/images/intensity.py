@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from morphora.arrays import Array
-from morphora.errors import InputError
 from morphora.images.image import Image
+from morphora.numerics.arrays import Array
+from morphora.runtime.errors import InputError
 
 Intensity = str | float | Sequence[float]
 

@@ -7,14 +7,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from morphora.arrays import Array
-from morphora.errors import InputError
 from morphora.images import resample
 from morphora.images.channels import as_viewed, match_channels
-from morphora.images.formats.stored import check_size
 from morphora.images.image import BIT_RANGES, Image, ImageLike, Images, as_list, has_channels
 from morphora.images.intensity import Intensity, IntensityRule
 from morphora.images.survey import about, are_masked, channel_count, survey_sample
+from morphora.io.formats.stored import check_size
+from morphora.numerics.arrays import Array
+from morphora.runtime.errors import InputError
 
 _KINDS = {2: "2-D picture", 3: "3-D volume"}
 

@@ -10,8 +10,8 @@ from itertools import permutations
 
 import numpy as np
 
-from morphora.arrays import Array
 from morphora.images.image import Image
+from morphora.numerics.arrays import Array
 
 # A grid that a tilt moves by less than this many pixels is not worth the blur of resampling.
 _NEGLIGIBLE_TILT = 0.1

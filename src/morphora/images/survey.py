@@ -4,14 +4,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from morphora.arrays import Array
-from morphora.errors import InputError
 from morphora.images import resample
 from morphora.images.channels import as_viewed, distinct_channels
 from morphora.images.image import Image, ImageLike, has_channels
 from morphora.images.intensity import Levels
-from morphora.images.read import ImageFile
-from morphora.parallel import chunks, spread
+from morphora.io.read import ImageFile
+from morphora.numerics.arrays import Array
+from morphora.runtime.errors import InputError
+from morphora.runtime.parallel import chunks, spread
 
 _SAMPLE_IMAGES = (8, 64)
 _SAMPLE_PIXELS = 2**26

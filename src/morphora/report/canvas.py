@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 
-from morphora.archive import PathLike, atomic_write
-from morphora.errors import InputError
+from morphora.runtime.archive import PathLike, atomic_write
+from morphora.runtime.errors import InputError
 
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
 BLUE, VERMILION, GREEN, PURPLE = "#0072b2", "#d55e00", "#009e73", "#cc79a7"

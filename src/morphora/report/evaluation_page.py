@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 from matplotlib.colors import to_hex
 
-from morphora import progress
-from morphora.archive import PathLike
 from morphora.evaluation.evaluation import Evaluation, Outcome
 from morphora.images.image import Image, as_image
 from morphora.report.html import embedded, write_page
 from morphora.report.pages import reasons
 from morphora.report.panels import Panel, picture
 from morphora.report.scores import confusion_colours, plot_calibration, plot_roc
+from morphora.runtime import progress
+from morphora.runtime.archive import PathLike
 
 _MOST_TEMPLATES, _TEMPLATES_A_CLASS = 60, 3
 _MOST_ROWS = 10_000

@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from morphora.classifiers.explanation import EvidenceMap, Explanation, Match
-from morphora.errors import InputError
+from morphora.datasets.dataset import Dataset
+from morphora.datasets.digest import digest
 from morphora.evaluation.wording import signed
-from morphora.images.dataset import Dataset
-from morphora.images.digest import digest
+from morphora.features.explanation import EvidenceMap, Explanation, Match
 from morphora.images.image import Images, as_image, as_list
 from morphora.report.canvas import BLUE, GREY, VERMILION, as_text, axes_or_new, shortened
 from morphora.report.panels import (
@@ -23,6 +22,7 @@ from morphora.report.panels import (
     residual_panel,
 )
 from morphora.report.slices import Slices, window_of
+from morphora.runtime.errors import InputError
 
 MOST_EXAMPLES = 6
 # The least log odds that a full bar stands for, so that a toss-up looks like one.

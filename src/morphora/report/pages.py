@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from morphora.archive import PathLike
-from morphora.classifiers.explanation import Explanation
-from morphora.errors import InputError
-from morphora.evaluation.comparison import Comparison
-from morphora.images.dataset import Dataset
+from morphora.datasets.dataset import Dataset
+from morphora.features.explanation import Explanation
 from morphora.images.image import Images
+from morphora.morphometry.comparison import Comparison
 from morphora.report import explanation as figures
 from morphora.report.canvas import FIGURE_SUFFIXES, save_figure
 from morphora.report.effect import plot_effect, plot_momenta_effect
 from morphora.report.html import embedded, write_page
 from morphora.report.pictures import plot_image
+from morphora.runtime.archive import PathLike
+from morphora.runtime.errors import InputError
 
 _MOST_REGIONS = 3
 _MOST_CLASSES = 10

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from morphora.arrays import Array
 from morphora.images.image import Image
+from morphora.numerics.arrays import Array
 from morphora.report.canvas import GREY, INK, SEQUENTIAL, as_text, axes_or_new, shortened
 from morphora.report.slices import Slices, Window
 

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from morphora.errors import InputError
 from morphora.images.image import Image, ImageLike, as_image
 from morphora.report.canvas import DIVERGING, axes_or_new
 from morphora.report.panels import Panel, Row, draw_rows, grid_panel, momenta_panel, picture
 from morphora.report.slices import Slices, window_of
+from morphora.runtime.errors import InputError
 
 
 def plot_image(image: ImageLike, ax: Axes | None = None, at: Sequence[int] | None = None) -> Axes:

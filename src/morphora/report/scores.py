@@ -9,10 +9,9 @@ from matplotlib.ticker import PercentFormatter
 from scipy.special import betaincinv
 from sklearn.metrics import roc_curve
 
-from morphora.arrays import Array
-from morphora.errors import InputError
 from morphora.evaluation.evaluation import Evaluation
 from morphora.evaluation.metrics import CONFIDENCE
+from morphora.numerics.arrays import Array
 from morphora.report.canvas import (
     BLUE,
     GREEN,
@@ -27,6 +26,7 @@ from morphora.report.canvas import (
     shortened,
     tidy,
 )
+from morphora.runtime.errors import InputError
 
 _LINES = ((BLUE, "-"), (VERMILION, "--"), (GREEN, "-."), (PURPLE, ":"), (ORANGE, "-"))
 _WEAKEST = 3

@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.patheffects import withStroke
 from scipy.optimize import linear_sum_assignment
 
-from morphora.arrays import Array
 from morphora.images.image import Image
+from morphora.numerics.arrays import Array
 from morphora.report.canvas import ORANGE, SKY, TINT
 
 Window = tuple[float, float]

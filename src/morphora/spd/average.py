@@ -7,8 +7,8 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike
 
-from morphora import parallel
-from morphora.arrays import Array
+from morphora.numerics.arrays import Array
+from morphora.runtime import parallel
 from morphora.spd import spectra
 from morphora.spd.checks import Metric, checked_weights, factored_stack, is_affine_invariant
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from morphora import parallel
-from morphora.arrays import Array
-from morphora.lanes import LANES
+from morphora.numerics.arrays import Array
+from morphora.numerics.lanes import LANES
+from morphora.runtime import parallel
 from morphora.spd import spectra
 from morphora.spd.checks import (
     Metric,

@@ -10,9 +10,18 @@ from typing import Any
 
 import numpy as np
 
-from morphora.arrays import Array
-from morphora.compiled import inline, kernel
-from morphora.lanes import LANES, Lanes, any_lane, empty_lanes, fill_like, in_lanes, sqrt, where
+from morphora.numerics.arrays import Array
+from morphora.numerics.compiled import inline, kernel
+from morphora.numerics.lanes import (
+    LANES,
+    Lanes,
+    any_lane,
+    empty_lanes,
+    fill_like,
+    in_lanes,
+    sqrt,
+    where,
+)
 
 # Forming F Fᵀ costs the least eigenvalue a relative error of 1e-16 times the span of the
 # eigenvalues. Beyond this span, or without convergence, a matrix's eigenvalues are NaN.

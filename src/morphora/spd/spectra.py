@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from morphora.arrays import Array
-from morphora.parallel import chunks
+from morphora.numerics.arrays import Array
+from morphora.runtime.parallel import chunks
 from morphora.spd.eigensolver import eigenpairs
 
 # Beyond this size sixteen matrices outgrow the cache, and gain too little to pay for idle lanes.

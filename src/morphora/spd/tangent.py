@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from morphora import parallel
-from morphora.arrays import Array
-from morphora.errors import InputError
-from morphora.estimator import BaseEstimator, TransformerMixin
+from morphora.numerics.arrays import Array
+from morphora.runtime import parallel
+from morphora.runtime.errors import InputError
+from morphora.runtime.estimator import BaseEstimator, TransformerMixin
 from morphora.spd import spectra
 from morphora.spd.average import mean
 from morphora.spd.checks import Metric, factored_stack, is_affine_invariant

@@ -1,0 +1,1 @@
+"""Templates, and how a set of images varies about them."""

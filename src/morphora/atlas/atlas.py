@@ -1,0 +1,249 @@
+"""The mean shape of a set of images, and how each differs from it."""
+
+from dataclasses import fields, replace
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from morphora.atlas.cohort import Cohort, Morphometry
+from morphora.atlas.modes import principal_modes
+from morphora.atlas.subjects import template_lattice
+from morphora.atlas.template import Plan, estimate
+from morphora.datasets.digest import digests
+from morphora.images.image import Image, Images, as_image, as_list
+from morphora.images.intensity import Intensity
+from morphora.images.preparation import Preparation
+from morphora.numerics.arrays import Array
+from morphora.registration.control_points import ControlPoints, lay_out
+from morphora.registration.kernels.sampling import Warp
+from morphora.registration.lattice import Lattice, place_on_itself
+from morphora.registration.pairs import Stack
+from morphora.registration.prealign import is_worthwhile
+from morphora.registration.settings import Settings
+from morphora.registration.solver import displacement_of, similarity_for
+from morphora.runtime.archive import PathLike
+from morphora.runtime.checkpoint import Checkpoint, fingerprint
+from morphora.runtime.errors import InputError
+from morphora.runtime.estimator import BaseEstimator, TransformerMixin
+
+_RESOLUTION = {2: 256, 3: 128}
+# A sharp template has more local minima than a blurred image has, so small pictures get longer.
+_EVALUATIONS = 20
+_MODES = 10
+
+
+class Atlas(TransformerMixin, BaseEstimator):
+    """A template, and the momenta that carry it to each image: the minimum of `Σₛ Eₛ`.
+
+    Parameters
+    ----------
+    deformation, similarity, kernel_width, regularization, levels, optimizer, max_evaluations, \\
+    tolerance
+        As for `register`.
+    control_points
+        A grid's shape, positions, or a number of points, which a group-L1 penalty chooses.
+    move_points
+        Optimise the positions, which all subjects share. Chosen points always move.
+    sparsity
+        The group-L1 penalty, as a share of the least that would remove every point.
+    prealign
+        As for `register`, but "auto" is rigid, so that sizes stay in the momenta.
+    method
+        "splatting", or the thesis's "joint" descent or iterative "averaging".
+    iterations
+        The rounds of registering and updating the template.
+    intensity, resolution
+        The intensity rule, and the most pixels along a side: by default 256, and 128 for volumes.
+    random_state
+        Unused, as the fit is deterministic.
+
+    Attributes
+    ----------
+    template_
+        The template's pixels. `image_` has them with their affine.
+    control_points_, momenta_
+        `(points, d)` and `(subjects, points, d)`, in the images' units.
+    modes_, mode_variances_
+        The principal modes `(modes, points, d)`, each one standard deviation long, and the share
+        of the variance in each.
+    """
+
+    def __init__(
+        self,
+        *,
+        deformation: str = "stationary",
+        similarity: str = "auto",
+        kernel_width: float | None = None,
+        regularization: float | None = None,
+        control_points: Any = None,
+        move_points: bool = False,
+        sparsity: float = 0.0,
+        prealign: str = "auto",
+        method: str = "splatting",
+        iterations: int = 4,
+        levels: int | None = None,
+        optimizer: str = "lbfgs",
+        max_evaluations: int | None = None,
+        tolerance: float | None = None,
+        intensity: Intensity = "auto",
+        resolution: int | None = None,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.deformation = deformation
+        self.similarity = similarity
+        self.kernel_width = kernel_width
+        self.regularization = regularization
+        self.control_points = control_points
+        self.move_points = move_points
+        self.sparsity = sparsity
+        self.prealign = prealign
+        self.method = method
+        self.iterations = iterations
+        self.levels = levels
+        self.optimizer = optimizer
+        self.max_evaluations = max_evaluations
+        self.tolerance = tolerance
+        self.intensity = intensity
+        self.resolution = resolution
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def fit(self, X: Images, y: Any = None, checkpoint: PathLike | None = None) -> Self:
+        """Estimate the template. With a `checkpoint` file, an interrupted fit resumes."""
+        images = as_list(X)
+        settings = Settings(**{field.name: getattr(self, field.name) for field in fields(Settings)})
+        plan = Plan(self.method, self.iterations, self.sparsity)
+        contents = digests(images, self.n_jobs, with_geometry=True)
+        record = Checkpoint(checkpoint, fingerprint(contents, self.get_params() | {"n_jobs": None}))
+        saved, preparation = record.load(), self._prepare(images)
+        control = _control(settings, preparation)
+        settings = _resolved(settings, template_lattice(preparation), control)
+
+        cohort = Cohort(images, preparation, settings, self.n_jobs)
+        alignments = saved["alignments"] if saved else cohort.align()
+        templates = estimate(
+            cohort.study(alignments),
+            control,
+            plan,
+            saved,
+            lambda state: record.save(state | {"alignments": alignments}),
+        )
+
+        control = templates.control
+        origin = 0.0 if preparation.affine is None else preparation.affine[:-1, -1]
+        self.preparation_ = preparation
+        self.template_ = _pixels(templates.images)
+        self.control_points_ = control.positions + origin
+        self.momenta_ = templates.momenta.astype(np.float32)
+        self.modes_, self.mode_variances_ = principal_modes(control, self.momenta_, _MODES)
+        if control.axes is None:
+            settings = replace(settings, control_points=self.control_points_)
+        self.settings_ = replace(settings, move_points=False)
+        record.clear()
+        return self
+
+    @property
+    def image_(self) -> Image:
+        check_is_fitted(self)
+        return self._image(self.template_)
+
+    def transform(self, X: Images) -> Array:
+        """Return each image's momenta as a row, point after point."""
+        momenta = self._measure(X, with_jacobians=False).momenta
+        return momenta.reshape(len(momenta), -1)
+
+    def measure(self, images: Images) -> Morphometry:
+        """Register the template to each image, and return momenta and log-Jacobians."""
+        return self._measure(images, with_jacobians=True)
+
+    def deform(self, momenta: Array) -> Image:
+        """Return the template, deformed by momenta `(points, d)` or by a row of `transform`."""
+        check_is_fitted(self)
+        if np.size(momenta) != self.control_points_.size or not np.isfinite(momenta).all():
+            raise InputError(
+                f"Momenta of shape {np.shape(momenta)} arrived; expected finite values of shape "
+                f"{self.control_points_.shape}, or the same as one row."
+            )
+        template = self._template()
+        control = _control(self.settings_, self.preparation_)
+        shaped = np.reshape(momenta, (1, *self.control_points_.shape))
+        field = displacement_of(control, self.settings_.deformation, shaped, template.lattice)
+        warp = Warp(field, place_on_itself(template.lattice), np.zeros(1, np.intp))
+        return self._image(_pixels(warp.sample(template.pixels)))
+
+    def mode(self, index: int, deviations: float = 2.0) -> Image:
+        """Return the template, moved along a principal mode by some standard deviations."""
+        check_is_fitted(self)
+        if not isinstance(index, Integral) or not 0 <= index < len(self.modes_):
+            raise InputError(
+                f"Mode {index} was asked for; this atlas has {len(self.modes_)}, from 0."
+            )
+        return self.deform(self.modes_[index] * deviations)
+
+    def describe(self) -> list[str]:
+        """Say in sentences how the atlas was built, and what it holds of its images."""
+        check_is_fitted(self)
+        settings, count = self.settings_, len(self.momenta_)
+        unit = "pixels" if self.preparation_.affine is None else "mm"
+        return [
+            *self.preparation_.describe(),
+            f"A {settings.deformation} deformation through {len(self.control_points_)} control "
+            f"points, with a kernel {settings.kernel_width:.3g} {unit} wide.",
+            f"Similarity: {settings.similarity}. Pre-alignment: {settings.prealign}.",
+            f"It holds one template, averaged over {count} image{'s' * (count > 1)}, and each "
+            "image's momenta.",
+        ]
+
+    def _prepare(self, images: list[Any]) -> Preparation:
+        resolution = self.resolution
+        if resolution is None:
+            resolution = _RESOLUTION[as_image(images[0]).ndim]
+        return Preparation.fit(
+            images, intensity=self.intensity, resolution=resolution, n_jobs=self.n_jobs
+        )
+
+    def _measure(self, images: Images, with_jacobians: bool) -> Morphometry:
+        check_is_fitted(self)
+        cohort = Cohort(as_list(images), self.preparation_, self.settings_, self.n_jobs)
+        control = _control(self.settings_, self.preparation_)
+        return cohort.measure(self._template(), control, with_jacobians)
+
+    def _template(self) -> Stack:
+        planes = np.array(self.image_.planes[None], order="C")
+        return Stack(planes, template_lattice(self.preparation_))
+
+    def _image(self, pixels: Array) -> Image:
+        preparation, affine = self.preparation_, self.preparation_.affine
+        if affine is None and set(preparation.spacing) != {1}:
+            affine = np.diag([*preparation.spacing, 1.0])
+        return Image(pixels, affine, channel_axis=-1 if preparation.n_channels > 1 else None)
+
+
+def _control(settings: Settings, preparation: Preparation) -> ControlPoints:
+    lattice = template_lattice(preparation)
+    return lay_out(settings.control_points, lattice, settings.kernel_width, preparation.affine)
+
+
+def _resolved(settings: Settings, lattice: Lattice, control: ControlPoints) -> Settings:
+    """Decide what was left to the images, so that a saved atlas keeps measuring alike."""
+    automatic = "rigid" if is_worthwhile(lattice) else "none"
+    evaluations = (
+        _EVALUATIONS
+        if lattice.ndim == 2 and lattice.side < 40 and settings.optimizer == "lbfgs"
+        else None
+    )
+    return replace(
+        settings,
+        similarity=similarity_for(settings, lattice),
+        kernel_width=control.width,
+        prealign=automatic if settings.prealign == "auto" else settings.prealign,
+        max_evaluations=settings.max_evaluations or evaluations,
+    )
+
+
+def _pixels(templates: Array) -> Array:
+    planes: Array = templates[0]
+    return np.asarray(planes[0]) if len(planes) == 1 else np.moveaxis(planes, 0, -1)

@@ -1,0 +1,31 @@
+"""Principal modes of variation of momenta."""
+
+import numpy as np
+
+from morphora.numerics.arrays import Array
+from morphora.registration.control_points import ControlPoints
+from morphora.registration.model import cached_model
+from morphora.runtime.parallel import one_blas_thread
+
+
+def principal_modes(control: ControlPoints, momenta: Array, most: int) -> tuple[Array, Array]:
+    """Return modes `(modes, points, d)`, each one standard deviation long, and their shares.
+
+    Variance is measured by the kernel's norm, so momenta that cancel each other count for nothing.
+    """
+    count = len(momenta)
+    centred = momenta - momenta.mean(axis=0)
+    with one_blas_thread():
+        whitened = cached_model(control, "small", True, False, 0.0).whitened(centred)
+        # The smaller of the two Gram matrices has the same spectrum.
+        is_wide = whitened.shape[1] >= count
+        gram = whitened @ whitened.T if is_wide else whitened.T @ whitened
+        values, vectors = np.linalg.eigh(gram.astype(np.float64))
+        kept = np.flatnonzero(values > 1e-6 * values[-1])[::-1][: min(most, count - 1)]
+        scores = (
+            vectors[:, kept] if is_wide else whitened @ vectors[:, kept] / np.sqrt(values[kept])
+        )
+        # A mode's sign is arbitrary, so let it point toward the subject that lies farthest out.
+        scores *= np.sign(scores[np.abs(scores).argmax(axis=0), np.arange(len(kept))])
+        modes = np.tensordot(scores.T.astype(np.float32), centred, 1) / np.sqrt(max(count - 1, 1))
+    return modes.astype(np.float32), values[kept] / max(values.sum(), 1e-30)

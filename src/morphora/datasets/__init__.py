@@ -1,0 +1,1 @@
+"""Data sets: folders, tables, groups and duplicates."""

@@ -1,0 +1,70 @@
+"""Reading every image once: to name all that are bad, and to recognise copies."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from morphora.images.channels import as_viewed, distinct_channels
+from morphora.images.image import Image, ImageLike
+from morphora.images.resample import reorient
+from morphora.runtime.errors import InputError
+from morphora.runtime.parallel import chunks, spread
+
+Result = TypeVar("Result")
+
+
+def digest(image: ImageLike, *, with_geometry: bool = False) -> str:
+    """Hash an image's content, whatever its file format, bit depth or stored orientation.
+
+    Grey and three equal channels hash alike. `with_geometry` adds the affine and the mask.
+    """
+    loaded = reorient(as_viewed(image))
+    pixels = loaded.pixels if distinct_channels(loaded) > 1 else loaded.planes[0]
+    content = hashlib.sha256(repr(pixels.shape).encode())
+    content.update(np.add(pixels, np.float32(0), order="C").data)  # Adding zero turns -0 into 0.
+    if with_geometry:
+        content.update(loaded.to_world.tobytes())
+        content.update(b"" if loaded.mask is None else np.packbits(loaded.mask).tobytes())
+    return content.hexdigest()[:32]
+
+
+def digests(
+    images: Sequence[Any], n_jobs: int | None = None, *, with_geometry: bool = False
+) -> list[str]:
+    """Return the digest of each image, or raise one error that names every unreadable image."""
+    return read_each(partial(digest, with_geometry=with_geometry), images, n_jobs)
+
+
+def read_each(
+    function: Callable[[Image], Result], images: Sequence[Any], n_jobs: int | None
+) -> list[Result]:
+    """Apply a function to each loaded image, or raise one error that names every bad one."""
+    size = 1024 if isinstance(images[0], np.ndarray) and images[0].size < 2**14 else 4
+    batches = [images[part] for part in chunks(len(images), size)]
+    work = spread(partial(_attempt, function), batches, n_jobs, "Reading images")
+    results = [result for batch in work for result in batch]
+    failures = [
+        str(result) if hasattr(image, "path") else f"Image {index}: {result}"
+        for index, (image, result) in enumerate(zip(images, results, strict=True))
+        if isinstance(result, InputError)
+    ]
+    if failures:
+        heading = f"{len(failures)} of {len(images)} images cannot be used:"
+        shown = failures if hasattr(images[0], "path") else failures[:10]
+        raise InputError("\n".join([heading, *shown]))
+    return [result for result in results if not isinstance(result, InputError)]
+
+
+def _attempt(
+    function: Callable[[Image], Result], images: Sequence[Any]
+) -> list[Result | InputError]:
+    results: list[Result | InputError] = []
+    for image in images:
+        try:
+            results.append(function(as_viewed(image)))
+        except InputError as error:
+            results.append(InputError(str(error)))  # Without the frames, which hold pixels.
+    return results

@@ -1,0 +1,142 @@
+"""Data sets laid out in folders: `[split/]class/[patient/]file`, or files alone."""
+
+from collections import Counter
+from pathlib import Path
+
+from morphora.datasets.dataset import Found, some, split_named
+from morphora.datasets.masks import IMAGE_FOLDERS, set_aside, set_aside_note
+from morphora.io.formats.signatures import may_be_dicom
+from morphora.io.listing import Parts, composed, list_folder
+from morphora.io.read import ImageFile
+from morphora.io.series import gather_series, is_one_series
+from morphora.runtime.errors import InputError
+
+
+def read_folder(root: Path, *, ndim: int | None, labelled: bool, masks: Path | None) -> Found:
+    """List a folder. If `masks` lies within it, what is there is no image, whatever its name."""
+    listing = list_folder(root)
+    if masks is not None and masks != root and masks.is_relative_to(root):
+        taken = masks.relative_to(root).parts
+        listing.images = {
+            parts: kept
+            for parts, names in listing.images.items()
+            if (kept := [name for name in names if (*parts, name)[: len(taken)] != taken])
+        }
+    files, aside = set_aside(listing.images)
+    tables = [n for n in listing.others if "/" not in n and n.lower().endswith((".csv", ".tsv"))]
+    if not files:
+        inside = f" It holds {some(listing.others)}; give one of those." if listing.others else ""
+        raise InputError(
+            f"The folder {root} has no images; expected image files, or a folder of them for "
+            f"each class.{inside}"
+        )
+    found = Found([], [], [], [], [], group_origin="subfolders")
+    if listing.others:
+        found.notes.append(f"Ignored files that are not images: {some(listing.others)}.")
+    places = _places(files)
+    if labelled:
+        files = _without_strays(files, places, found.notes)
+    _add_images(found, root, files, places, ndim)
+    found.set_aside = [root.joinpath(*parts) for parts in aside]
+    if aside and masks is None:
+        found.notes.append(set_aside_note(aside, "give --own-masks (masks=True)"))
+    if found.labels is None and tables and labelled:
+        found.notes.append(f"The folder has no class folders; labels may be in {some(tables)}.")
+    return found
+
+
+def _places(files: dict[Parts, list[str]]) -> dict[Parts, tuple[str, Parts]]:
+    """Return each folder's split, and its path without the split or any folder like `images`."""
+    splits = dict.fromkeys(files, "")
+    rests = {parts: parts for parts in files}
+    if all(
+        parts[0].lower() in IMAGE_FOLDERS and not split_named(parts[0]) for parts in files if parts
+    ):
+        rests = {parts: parts[1:] for parts in files}
+    if (depth := _split_depth(list(rests.values()))) is not None:
+        for parts, rest in rests.items():
+            if len(rest) > depth and (split := split_named(rest[depth])):
+                splits[parts], rests[parts] = split, rest[:depth] + rest[depth + 1 :]
+    has_classes = not {rest[0].lower() for rest in rests.values() if rest} <= IMAGE_FOLDERS
+
+    def meaningful(rest: Parts) -> Parts:
+        kept = int(has_classes)
+        return (*rest[:kept], *(part for part in rest[kept:] if part.lower() not in IMAGE_FOLDERS))
+
+    return {parts: (splits[parts], meaningful(rest)) for parts, rest in rests.items()}
+
+
+def _split_depth(folders: list[Parts]) -> int | None:
+    """Find the splits above the classes, or inside each. A lone `train` or `test` is a class."""
+    for depth in (0, 1):
+        named = {split_named(f[depth]) if len(f) > depth else None for f in folders if f}
+        if named and None not in named and (depth == 0 or len(named) > 1):
+            return depth
+        if depth == 0 and "train" in named and len(named - {None}) > 1:
+            return depth
+    nested = {split_named(folder[0]) for folder in folders if len(folder) > 1}
+    return 0 if nested == {"train"} else None
+
+
+def _without_strays(
+    files: dict[Parts, list[str]], places: dict[Parts, tuple[str, Parts]], notes: list[str]
+) -> dict[Parts, list[str]]:
+    """Leave out images outside the splits, and a few beside the class folders, such as a figure."""
+    has_splits = any(split for split, _ in places.values())
+    counts: Counter[tuple[str, bool]] = Counter()
+    for parts, (split, rest) in places.items():
+        counts[split, bool(rest)] += len(files[parts])
+    strays = {
+        parts
+        for parts, (split, rest) in places.items()
+        if (has_splits and not split) or (not rest and counts[split, False] < counts[split, True])
+    }
+    if names := ["/".join((*parts, name)) for parts in sorted(strays) for name in files[parts]]:
+        notes.append(f"Ignored images outside the class folders: {some(names)}.")
+    return {parts: names for parts, names in files.items() if parts not in strays}
+
+
+def _add_images(
+    found: Found,
+    root: Path,
+    files: dict[Parts, list[str]],
+    places: dict[Parts, tuple[str, Parts]],
+    ndim: int | None,
+) -> None:
+    images, labels, groups, splits = [], [], [], []
+    volumes = slices = separate = 0
+    for parts in sorted(files, key=lambda parts: tuple(map(composed, parts))):
+        folder, names, (split, rest) = root.joinpath(*parts), files[parts], places[parts]
+        prefix = "".join(f"{part}/" for part in parts)
+        if len(rest) > 1 or ndim == 3 or (not rest and ndim != 2 and is_one_series(folder, names)):
+            gathered = gather_series(folder, names)
+        else:
+            gathered = [(name,) for name in names]
+        for members in gathered:
+            if len(members) == 1:
+                images.append(ImageFile(folder / members[0]))
+                found.names.append(composed(prefix + members[0]))
+                separate += may_be_dicom(members[0])
+            else:
+                images.append(ImageFile(folder, slices=members))
+                name = prefix[:-1] or root.name
+                which = f" (series of {members[0]})" if len(gathered) > 1 else ""
+                found.names.append(composed(name + which))
+                volumes, slices = volumes + 1, slices + len(members)
+        # A folder that is itself a series names a scan, not a class.
+        is_scan = len(rest) == 1 and any(len(members) > 1 for members in gathered)
+        labels += [composed(rest[0]) if rest and not is_scan else ""] * len(gathered)
+        groups += [composed(rest[1]) if len(rest) > 1 else ""] * len(gathered)
+        splits += [split] * len(gathered)
+    if volumes:
+        found.notes.append(f"Stacked {slices} DICOM files into {volumes} volume(s), one a series.")
+    if separate:
+        found.notes.append(
+            f"Read {separate} DICOM file(s) as separate images; a series in a subfolder of its "
+            "class would be one volume."
+        )
+    found.images, found.labels = images, labels if any(labels) else None
+    found.splits = splits if any(splits) else None
+    # An image outside any patient's folder is a group of its own.
+    own = [group or name for group, name in zip(groups, found.names, strict=True)]
+    found.groups = own if len(set(groups)) > 1 else None

@@ -1,0 +1,124 @@
+"""Data sets packed into one file: MedMNIST's `.npz`, and the text form of the USPS digits."""
+
+import gzip
+import math
+import zipfile
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from morphora.datasets.dataset import Found, split_named
+from morphora.images.image import has_channels
+from morphora.io.formats.array import array_header
+from morphora.io.formats.stored import check_size
+from morphora.numerics.arrays import Array
+from morphora.runtime.errors import InputError
+
+_USPS_SIDE = 16
+
+
+def read_npz(path: Path, choose: Callable[[list[str]], list[str]]) -> Found:
+    """Read `images` and `labels`, or those of the splits that `choose` picks from the file's."""
+    with zipfile.ZipFile(path) as archive:
+        keys = [name.removesuffix(".npy") for name in archive.namelist()]
+        starts = [key.removesuffix("images") for key in keys if key.endswith("_images")]
+        prefixes = {split: start for start in starts if (split := split_named(start[:-1]))}
+        if not prefixes and "images" not in keys:
+            raise InputError(
+                f"The arrays {', '.join(keys) or '(none)'} arrived; expected images and labels, or "
+                "train_images, train_labels and so on. Save them under those names."
+            )
+        chosen = {split: prefixes[split] for split in choose(list(prefixes))} or {"": ""}
+        images = [_member(archive, f"{prefix}images") for prefix in chosen.values()]
+        labels = [
+            _labels(_member(archive, f"{prefix}labels"), len(stack))
+            for prefix, stack in zip(chosen.values(), images, strict=True)
+            if f"{prefix}labels" in keys
+        ]
+    splits = [split for split, stack in zip(chosen, images, strict=True) for _ in stack]
+    return Found(
+        images[0] if len(images) == 1 else np.concatenate(images),
+        [
+            f"{prefix}images[{index}]"
+            for prefix, stack in zip(chosen.values(), images, strict=True)
+            for index in range(len(stack))
+        ],
+        np.concatenate(labels) if len(labels) == len(images) else None,
+        splits=splits if prefixes else None,
+    )
+
+
+def _member(archive: zipfile.ZipFile, key: str) -> Array:
+    with archive.open(f"{key}.npy") as file:
+        shape, dtype = array_header(file)
+        if key.endswith("images"):
+            if not 3 <= len(shape) <= 5 or dtype.kind in "US":
+                raise InputError(
+                    f"{key} of shape {shape} and type {dtype} arrived; expected pictures or "
+                    "volumes stacked along the first axis. Reshape them."
+                )
+            grid = shape[1:-1] if has_channels(shape[1:]) else shape[1:]
+            check_size(grid, math.prod(shape[1 + len(grid) :]))
+        if math.prod(shape) * dtype.itemsize > archive.getinfo(f"{key}.npy").file_size:
+            raise EOFError(f"{key} claims the shape {shape}, which is more than it holds")
+        file.seek(0)
+        values: Array = np.load(file, allow_pickle=False)
+    # One grey channel, as Keras keeps it, would pass for a volume with one slice.
+    return values[..., 0] if values.ndim > 3 and values.shape[-1] == 1 else values
+
+
+def _labels(labels: Array, count: int) -> Array:
+    if labels.ndim > 1 and labels.shape[1:] != (1,):
+        raise InputError(
+            f"Multi-label targets of shape {labels.shape} arrived; expected one label per image. "
+            "Choose one column, or turn one-hot rows into class numbers."
+        )
+    labels = labels.ravel()
+    if len(labels) != count:
+        raise InputError(f"{len(labels)} labels arrived for {count} images; expected one each.")
+    if labels.dtype.kind in "US":
+        return labels.astype(str)
+    if not (np.isfinite(labels) & (labels == np.rint(labels))).all():
+        raise InputError(
+            "Fractional or missing labels arrived; expected classes, as whole numbers or text."
+        )
+    return labels.astype(np.int64)
+
+
+def read_usps(path: Path) -> Found:
+    """Read lines of a label and 256 values in [-1, 1], as pictures of 0-1."""
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    with opener(path, "rt", encoding="utf-8-sig") as file:
+        lines = {number: line for number, line in enumerate(file, start=1) if line.strip()}
+    if not lines:
+        raise InputError("An empty file arrived; expected images, one on each line.")
+    try:
+        rows = np.loadtxt(list(lines.values()), np.float64, comments=None, ndmin=2)
+    except ValueError:
+        rows = None
+    if rows is None or not _are_sound(rows):
+        number, line = next(item for item in lines.items() if not _is_sound(item[1]))
+        raise InputError(
+            f"Line {number} arrived with {len(line.split())} fields, from {line.strip()[:30]!r}; "
+            f"expected the USPS form, a whole-number label and {_USPS_SIDE**2} values from -1 to "
+            "1, with spaces between. Mend the line; a table of files must end in .csv or .tsv."
+        )
+    images = ((rows[:, 1:] + 1) / 2).astype(np.float32).reshape(-1, _USPS_SIDE, _USPS_SIDE)
+    names = [f"{path.name}[{index}]" for index in range(len(rows))]
+    return Found(images, names, rows[:, 0].astype(np.int64))
+
+
+def _are_sound(rows: Array) -> bool:
+    if rows.shape[1] != 1 + _USPS_SIDE**2:
+        return False
+    labels, values = rows[:, 0], rows[:, 1:]
+    is_label = (np.abs(labels) < 2**53) & (labels == np.rint(labels))
+    return bool(is_label.all() and (np.abs(values) <= 1).all())
+
+
+def _is_sound(line: str) -> bool:
+    try:
+        return _are_sound(np.loadtxt([line], comments=None, ndmin=2))
+    except ValueError:
+        return False

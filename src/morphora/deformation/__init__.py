@@ -1,1 +1,0 @@
-"""Deformation through control points: registration and atlases."""

@@ -1,0 +1,290 @@
+"""The thesis's classifier: the class whose template deforms into an image most cheaply."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from morphora.atlas.template import METHODS
+from morphora.datasets.groups import folds
+from morphora.estimators import atlas_points
+from morphora.estimators.atlas_model import CRITERIA, AtlasModel, with_defaults
+from morphora.estimators.base import Evidence, ImageClassifier
+from morphora.features.explanation import Reasons
+from morphora.features.grid import batches, common_grid, fitting_in_memory
+from morphora.features.shape.bank import Fits
+from morphora.features.shape.orientations import sobel
+from morphora.images.image import Image, ImageLike, Images, as_list
+from morphora.images.intensity import Intensity
+from morphora.images.preparation import Preparation
+from morphora.learning.training import Training
+from morphora.numerics.arrays import Array
+from morphora.registration.control_points import lay_out
+from morphora.registration.lattice import Lattice
+from morphora.registration.settings import Settings, check_choice, check_number
+from morphora.runtime.parallel import spread
+
+FEATURES = ("intensity", "gradient_magnitude", "sobel")
+_SOURCE = "shape: deformation"
+_MOST_TEMPLATES = 20
+# Probabilities are calibrated on about this many held-out images, out of a sample this large.
+_TESTED, _CALIBRATION_SAMPLE = 300, 1500
+
+
+class AtlasClassifier(ImageClassifier):
+    """Register each class's templates to an image, and take the class that costs least.
+
+    This is the classifier of Tirpankar (2013), with a mixture of templates for each class;
+    `n_templates=1` gives the thesis's. Lengths are the images' pixels, or millimetres for images
+    with an affine.
+
+    Parameters
+    ----------
+    criterion
+        What is compared: the "data" term, the "energy" (data term plus regulariser), the momenta's
+        "magnitude", or their "mahalanobis" distance from the class's training momenta.
+    n_templates
+        Templates for each class. By default `sqrt(size / 3)` for a class of `size` images, from 1
+        to 20.
+    kernel_width
+        σ in `K(x, y) = exp(-|x - y|² / σ²)`. By default a third of the image's side.
+    regularization
+        γ, against squared differences summed over the working grid. By default it follows the
+        images' contrast.
+    control_points
+        A grid's shape, positions `(points, d)`, a number of points to choose by sparsity, or a
+        strategy: "peaks" of the classes' summed variance of momenta, the union of the
+        "class_peaks", or a grid "moved" by descent. By default a grid one width apart. All classes
+        share them.
+    n_points
+        For a strategy: the most peaks to keep, or about how many points to move.
+    feature
+        Match "intensity", "gradient_magnitude" images, or the "sobel" channels of both images.
+    atlas_method, iterations
+        How templates are estimated: by "splatting", "joint" descent or "averaging", and how long.
+    deformation, optimizer, levels, max_evaluations, tolerance
+        As in `register`.
+    intensity
+        "auto", "fixed", "percentile", a number to divide by, or a window `(low, high)`.
+    resolution
+        The most pixels along the longest side. By default 64, or 56 for volumes.
+
+    Attributes
+    ----------
+    templates_, template_labels_
+        `(templates, channels, *shape)` on the working grid, and the class of each.
+    control_points_, kernel_width_, regularization_
+        What was used.
+    variance_maps_, class_peaks_
+        With a strategy of peaks: `(classes, *shape)`, and each class's peaks, the highest first.
+    """
+
+    # Templates take no account of a class's size.
+    class_weight = "balanced"
+
+    def __init__(
+        self,
+        *,
+        criterion: str = "data",
+        n_templates: int | None = None,
+        kernel_width: float | None = None,
+        regularization: float | None = None,
+        control_points: Any = None,
+        n_points: int | None = None,
+        feature: str = "intensity",
+        atlas_method: str = "splatting",
+        iterations: int = 3,
+        deformation: str = "small",
+        optimizer: str = "lbfgs",
+        levels: int | None = None,
+        max_evaluations: int | None = None,
+        tolerance: float | None = None,
+        intensity: Intensity = "auto",
+        resolution: int | None = None,
+        n_jobs: int | None = None,
+        random_state: int | None = 0,
+    ) -> None:
+        self.criterion = criterion
+        self.n_templates = n_templates
+        self.kernel_width = kernel_width
+        self.regularization = regularization
+        self.control_points = control_points
+        self.n_points = n_points
+        self.feature = feature
+        self.atlas_method = atlas_method
+        self.iterations = iterations
+        self.deformation = deformation
+        self.optimizer = optimizer
+        self.levels = levels
+        self.max_evaluations = max_evaluations
+        self.tolerance = tolerance
+        self.intensity = intensity
+        self.resolution = resolution
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def distances(self, X: Images, criterion: str | None = None) -> Array:
+        """Return `(n, classes)` costs, under any criterion, of each class's best template."""
+        check_is_fitted(self, "classes_")
+        return self._fits(as_list(X), criterion or self.criterion).costs
+
+    @property
+    def templates_(self) -> Array:
+        return self.model_.bank.templates
+
+    @property
+    def template_labels_(self) -> Array:
+        return np.asarray(self.classes_[self.model_.bank.codes])
+
+    def class_templates(self) -> dict[Any, list[Image]]:
+        pictures = self.model_.bank.pictures(self.preparation_)
+        return {self.classes_[code].item(): templates for code, templates in pictures.items()}
+
+    def _fit(self, training: Training) -> Evidence:
+        settings = self._checked_settings()
+        preparation = self.preparation_ = common_grid(training, self.intensity, self.resolution)
+        drawn = training.draw(max(fitting_in_memory(preparation), training.n_classes))
+        sample = training.take(drawn)
+        load = partial(_load, preparation, self.feature)
+        parts = spread(load, batches(sample.samples, preparation), self.n_jobs, "Reading images")
+        stack = np.concatenate(list(parts))
+        fit = partial(
+            AtlasModel.fit,
+            count_for=self._template_count,
+            by_gradients=self.feature == "sobel",
+            method=self.atlas_method,
+            iterations=self.iterations,
+        )
+        settings = self._on_grid(settings, stack, sample)
+        self.model_ = fit(stack, sample, settings)
+        self.n_images_ = len(sample)
+
+        used = self.model_.bank.settings
+        control = lay_out(used.control_points, Lattice.of(preparation.shape), used.kernel_width)
+        to_user = atlas_points.to_user(preparation)
+        self.control_points_ = atlas_points.mapped(control.positions, to_user)
+        self.kernel_width_ = control.width * float(np.mean(preparation.spacing))
+        self.regularization_ = used.regularization
+        settings = replace(settings, control_points=used.control_points, move_points=False)
+        rows, costs, data = self._held_out(partial(fit, settings=settings), stack, sample)
+        return replace(_as_evidence(costs, data), indices=drawn[rows])
+
+    def _checked_settings(self) -> Settings:
+        check_choice("criterion", self.criterion, CRITERIA)
+        check_choice("atlas_method", self.atlas_method, METHODS)
+        check_choice("feature", self.feature, FEATURES)
+        for name in ("n_templates", "n_points"):
+            if getattr(self, name) is not None:
+                check_number(name, getattr(self, name), Integral)
+        return Settings(
+            deformation=self.deformation,
+            similarity="squared",
+            kernel_width=self.kernel_width,
+            regularization=self.regularization,
+            prealign="none",
+            levels=self.levels,
+            optimizer=self.optimizer,
+            max_evaluations=self.max_evaluations,
+            tolerance=self.tolerance,
+        )
+
+    def _on_grid(self, settings: Settings, stack: Array, sample: Training) -> Settings:
+        """Turn the user's lengths into pixels of the working grid, and choose the points."""
+        preparation, choice = self.preparation_, self.control_points
+        if self.kernel_width is not None:
+            width = self.kernel_width / float(np.mean(preparation.spacing))
+            settings = replace(settings, kernel_width=width)
+        settings = atlas_points.with_points(settings, choice, self.n_points, preparation)
+        self.variance_maps_ = self.class_peaks_ = None
+        if not isinstance(choice, str) or choice == "moved":
+            return settings
+        maps = atlas_points.variance_maps(stack, sample, with_defaults(settings, stack))
+        shared, own = atlas_points.peak_points(maps, choice, self.n_points)
+        to_user = atlas_points.to_user(preparation)
+        self.variance_maps_ = maps
+        self.class_peaks_ = [atlas_points.mapped(points, to_user) for points in own]
+        return replace(settings, control_points=shared)
+
+    def _template_count(self, size: int) -> int:
+        return self.n_templates or int(np.clip(np.sqrt(size / 3), 1, _MOST_TEMPLATES))
+
+    def _held_out(
+        self, fit: Callable[[Array, Training], AtlasModel], stack: Array, training: Training
+    ) -> tuple[Array, Array, Array]:
+        """Return some images' rows, costs and data terms under templates fitted without them."""
+        rows = np.zeros(0, int)
+        costs = data = np.zeros((0, training.n_classes))
+        drawn = training.draw(_CALIBRATION_SAMPLE)
+        codes, groups = training.codes[drawn], training.groups[drawn]
+        splits = folds(codes, groups, 4, training.random_state) if np.ptp(groups) else []
+        for train, test in splits:
+            if len(rows) < _TESTED:
+                model = fit(stack[drawn[train]], training.take(drawn[train]))
+                images = training.take(drawn[test]).samples
+                fits = self._fits(images, self.criterion, model, training.n_classes)
+                rows = np.concatenate([rows, drawn[test]])
+                costs, data = np.vstack([costs, fits.costs]), np.vstack([data, fits.data])
+        return rows, costs, data
+
+    def _fits(
+        self, images: list[Any], criterion: str, model: AtlasModel | None = None, n_classes: int = 0
+    ) -> Fits:
+        check_choice("criterion", criterion, CRITERIA)
+        load = partial(_load, self.preparation_, self.feature)
+        score = partial(
+            (model or self.model_).fits,
+            n_classes=n_classes or len(self.classes_),
+            criterion=criterion,
+        )
+        items = batches(images, self.preparation_)
+        parts = spread(partial(_load_and_fit, load, score), items, self.n_jobs, "Registering")
+        return Fits(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def _evidence(self, samples: list[Any]) -> Evidence:
+        fits = self._fits(samples, self.criterion)
+        return _as_evidence(fits.costs, fits.data)
+
+    def _reasons(self, image: ImageLike, best: int, second: int) -> Reasons:
+        planes = _load(self.preparation_, self.feature, [image])[0]
+        templates, costs, _ = self._fits([image], self.criterion)
+        labels, bank = self.classes_.tolist(), self.model_.bank
+        return Reasons(
+            matches=[
+                bank.shown(planes, templates[0, c], labels[c], costs[0, c], self.preparation_)
+                for c in (best, second)
+            ]
+        )
+
+    def _describe(self) -> list[str]:
+        return [
+            f"The model holds {len(self.templates_)} templates, estimated from {self.n_images_} "
+            "images. A template of few images shows them.",
+            f"They are matched by {self.feature.replace('_', ' ')}, with "
+            f"{len(self.control_points_)} control points, kernel width {self.kernel_width_:.3g} "
+            f"and regularization {self.regularization_:.3g}. The criterion is {self.criterion}.",
+            *self.preparation_.describe(),
+        ]
+
+
+def _load(preparation: Preparation, feature: str, images: list[Any]) -> Array:
+    stack = preparation.stack(images)
+    return np.linalg.norm(sobel(stack), axis=2) if feature == "gradient_magnitude" else stack
+
+
+def _load_and_fit(
+    load: Callable[[list[Any]], Array], score: Callable[[Array], Fits], images: list[Any]
+) -> Fits:
+    return score(load(images))
+
+
+def _as_evidence(costs: Array, data: Array) -> Evidence:
+    """Score by the log of the cost, since a ratio of costs says more than their difference."""
+    exists = np.isfinite(costs)
+    # A class that a fold lacks costs as much as the dearest of the others.
+    dearest = np.where(exists, costs, 0).max(axis=1, keepdims=True)
+    scores = -np.log(np.where(exists, costs, dearest) + 0.01 * dearest + 1e-12)
+    return Evidence({_SOURCE: scores}, np.sqrt(data.min(axis=1)))

@@ -1,0 +1,133 @@
+"""Class templates with the statistics of their momenta, and the thesis's criteria on them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from numbers import Integral
+from typing import Self
+
+import numpy as np
+
+from morphora.atlas.template import fit_templates
+from morphora.features.shape.bank import Bank, Fits, matched_channels, sketch, stiffened
+from morphora.features.shape.mixture import split_classes
+from morphora.learning.training import Training
+from morphora.numerics.arrays import Array
+from morphora.registration.match import Matches, batch_size
+from morphora.registration.settings import Settings
+from morphora.runtime.parallel import chunks, spread
+
+CRITERIA = ("data", "energy", "magnitude", "mahalanobis")
+_WIDTH, _STIFFNESS = 1 / 3, 2.5
+_TRIED = 3
+
+
+@dataclass(frozen=True, eq=False)
+class MomentaSpread:
+    """A class's momenta: their mean, and their covariance shrunk toward a sphere.
+
+    The covariance is `variances` along the rows of `axes`, plus `floor` in every direction.
+    """
+
+    mean: Array
+    axes: Array
+    variances: Array
+    floor: float
+
+    @classmethod
+    def fit(cls, momenta: Array) -> Self:
+        """Shrink by the oracle approximation of Chen, Wiesel, Eldar and Hero (2010)."""
+        rows = momenta.reshape(len(momenta), -1)
+        count, size = rows.shape
+        mean = rows.mean(axis=0)
+        _, singular, axes = np.linalg.svd(rows - mean, full_matrices=False)
+        variances = singular**2 / count
+        trace, squares = variances.sum(), np.square(variances).sum()
+        excess = (count + 1) * (squares - trace**2 / size)
+        shrinkage = min((squares + trace**2) / excess, 1.0) if excess > 0 else 1.0
+        floor = max(shrinkage * trace / size, 1e-12)
+        return cls(mean, axes, (1 - shrinkage) * variances, float(floor))
+
+    def distances(self, momenta: Array) -> Array:
+        """Return the Mahalanobis distance of each of `(n, points, d)` momenta."""
+        centred = momenta.reshape(len(momenta), len(self.mean)) - self.mean
+        along = centred @ self.axes.T
+        beside = np.square(centred - along @ self.axes).sum(axis=1) / self.floor
+        return np.asarray(np.sqrt(np.square(along) @ (1 / (self.variances + self.floor)) + beside))
+
+
+@dataclass(frozen=True, eq=False)
+class AtlasModel:
+    """Templates, and the spread of momenta of each class that has any, in order."""
+
+    bank: Bank
+    spreads: list[MomentaSpread]
+
+    @classmethod
+    def fit(
+        cls,
+        stack: Array,
+        training: Training,
+        settings: Settings,
+        *,
+        count_for: Callable[[int], int],
+        by_gradients: bool,
+        method: str,
+        iterations: int,
+    ) -> Self:
+        """Fit templates to the intensities of a stack, whatever they are matched by."""
+        channels = matched_channels(stack, by_gradients)
+        clusters, codes = split_classes(sketch(channels), training, count_for)
+        fitted = fit_templates(
+            stack,
+            clusters,
+            with_defaults(settings, stack),
+            weights=_pixel_weights(stack, training.weights, clusters),
+            method=method,
+            iterations=iterations,
+            n_jobs=training.n_jobs,
+        )
+        if settings.move_points or isinstance(settings.control_points, Integral):
+            settings = replace(settings, control_points=fitted.control.positions, move_points=False)
+        bank = Bank(fitted.images, codes, with_defaults(settings, channels), by_gradients, _TRIED)
+        parts = chunks(len(stack), batch_size(stack[0, 0].size))
+        items = [(stack[part], clusters[part]) for part in parts]
+        done = spread(partial(_momenta, bank), items, training.n_jobs, "Measuring momenta")
+        momenta = np.concatenate(list(done))
+        return cls(
+            bank, [MomentaSpread.fit(momenta[training.codes == c]) for c in np.unique(codes)]
+        )
+
+    def fits(self, stack: Array, n_classes: int, criterion: str) -> Fits:
+        """Find each image's best template in every class."""
+        classes = np.tile(np.arange(n_classes), (len(stack), 1))
+        return self.bank.fits(stack, classes, partial(self._costs, criterion))
+
+    def _costs(self, criterion: str, matches: Matches, codes: Array) -> Array:
+        if criterion == "data":
+            return matches.data
+        if criterion == "energy":
+            return matches.energy
+        if criterion == "magnitude":
+            return np.asarray(np.linalg.norm(matches.momenta, axis=(1, 2)))
+        costs = np.empty(len(codes))
+        for code, own in zip(np.unique(self.bank.codes), self.spreads, strict=True):
+            costs[codes == code] = own.distances(matches.momenta[codes == code])
+        return costs
+
+
+def with_defaults(settings: Settings, channels: Array) -> Settings:
+    """Fill in the kernel width and γ, if they are left open."""
+    return stiffened(settings, channels, _WIDTH, _STIFFNESS)
+
+
+def _pixel_weights(stack: Array, weights: Array, clusters: Array) -> Array | None:
+    """Weigh images within their cluster, if they differ in weight."""
+    relative = weights * (np.bincount(clusters) / np.bincount(clusters, weights))[clusters]
+    if np.allclose(relative, 1):
+        return None
+    return np.asarray(np.multiply.outer(relative.astype(np.float32), np.ones_like(stack[0, 0])))
+
+
+def _momenta(bank: Bank, item: tuple[Array, Array]) -> Array:
+    return bank.register(*item).momenta

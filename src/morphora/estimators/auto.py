@@ -1,0 +1,62 @@
+"""The default classifier: shape and texture together."""
+
+from morphora.estimators.fusion import ViewClassifier
+from morphora.estimators.shape import ShapeClassifier
+from morphora.estimators.texture import TextureClassifier
+from morphora.features.view import MatcherFit, ViewFit
+from morphora.images.intensity import Intensity
+from morphora.learning.training import ClassWeight
+
+
+class AutoClassifier(ViewClassifier):
+    """Classify images or volumes by shape and texture, weighed by cross-validation.
+
+    It is offered all that `ShapeClassifier` and `TextureClassifier` see, and keeps what helps on
+    held-out training images. `describe()` says what it chose, and `explain(image)` what decided.
+
+    Parameters
+    ----------
+    keep_examples
+        Match against single training images, which the model then holds. By default it holds
+        none: a template averages at least five.
+    intensity
+        "auto", "fixed", "percentile", a number to divide by, or a window `(low, high)`.
+    resolution
+        The most pixels along an image's longest side. By default each view has its own.
+    class_weight
+        "sqrt" divides an image's weight by the square root of its class's size, and "balanced" by
+        the size. Or None, or a dict from label to weight. It sets `priors_` too.
+    n_jobs
+        Threads. The result does not depend on it.
+    random_state
+        Draws the sample on which a large training set's features are weighed.
+    """
+
+    def __init__(
+        self,
+        *,
+        keep_examples: bool = False,
+        intensity: Intensity = "auto",
+        resolution: int | None = None,
+        class_weight: ClassWeight = "sqrt",
+        n_jobs: int | None = None,
+        random_state: int | None = 0,
+    ) -> None:
+        self.keep_examples = keep_examples
+        self.intensity = intensity
+        self.resolution = resolution
+        self.class_weight = class_weight
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def _view_fits(self) -> list[ViewFit]:
+        texture = TextureClassifier(intensity=self.intensity, resolution=self.resolution)
+        return [*self._shape()._view_fits(), *texture._view_fits()]
+
+    def _matcher_fits(self) -> list[MatcherFit]:
+        return self._shape()._matcher_fits()
+
+    def _shape(self) -> ShapeClassifier:
+        return ShapeClassifier(
+            keep_examples=self.keep_examples, intensity=self.intensity, resolution=self.resolution
+        )

@@ -1,0 +1,79 @@
+"""The covariance paper's classifier, on SPD matrices from any source."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from morphora.estimators.base import Classifier, Evidence
+from morphora.estimators.dictionary import Dictionary
+from morphora.learning.training import ClassWeight, Training
+from morphora.spd.checks import factored_stack
+from morphora.spd.tangent import Reference
+
+
+class CollaborativeClassifier(Classifier):
+    """Label SPD matrices `(n, d, d)` by the class that does most to reconstruct them.
+
+    A query's tangent vector is written as a combination of all the training vectors, in which
+    each coefficient costs more the farther its matrix lies from the query. The class with the
+    least residual for the size of its coefficients wins (Cirujeda and Binefa 2015, eq. 9-12).
+    Probabilities keep that order, and are calibrated on held-out training matrices. The paper's
+    own variant is `CollaborativeClassifier(penalty=1, orthonormal=False, class_weight=None)`.
+
+    Parameters
+    ----------
+    penalty
+        λ, the weight of the coefficients' cost against the residual.
+    reference, orthonormal
+        The tangent space: see `TangentSpace`.
+    class_weight
+        "sqrt" or "balanced" divide each matrix's weight by the root of its class's size, or by the
+        size. None leaves weights equal, and a dict gives one for each label.
+    n_jobs
+        Threads. The result does not depend on it.
+    random_state
+        Chooses the held-out matrices of a large training set. Labels do not depend on it.
+    """
+
+    def __init__(
+        self,
+        penalty: float = 0.03,
+        *,
+        reference: Reference = "identity",
+        orthonormal: bool = True,
+        class_weight: ClassWeight = "sqrt",
+        n_jobs: int | None = None,
+        random_state: int | None = 0,
+    ) -> None:
+        self.penalty = penalty
+        self.reference = reference
+        self.orthonormal = orthonormal
+        self.class_weight = class_weight
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def _samples(self, X: ArrayLike) -> list[Any]:
+        factored_stack(X, "X")
+        return list(np.asarray(X, dtype=np.float64))
+
+    def _fit(self, training: Training) -> Evidence:
+        self.dictionary_, held_out = Dictionary.fit(
+            np.array(training.samples),
+            training,
+            penalty=self.penalty,
+            reference=self.reference,
+            orthonormal=self.orthonormal,
+        )
+        return held_out
+
+    def _evidence(self, samples: list[Any]) -> Evidence:
+        return self.dictionary_.evidence(np.array(samples), self.n_jobs)
+
+    def _describe(self) -> list[str]:
+        return [self.dictionary_.describe()]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.three_d_array = True
+        return tags

@@ -1,0 +1,132 @@
+"""The covariance paper from end to end: its descriptor, then its classifier."""
+
+from copy import copy
+from typing import Any
+
+import numpy as np
+
+from morphora.covariance.descriptor import CovarianceDescriptor
+from morphora.estimators.base import Evidence, ImageClassifier
+from morphora.estimators.dictionary import Dictionary
+from morphora.features.explanation import EvidenceMap, Example, Reasons
+from morphora.images.image import ImageLike
+from morphora.images.intensity import Intensity
+from morphora.learning.training import ClassWeight, Training
+from morphora.numerics.arrays import Array
+from morphora.runtime.errors import InputError
+from morphora.spd import spectra
+from morphora.spd.maps import unvectorize
+from morphora.spd.tangent import Reference
+
+_EXAMPLES = 8
+_STEP = 1e-3  # The geodesic length of a finite difference.
+
+
+class CovarianceClassifier(ImageClassifier):
+    """Label images of any sizes by the covariance of their pixels' features.
+
+    This is `CovarianceDescriptor` followed by `CollaborativeClassifier`, whose parameters it takes
+    (Cirujeda and Binefa 2015). The paper's own variant is
+    `CovarianceClassifier(penalty=1, orthonormal=False, class_weight=None)`. The model holds one
+    matrix for each training image, and no pixels.
+
+    In an explanation, an example's weight is its share of the squared coefficients of the two
+    classes, negative for the runner-up. The map shows how the margin would change with the
+    logarithm of each pixel's weight in the covariance.
+    """
+
+    def __init__(
+        self,
+        penalty: float = 0.03,
+        *,
+        reference: Reference = "identity",
+        orthonormal: bool = True,
+        regularization: float = 1e-6,
+        intensity: Intensity = "auto",
+        resolution: int | None = None,
+        class_weight: ClassWeight = "sqrt",
+        n_jobs: int | None = None,
+        random_state: int | None = 0,
+    ) -> None:
+        self.penalty = penalty
+        self.reference = reference
+        self.orthonormal = orthonormal
+        self.regularization = regularization
+        self.intensity = intensity
+        self.resolution = resolution
+        self.class_weight = class_weight
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def _fit(self, training: Training) -> Evidence:
+        if self.regularization == 0:
+            raise InputError(
+                "regularization=0 arrived; expected a number above zero, since a grey or flat "
+                "image has a singular covariance."
+            )
+        self.descriptor_ = CovarianceDescriptor(
+            self.regularization,
+            intensity=self.intensity,
+            resolution=self.resolution,
+            n_jobs=self.n_jobs,
+        )
+        self.dictionary_, held_out = Dictionary.fit(
+            self.descriptor_.fit_transform(training.samples),
+            training,
+            penalty=self.penalty,
+            reference=self.reference,
+            orthonormal=self.orthonormal,
+        )
+        return held_out
+
+    def _evidence(self, samples: list[Any]) -> Evidence:
+        # Threads may have been set since the fit, and predicting must not change the model.
+        descriptor = copy(self.descriptor_).set_params(n_jobs=self.n_jobs)
+        return self.dictionary_.evidence(descriptor.transform(samples), self.n_jobs)
+
+    def _describe(self) -> list[str]:
+        return [
+            *self.descriptor_.preparation_.describe(),
+            self.dictionary_.describe(),
+            "The model holds the covariance of each training image, and no image.",
+        ]
+
+    def _reasons(self, image: ImageLike, best: int, second: int) -> Reasons:
+        matrix = self.descriptor_.transform([image])[0]
+        prepared, features = self.descriptor_.pixel_features(image)
+        inside = np.ones(prepared.shape, bool) if prepared.mask is None else prepared.mask
+        centred = features[:, inside].astype(np.float64)
+        centred -= centred.mean(axis=1, keepdims=True)
+        gradient = self._margin_gradient(matrix, best, second)
+        forms = np.einsum("fn,fn->n", centred, gradient @ centred)
+        values = np.zeros(prepared.shape)
+        values[inside] = (forms - forms.mean()) / len(forms)
+        return Reasons(
+            examples=self._examples(matrix, best, second),
+            maps=[EvidenceMap("texture", prepared, values)],
+        )
+
+    def _examples(self, matrix: Array, best: int, second: int) -> list[Example]:
+        dictionary = self.dictionary_
+        codes = np.repeat(np.arange(len(self.classes_)), np.diff(dictionary.starts))
+        shares = dictionary.coefficients(matrix) ** 2 * ((codes == best) * 1.0 - (codes == second))
+        order = np.argsort(-np.abs(shares), kind="stable")[:_EXAMPLES]
+        whole = np.abs(shares).sum()
+        return [
+            Example(
+                int(dictionary.rows[i]), self.classes_[codes[i]].item(), float(shares[i] / whole)
+            )
+            for i in order[shares[order] != 0]
+        ]
+
+    def _margin_gradient(self, matrix: Array, best: int, second: int) -> Array:
+        """Differentiate the margin in the descriptor, by steps of equal geodesic length."""
+        factor = np.linalg.cholesky(matrix)
+        size = len(matrix)
+        directions = unvectorize(np.eye(size * (size + 1) // 2))
+        steps = _STEP * factor @ directions @ factor.T
+        moved = np.concatenate([matrix + steps, matrix - steps])
+        logits = self.calibration_.logits(self.dictionary_.evidence(moved, self.n_jobs).scores)
+        ahead, behind = np.split(logits[:, best] - logits[:, second], 2)
+        whitener = spectra.inverse_factors(factor)
+        return np.asarray(whitener.T @ unvectorize((ahead - behind) / (2 * _STEP)) @ whitener)

@@ -1,0 +1,70 @@
+"""The strongest classifier by shape."""
+
+from functools import partial
+
+from morphora.estimators.fusion import ViewClassifier
+from morphora.features.anatomy import AnatomyView
+from morphora.features.shape.matcher import ShapeMatcher
+from morphora.features.shape.view import ShapeView
+from morphora.features.view import MatcherFit, ViewFit
+from morphora.images.intensity import Intensity
+from morphora.learning.training import ClassWeight
+
+
+class ShapeClassifier(ViewClassifier):
+    """Classify images or volumes by their shape.
+
+    Kernels on pooled gradient orientations, and for anatomy on the deformation from one atlas,
+    make a shortlist of classes. Those classes' templates are then deformed onto the image.
+    Cross-validation on the training images weighs the parts, and `describe()` says how.
+
+    Parameters
+    ----------
+    keep_examples
+        Match against single training images, which the model then holds. By default it holds
+        none: a template averages at least five, and a smaller class is left to the kernels.
+    intensity
+        "auto", "fixed", "percentile", a number to divide by, or a window `(low, high)`.
+    resolution
+        The most pixels along an image's longest side. By default 64, and for volumes 56 for the
+        orientations and 40 for the atlas. Templates have at most 32.
+    class_weight
+        "sqrt", "balanced", None or a dict from label to weight, as in `AutoClassifier`.
+    n_jobs
+        Threads. The result does not depend on it.
+    random_state
+        Draws the samples from which features are weighed and templates are made.
+    """
+
+    def __init__(
+        self,
+        *,
+        keep_examples: bool = False,
+        intensity: Intensity = "auto",
+        resolution: int | None = None,
+        class_weight: ClassWeight = "sqrt",
+        n_jobs: int | None = None,
+        random_state: int | None = 0,
+    ) -> None:
+        self.keep_examples = keep_examples
+        self.intensity = intensity
+        self.resolution = resolution
+        self.class_weight = class_weight
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def _view_fits(self) -> list[ViewFit]:
+        return [
+            partial(ShapeView.fit, intensity=self.intensity, resolution=self.resolution),
+            partial(AnatomyView.fit, intensity=self.intensity, resolution=self.resolution),
+        ]
+
+    def _matcher_fits(self) -> list[MatcherFit]:
+        return [
+            partial(
+                ShapeMatcher.fit,
+                keep_examples=self.keep_examples,
+                intensity=self.intensity,
+                resolution=self.resolution,
+            )
+        ]

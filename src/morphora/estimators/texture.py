@@ -1,0 +1,71 @@
+"""The strongest classifier by covariance that this library has."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from morphora.estimators.fusion import ViewClassifier
+from morphora.features.texture import TextureView
+from morphora.features.view import ViewFit
+from morphora.images.intensity import Intensity
+from morphora.learning.training import ClassWeight
+
+
+class TextureClassifier(ViewClassifier):
+    """Classify images by the covariance of their pixels' features.
+
+    Several banks of multi-scale derivative features each give a covariance matrix with the mean
+    embedded. The matrices are mapped to the tangent space at their Riemannian mean, and
+    cross-validation weighs a kernel on each. Images may be pictures or volumes, differ in size,
+    and have masks and any number of channels. Give feature maps of your own as channels.
+
+    Parameters
+    ----------
+    banks
+        Which to offer to cross-validation, among "structure", "pattern", "grouping", "intensity",
+        "orientation" and "channels". Only "orientation" notices that an image is turned or
+        mirrored. By default all, but "channels" only if there are more than three.
+    scales
+        Standard deviations of the Gaussian filters, in working pixels. By default 0, 1, 2, 4 and
+        8, as far as the images have room.
+    intensity
+        "auto", "fixed", "percentile", a number to divide by, or a window `(low, high)`.
+    resolution
+        The most pixels along an image's longest side. By default 256, and 128 for volumes; with
+        masks, that many along a typical masked region.
+    class_weight
+        "sqrt" divides an image's weight by the square root of its class's size, and "balanced" by
+        the size. Or None, or a dict from label to weight.
+    n_jobs
+        Threads. The result does not depend on it.
+    random_state
+        Draws the sample on which a large training set's banks are weighed.
+    """
+
+    def __init__(
+        self,
+        *,
+        banks: Sequence[str] | None = None,
+        scales: Sequence[float] | None = None,
+        intensity: Intensity = "auto",
+        resolution: int | None = None,
+        class_weight: ClassWeight = "sqrt",
+        n_jobs: int | None = None,
+        random_state: int | None = 0,
+    ) -> None:
+        self.banks = banks
+        self.scales = scales
+        self.intensity = intensity
+        self.resolution = resolution
+        self.class_weight = class_weight
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def _view_fits(self) -> list[ViewFit]:
+        fit = partial(
+            TextureView.fit,
+            banks=self.banks,
+            scales=self.scales,
+            intensity=self.intensity,
+            resolution=self.resolution,
+        )
+        return [fit]

@@ -1,0 +1,1 @@
+"""The views, which turn images into blocks of features."""

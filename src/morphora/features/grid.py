@@ -1,0 +1,53 @@
+"""The common grid on which the shape classifiers compare images."""
+
+from typing import Any
+
+import numpy as np
+
+from morphora.images.image import Image, as_image
+from morphora.images.intensity import Intensity
+from morphora.images.preparation import Preparation
+from morphora.learning.training import Training
+from morphora.numerics.arrays import Array
+from morphora.runtime.parallel import chunks
+
+# No template that a model holds by default averages fewer images, each from another group.
+LEAST_AVERAGED = 5
+_RESOLUTIONS = {2: 64, 3: 56}
+_BATCH_VALUES = 2**15
+_HELD_VALUES = 2**25
+
+
+def common_grid(training: Training, intensity: Intensity, resolution: int | None) -> Preparation:
+    """Fit the preparation. By default, the longest side is at most 64 pixels or 56 voxels."""
+    if resolution is None:
+        resolution = _RESOLUTIONS[as_image(training.samples[0]).ndim]
+    return Preparation.fit(
+        training.samples,
+        intensity=intensity,
+        resolution=resolution,
+        common_grid=True,
+        n_jobs=training.n_jobs,
+    )
+
+
+def batch_size(preparation: Preparation) -> int:
+    """Return how many prepared images make a piece of work that fits the processor's cache."""
+    return max(1, _BATCH_VALUES // (preparation.n_channels * int(np.prod(preparation.shape))))
+
+
+def fitting_in_memory(preparation: Preparation) -> int:
+    """Return how many prepared images may be held at once."""
+    return max(100, _HELD_VALUES // (preparation.n_channels * int(np.prod(preparation.shape))))
+
+
+def batches(images: list[Any], preparation: Preparation) -> list[list[Any]]:
+    """Cut images into pieces of work."""
+    return [images[part] for part in chunks(len(images), batch_size(preparation))]
+
+
+def as_picture(planes: Array, preparation: Preparation) -> Image:
+    """Wrap `(channels, *shape)` planes that lie on the common grid."""
+    if len(planes) == 1:
+        return Image(planes[0], preparation.affine)
+    return Image(planes, preparation.affine, channel_axis=0)

@@ -1,0 +1,51 @@
+"""Takes position, size and slant out of an image, by the moments of its figure."""
+
+import numpy as np
+
+from morphora.numerics.arrays import Array
+from morphora.registration.kernels.sampling import Warp, placement
+
+
+def posed(stack: Array, least_side: int, span: float) -> Array:
+    """Centre, scale and deslant each image of a `(n, channels, *shape)` stack.
+
+    The figure is whatever differs from the median of the border. Nothing is rotated, and a thin
+    figure is widened only half way, so a dash stays unlike a stroke or a disc. The result is
+    square, with as many pixels or a side of `least_side`, which spans `span` standard deviations.
+    """
+    shape = stack.shape[2:]
+    background = _background(stack)
+    figure = stack - background
+    centres, axes = _moments(np.abs(figure).sum(axis=1))
+    lengths = np.diagonal(axes, axis1=1, axis2=2)
+    axes = axes * np.sqrt(lengths.max(axis=1, keepdims=True) / lengths)[:, None, :]
+    side = max(least_side, round(float(np.prod(shape)) ** (1 / len(shape))))
+    grid = (side,) * len(shape)
+    steps = axes * (span / side)
+    starts = centres - steps.sum(axis=2) * (side - 1) / 2
+    # A border of background keeps a stroke that touches the edge from being drawn out beyond it.
+    padded = np.pad(figure, [(0, 0), (0, 0), *[(1, 1)] * len(shape)])
+    to_source = placement(np.concatenate([steps, starts[:, :, None] + 1], axis=2), steps)
+    still = np.zeros((len(stack), len(shape), *grid), np.float32)
+    return np.asarray(Warp(still, to_source, np.arange(len(stack))).sample(padded) + background)
+
+
+def _background(stack: Array) -> Array:
+    shape = stack.shape[2:]
+    is_border = np.ones(shape, bool)
+    is_border[(slice(1, -1),) * len(shape)] = False
+    medians = np.median(stack[:, :, is_border], axis=2)
+    return np.asarray(medians.reshape(*medians.shape, *(1,) * len(shape)))
+
+
+def _moments(masses: Array) -> tuple[Array, Array]:
+    """Return each image's centre of mass, and the Cholesky factor of its covariance."""
+    shape = masses.shape[1:]
+    points = np.indices(shape).reshape(len(shape), -1).astype(np.float64)
+    # The floor gives a blank image the moments of its frame.
+    weights = masses.reshape(len(masses), 1, -1) + np.float64(1e-6)
+    weights /= weights.sum(axis=2, keepdims=True)
+    centres = (weights @ points.T)[:, 0]
+    covariances = (weights * points) @ points.T - centres[:, :, None] * centres[:, None, :]
+    # A pixel is a square, not a point, which also keeps the covariance of a line regular.
+    return centres, np.linalg.cholesky(covariances + np.eye(len(shape)) / 12)

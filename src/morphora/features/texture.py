@@ -1,0 +1,172 @@
+"""The texture of an image as blocks of features: one covariance matrix for each bank."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from morphora.covariance.banks import BANKS
+from morphora.covariance.chart import Chart
+from morphora.covariance.fused import moments_of
+from morphora.covariance.palette import Palette, sample_pixels
+from morphora.covariance.responses import Responses, mask_box
+from morphora.features.explanation import EvidenceMap
+from morphora.features.view import Blocks
+from morphora.images.image import ImageLike, as_image
+from morphora.images.intensity import Intensity
+from morphora.images.preparation import Preparation
+from morphora.learning.training import Training
+from morphora.numerics.arrays import Array
+from morphora.runtime.errors import InputError
+from morphora.runtime.parallel import chunks, spread
+
+_VIEW = "texture"
+_RESOLUTIONS = {2: 256, 3: 128}
+_PALETTE_IMAGES = {2: 64, 3: 12}
+_MASKS_SURVEYED = 7
+_BATCH_PIXELS = 2**20
+_LARGEST_BATCH = 64
+
+
+@dataclass(frozen=True, eq=False)
+class TextureView:
+    """See docs/texture.md.
+
+    Attributes
+    ----------
+    scales
+        The standard deviations of the Gaussian filters, in working pixels.
+    charts
+        For each block's name, the tangent space of its bank.
+    """
+
+    preparation: Preparation
+    palette: Palette
+    scales: tuple[float, ...]
+    charts: dict[str, Chart]
+
+    @classmethod
+    def fit(
+        cls,
+        training: Training,
+        *,
+        banks: Sequence[str] | None = None,
+        scales: Sequence[float] | None = None,
+        intensity: Intensity = "auto",
+        resolution: int | None = None,
+    ) -> tuple[Self, Blocks]:
+        """Fit to the images, blind to their labels, and return their blocks too."""
+        images, n_jobs = training.samples, training.n_jobs
+        shuffled = [images[index] for index in np.random.default_rng(0).permutation(len(images))]
+        ndim, share = _survey(shuffled)
+        if resolution is None:
+            resolution = round(_RESOLUTIONS[ndim] / share)
+        preparation = Preparation.fit(
+            images, intensity=intensity, resolution=resolution, n_jobs=n_jobs
+        )
+        names = [f"{_VIEW}: {bank}" for bank in _banks(banks, preparation.n_channels)]
+        some = shuffled[: _PALETTE_IMAGES[ndim]]
+        palette = Palette.fit(spread(partial(_sample, preparation), some, n_jobs))
+        view = cls(preparation, palette, _scales(scales, round(share * max(preparation.shape))), {})
+        work = partial(view._moments, names)
+        batches = list(spread(work, view._batches(images), n_jobs, "Measuring texture"))
+        stacks = [_joined(batches, name) for name in names]
+        view = replace(
+            view, charts=dict(zip(names, spread(Chart.fit, stacks, n_jobs), strict=True))
+        )
+        vectors = list(spread(view._vectors, batches, n_jobs))
+        return view, {name: _joined(vectors, name) for name in names}
+
+    def features(self, images: list[Any], names: Collection[str], n_jobs: int | None) -> Blocks:
+        work = partial(self._features, list(names))
+        batches = list(spread(work, self._batches(images), n_jobs, "Measuring texture"))
+        return {name: _joined(batches, name) for name in names}
+
+    def locate(self, image: ImageLike, gradients: Blocks) -> EvidenceMap:
+        """Return how fast the margin grows as each pixel counts for more in the covariances."""
+        prepared = self.preparation(image)
+        responses = Responses(prepared, self.palette, self.scales)
+        values = np.zeros(prepared.shape)
+        for name, gradient in gradients.items():
+            field = BANKS[_bank(name)](responses)
+            influences = self.charts[name].influences(field.features, field.shares, gradient)
+            values[responses.box] += responses.sites.scatter(influences.reshape(field.counts))
+        if prepared.mask is not None:
+            values *= prepared.mask
+        return EvidenceMap(_VIEW, prepared, values)
+
+    def describe(self) -> list[str]:
+        resolution, *others = self.preparation.describe()
+        scales = ", ".join(f"{scale:.3g}" for scale in self.scales)
+        return [f"Texture is measured at scales of {scales} pixels. {resolution}", *others]
+
+    def _batches(self, images: list[Any]) -> list[list[Any]]:
+        size = np.clip(_BATCH_PIXELS // np.prod(self.preparation.shape), 1, _LARGEST_BATCH)
+        return [images[part] for part in chunks(len(images), int(size))]
+
+    def _features(self, names: list[str], images: list[Any]) -> Blocks:
+        return self._vectors(self._moments(names, images))
+
+    def _moments(self, names: list[str], images: list[Any]) -> dict[str, Array]:
+        stacks: dict[str, list[Array]] = {name: [] for name in names}
+        for image in images:
+            responses = Responses(self.preparation(image), self.palette, self.scales)
+            for name, stack in stacks.items():
+                field = BANKS[_bank(name)](responses)
+                stack.append(moments_of(field.features, field.shares))
+        return {name: np.stack(stack) for name, stack in stacks.items()}
+
+    def _vectors(self, stacks: dict[str, Array]) -> Blocks:
+        return {name: self.charts[name].vectors(stack) for name, stack in stacks.items()}
+
+
+def _bank(name: str) -> str:
+    return name.removeprefix(f"{_VIEW}: ")
+
+
+def _joined(batches: list[dict[str, Array]], name: str) -> Array:
+    return np.concatenate([batch[name] for batch in batches])
+
+
+def _survey(images: list[Any]) -> tuple[int, float]:
+    """Return the number of axes, and the share of an image's longest side that its mask spans.
+
+    Sizes are chosen for the masked region, or a small lesion in a large scan would lose its detail.
+    """
+    shares = []
+    for image in map(as_image, images[:_MASKS_SURVEYED]):
+        if image.mask is None:
+            return image.ndim, 1.0
+        sides = image.spacing * [part.stop - part.start for part in mask_box(image)]
+        shares.append(sides.max() / (image.spacing * image.shape).max())
+    return image.ndim, float(np.median(shares))
+
+
+def _sample(preparation: Preparation, image: ImageLike) -> Array:
+    return sample_pixels(preparation(image))
+
+
+def _banks(given: Sequence[str] | None, n_channels: int) -> list[str]:
+    if given is None:
+        # The other banks already hold a picture's three channels.
+        return [bank for bank in BANKS if bank != "channels" or n_channels > 3]
+    banks = np.atleast_1d(given).tolist()
+    if not banks or any(not isinstance(bank, str) or bank not in BANKS for bank in banks):
+        raise InputError(f"banks={given!r} arrived; expected None or some of {list(BANKS)}.")
+    return list(dict.fromkeys(banks))
+
+
+def _scales(given: Sequence[float] | None, side: int) -> tuple[float, ...]:
+    if given is None:
+        widths = np.geomspace(1, max(8, side / 32), 4).round(2)
+        return (0.0, *widths[7 * widths <= side].tolist())
+    scales = np.atleast_1d(given)
+    is_list = scales.ndim == 1 and scales.size > 0 and scales.dtype.kind in "iuf"
+    if not (is_list and scales.min() >= 0 and scales.max() <= side):
+        raise InputError(
+            f"scales={given!r} arrived; expected None, or widths in pixels from 0 to the working "
+            f"size of {side}, such as (0, 1, 2, 4)."
+        )
+    return tuple(np.unique(scales).astype(float).tolist())

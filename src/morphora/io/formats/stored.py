@@ -1,0 +1,79 @@
+"""What all readers share: a header that can be judged before any pixel is decoded."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from morphora.images.image import Image
+from morphora.numerics.arrays import Array
+from morphora.runtime.errors import InputError
+
+MAX_PICTURE_PIXELS = 2**27
+MAX_VALUES = 2**29
+
+
+@dataclass(frozen=True)
+class Stored:
+    """An opened file: the size that its header claims, within the limits, and how to decode it."""
+
+    shape: tuple[int, ...]
+    n_channels: int
+    decode: Callable[[], Image]
+
+    def __post_init__(self) -> None:
+        check_size(self.shape, self.n_channels)
+
+
+@contextmanager
+def naming_failures(path: Path) -> Iterator[None]:
+    """Turn whatever reading raises into an `InputError` that names the file."""
+    try:
+        yield
+    except InputError as error:
+        raise (error if str(path) in str(error) else InputError(f"{path}: {error}")) from None
+    except FileNotFoundError as error:
+        raise InputError(f"{error.filename or path} does not exist. Check the path.") from None
+    except MemoryError:
+        raise InputError(f"{path} needs more memory than is free, or is damaged.") from None
+    except Exception as error:  # Decoders raise nearly every type on damaged bytes.
+        cause = " ".join(str(error).split()).rstrip(".") or type(error).__name__
+        raise InputError(f"{path} cannot be read: {cause}. Replace or remove it.") from error
+
+
+def check_size(shape: tuple[int, ...], n_channels: int) -> None:
+    pixels = math.prod(map(int, shape))
+    is_picture = sum(side > 1 for side in shape) <= 2
+    if pixels * n_channels > MAX_VALUES or (is_picture and pixels > MAX_PICTURE_PIXELS):
+        raise InputError(
+            f"The header claims {'×'.join(map(str, shape))} pixels; the limit is "
+            f"{MAX_PICTURE_PIXELS:,} for a picture, and {MAX_VALUES:,} for a volume or over all "
+            "channels. If the file is sound, crop or tile it."
+        )
+
+
+def time_series(count: int, parts: str) -> InputError:
+    return InputError(
+        f"A time series of {count} {parts} arrived; expected one picture or one volume. "
+        "Split the series first."
+    )
+
+
+def fractions(values: Array, bit_range: int) -> Array:
+    """Divide stored numbers by their range, to the same bits as `Image` does."""
+    scaled = values.astype(np.float32)
+    scaled /= np.float32(bit_range)
+    return scaled
+
+
+def turned_upright(pixels: Array, orientation: int, row_axis: int = 0) -> Array:
+    """Apply an orientation tag of EXIF or TIFF, numbered 1 to 8."""
+    rows, columns = row_axis, row_axis + 1
+    if orientation in (5, 6, 7, 8):
+        pixels = pixels.swapaxes(rows, columns)
+    if orientation in (3, 4, 7, 8):
+        pixels = np.flip(pixels, rows)
+    return np.flip(pixels, columns) if orientation in (2, 3, 6, 7) else pixels

@@ -1,0 +1,57 @@
+"""The image files under a folder, in the same order on every machine."""
+
+import os
+import unicodedata
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from morphora.io.formats.signatures import is_image
+from morphora.runtime.errors import InputError
+
+Parts = tuple[str, ...]
+
+_SYSTEM_NAMES = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "thumbs.db", "desktop.ini"}
+
+
+@dataclass
+class Listing:
+    """File names by the folders that lead to them from the root. No folder is empty."""
+
+    images: dict[Parts, list[str]] = field(default_factory=dict)
+    others: list[str] = field(default_factory=list)
+
+
+def composed(name: str) -> str:
+    """Spell accents one way; macOS stores them apart from their letters."""
+    return unicodedata.normalize("NFC", name)
+
+
+def is_hidden(name: str) -> bool:
+    return name.startswith((".", "~$")) or name.lower() in _SYSTEM_NAMES
+
+
+def list_folder(root: Path, *, recursive: bool = True) -> Listing:
+    """Find images by name where it tells, so that a long listing opens no file."""
+    listing = Listing()
+
+    def visit(folder: Path, parts: Parts, ancestors: frozenset[Path]) -> None:
+        if (real := folder.resolve()) in ancestors:
+            return
+        try:
+            with os.scandir(folder) as scan:
+                entries = sorted(scan, key=lambda entry: composed(entry.name))
+        except OSError as error:
+            raise InputError(f"{folder} cannot be listed: {error.strerror}.") from None
+        for entry in entries:
+            if is_hidden(entry.name):
+                continue
+            if entry.is_dir():
+                if recursive:
+                    visit(folder / entry.name, (*parts, entry.name), ancestors | {real})
+            elif (entry.is_file() or entry.is_symlink()) and is_image(folder, entry.name):
+                listing.images.setdefault(parts, []).append(entry.name)
+            else:
+                listing.others.append("/".join((*parts, entry.name)))
+
+    visit(root, (), frozenset())
+    return listing

@@ -1,0 +1,1 @@
+"""From blocks of features to scores. It knows nothing of images."""

@@ -1,0 +1,1 @@
+"""Where shape depends on a variable."""

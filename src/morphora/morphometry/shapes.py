@@ -1,0 +1,171 @@
+"""How each image differs from one atlas, in memory that does not grow without bound."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import ndimage
+from scipy.spatial import KDTree
+
+from morphora.atlas.atlas import Atlas
+from morphora.images.image import Image, ImageLike, as_image
+from morphora.images.resample import reorient, resample, resize
+from morphora.numerics.arrays import Array
+from morphora.runtime import progress
+from morphora.runtime.checkpoint import Checkpoint
+from morphora.runtime.errors import InputError
+from morphora.runtime.parallel import chunks, worker_count
+from morphora.storage import files as storage
+
+# Log-Jacobians are smooth, so they are kept on a coarser grid where they would exceed these.
+_MOST_VOXELS, _MOST_VALUES = 2**18, 2**27
+_CHUNK_VOXELS = 2**23
+_SAVES = 10
+
+
+@dataclass(frozen=True)
+class Shapes:
+    """Measurements in the space of a template that was built without the labels.
+
+    Attributes
+    ----------
+    control_points, momenta
+        `(points, d)` and `(images, points, d)`, in the template's units.
+    log_jacobians
+        `(images, *grid)` at every `stride`-th voxel, without the pre-alignment, and smoothed by
+        a Gaussian whose full width at half maximum is `smoothing`.
+    log_sizes
+        The log of each image's area or volume over the template's, by the pre-alignment.
+    """
+
+    template: Image
+    control_points: Array
+    momenta: Array
+    log_jacobians: Array
+    log_sizes: Array
+    in_millimetres: bool
+    smoothing: float = 0.0
+    stride: int = 1
+
+    def coarse(self, values: Array) -> Array:
+        """Take a map on the template's grid to the grid of `log_jacobians`."""
+        return values[(slice(None, None, self.stride),) * self.template.ndim]
+
+    def fine(self, values: Array) -> Array:
+        """Interpolate a map from the grid of `log_jacobians` onto the template's."""
+        if self.stride == 1:
+            return values
+        steps, shape = np.full(values.ndim, 1 / self.stride), self.template.shape
+        return np.asarray(
+            ndimage.affine_transform(values, steps, 0, shape, order=1, mode="nearest")
+        )
+
+    def points_in(self, mask: Array) -> Array:
+        """Return the indices of the control points that are the nearest to some masked voxel."""
+        positions = world_positions(self.template, np.argwhere(self.coarse(mask)) * self.stride)
+        return np.unique(KDTree(self.control_points).query(positions)[1])
+
+
+def world_positions(image: Image, indices: Array) -> Array:
+    return np.asarray(indices @ image.to_world[:-1, :-1].T + image.to_world[:-1, -1])
+
+
+def template_mask(mask: Image | None, atlas: Atlas, example: ImageLike) -> Array:
+    """Put a mask on the template's grid, from that grid, the world, or the grid of `example`."""
+    template: Image = atlas.image_
+    if mask is None:
+        return np.ones(template.shape, bool)
+    first = as_image(example)
+    in_world = _in_millimetres(atlas) and mask.affine is not None
+    fits = in_world or mask.shape in (template.shape, first.shape)
+    if mask.ndim != template.ndim or not fits:
+        raise InputError(
+            f"A mask of shape {mask.shape} arrived; expected the template's {template.shape} or "
+            f"the images' {first.shape}, or a mask with an affine if the images have one."
+        )
+    inside = Image(mask.planes[:3].any(axis=0), mask.affine)
+    if not in_world and mask.shape == first.shape and first.affine is not None:
+        inside, in_world = inside.placed(first.affine), _in_millimetres(atlas)
+    if not in_world:
+        return np.asarray(resize(reorient(inside), template.shape).pixels >= 0.5)
+    # A rim of zeros, since samples outside an image take its edge values.
+    shift = np.eye(mask.ndim + 1)
+    shift[:-1, -1] = -1
+    padded = Image(np.pad(inside.pixels, 1), inside.to_world @ shift)
+    return np.asarray(resample(padded, template.shape, template.to_world).pixels >= 0.5)
+
+
+def fit_atlas(atlas: Atlas, images: list[Any], checkpoint: Checkpoint) -> Atlas:
+    """Fit an atlas, or take up the one that an interrupted run had finished."""
+    steps, finished = _side_files(checkpoint)
+    state = checkpoint.load()
+    if finished and state and finished.exists():
+        fitted: Atlas = storage.load(finished)
+        return fitted.set_params(n_jobs=atlas.n_jobs)
+    if state is None:
+        clear(checkpoint)
+        checkpoint.save({})
+    atlas.fit(images, checkpoint=steps)
+    if finished:
+        storage.save(atlas, finished)
+        checkpoint.save({"measured": {}})
+    return atlas
+
+
+def measure(
+    atlas: Atlas, images: list[Any], smoothing: float | None, checkpoint: Checkpoint
+) -> Shapes:
+    """Register the images to a fitted atlas, a few at a time."""
+    template: Image = atlas.image_
+    smoothing = float((atlas.settings_.kernel_width if smoothing is None else smoothing) or 0)
+    sigmas = [0, *smoothing / np.sqrt(8 * np.log(2)) / template.spacing]
+    count, stride = len(images), 1
+    most = min(_MOST_VOXELS, _MOST_VALUES // count)
+    while np.prod(grid := -(-np.array(template.shape) // stride)) > most:
+        stride += 1
+    points = np.asarray(atlas.control_points_)
+    kept = {
+        "momenta": np.empty((count, *points.shape), np.float32),
+        "log_jacobians": np.empty((count, *grid), np.float32),
+        "log_sizes": np.empty(count),
+    }
+    done = 0
+    for name, values in (checkpoint.load() or {}).get("measured", {}).items():
+        done = len(values)
+        kept[name][:done] = values
+    size = max(2 * worker_count(atlas.n_jobs), _CHUNK_VOXELS // int(np.prod(template.shape)))
+    parts = [slice(done + part.start, done + part.stop) for part in chunks(count - done, size)]
+    for part in progress.track(parts, "Measuring shapes", len(parts)):
+        found = atlas.measure(images[part])
+        kept["momenta"][part], kept["log_sizes"][part] = found.momenta, found.log_sizes
+        smooth = ndimage.gaussian_filter(found.log_jacobians, sigmas)
+        kept["log_jacobians"][part] = smooth[:, *[slice(0, None, stride)] * len(grid)]
+        if part.stop - done >= count / _SAVES:
+            done = part.stop
+            checkpoint.save({"measured": {name: values[:done] for name, values in kept.items()}})
+    return Shapes(
+        template,
+        points,
+        **kept,
+        in_millimetres=_in_millimetres(atlas),
+        smoothing=smoothing,
+        stride=stride,
+    )
+
+
+def clear(checkpoint: Checkpoint) -> None:
+    checkpoint.clear()
+    for path in filter(None, _side_files(checkpoint)):
+        path.unlink(missing_ok=True)
+
+
+def _in_millimetres(atlas: Atlas) -> bool:
+    return atlas.preparation_.affine is not None
+
+
+def _side_files(checkpoint: Checkpoint) -> tuple[Path | None, Path | None]:
+    """Name the files for the atlas's steps and for the finished atlas."""
+    if checkpoint.path is None:
+        return None, None
+    return Path(f"{checkpoint.path}.steps.checkpoint"), Path(f"{checkpoint.path}.atlas.checkpoint")

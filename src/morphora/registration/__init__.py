@@ -1,0 +1,1 @@
+"""Deforming one image to match another, through control points."""

@@ -1,0 +1,148 @@
+"""From the images that a user gives to a batch of pairs on one intensity scale."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from morphora.images.channels import as_viewed, match_channels
+from morphora.images.image import Image, has_channels
+from morphora.numerics.arrays import Array
+from morphora.registration.lattice import Lattice
+from morphora.registration.pairs import Pairs, Stack
+from morphora.runtime.errors import InputError
+
+_LIKE_RANGES = 1.25  # Pictures whose ranges are within this factor share a scale.
+_MOST_VALUES = 2**15
+_BELOW_AIR = -1200  # Hounsfield units. CT scanners fill what they did not see with such a constant.
+_FAR, _HOT_PIXELS = 3.5, 5  # Values this many ranges up are dots, unless they are fewer than this.
+_NOISE = 0.08  # The median difference of neighbours, as a share of the range. White noise has 0.19.
+
+
+def placed_alike(moving: Any, fixed: Any) -> tuple[Image, Image]:
+    """Load a pair, and check that both images lie in one kind of space."""
+    one, other = as_viewed(moving), as_viewed(fixed)
+    if one.ndim != other.ndim:
+        raise InputError(
+            f"A moving image of shape {one.shape} arrived with a fixed one of shape {other.shape}; "
+            "expected two pictures or two volumes."
+        )
+    affines = [image.affine for image in (one, other) if image.affine is not None]
+    if len(affines) != 1:
+        return one, other
+    if one.shape != other.shape:
+        raise InputError(
+            "One image has an affine, in millimetres, and the other has none and another shape; "
+            "expected both or neither. Give it one with Image(pixels, affine)."
+        )
+    return one.placed(affines[0]), other.placed(affines[0])
+
+
+def pairs_of(movings: Sequence[Any] | Array, fixeds: Sequence[Any] | Array) -> Pairs:
+    """Batch `Image`s that share their grids, or stacked bare arrays."""
+    (moving, moving_frame), (fixed, fixed_frame) = _stack(movings), _stack(fixeds)
+    counts = moving.pixels.shape[1], fixed.pixels.shape[1]
+    if counts[0] != counts[1]:
+        if sorted(counts) != [1, 3]:
+            raise InputError(
+                f"Images with {counts[0]} and {counts[1]} channels arrived; expected the same "
+                "number in both, or grey and colour."
+            )
+        moving, fixed = _grey(moving), _grey(fixed)
+    rows = np.arange(len(fixed.pixels))
+    return Pairs(moving, fixed, rows, rows, np.linalg.inv(moving_frame) @ fixed_frame)
+
+
+def are_plain(images: Sequence[Any] | Array) -> bool:
+    """Say whether these are bare arrays of one shape and type, which are converted all at once."""
+    first = images[0]
+    if type(first) is not np.ndarray or first.ndim not in (2, 3) or first.shape[2:] == (4,):
+        return False
+    if isinstance(images, np.ndarray) and images.dtype != object:
+        return True
+    return all(
+        type(image) is np.ndarray and (image.shape, image.dtype) == (first.shape, first.dtype)
+        for image in images
+    )
+
+
+def _stack(images: Sequence[Any] | Array) -> tuple[Stack, Array]:
+    """Return the stack, and each image's map from its frame to the world."""
+    if isinstance(images, np.ndarray):
+        is_colour = has_channels(images.shape[1:])
+        shape = images.shape[1:-1] if is_colour else images.shape[1:]
+        lattice = Lattice.of(shape)
+        tall = Image(images.reshape(-1, *images.shape[2:]), channel_axis=-1 if is_colour else None)
+        planes = np.moveaxis(tall.pixels.reshape(len(images), *shape, -1), -1, 1)
+        return Stack(np.ascontiguousarray(planes), lattice), np.eye(len(shape) + 1)[None]
+    lattice = Lattice.of(images[0].shape, images[0].affine)
+    weights = None
+    if images[0].mask is not None:
+        weights = np.array([image.mask[None] for image in images], np.float32, order="C")
+        if not weights.reshape(len(images), -1).any(axis=1).all():
+            raise InputError("An empty mask arrived; expected at least one pixel inside it.")
+    stack = Stack(np.array([image.planes for image in images], order="C"), lattice, weights)
+    return stack, np.stack([lattice.frame_to_world(image.affine) for image in images])
+
+
+def _grey(stack: Stack) -> Stack:
+    grey = np.moveaxis(match_channels(np.moveaxis(stack.pixels, 1, -1), 1), -1, 1)
+    return Stack(np.ascontiguousarray(grey), stack.lattice, stack.weights)
+
+
+def have_like_ranges(pairs: Pairs) -> Array:
+    """Say for each pair whether its images span about the same values."""
+    return _are_alike(*_ranges(pairs))
+
+
+def on_one_scale(pairs: Pairs) -> Pairs:
+    """Leave pairs that share the scale 0-1 as they are, and bring all other images to about it."""
+    lows, highs = _ranges(pairs)
+    shared = (lows.min(axis=0) > -0.25) & (highs.max(axis=0) < 1.25)
+    shared &= ((highs - lows).min(axis=0) > 0.25) & _are_alike(lows, highs)
+    if shared.all():
+        return pairs
+    scaled = []
+    for stack in (pairs.moving, pairs.fixed):
+        pixels = stack.pixels.copy()
+        for row in np.flatnonzero(~shared):
+            _scale(pixels[row], None if stack.weights is None else stack.weights[row, 0] > 0)
+        scaled.append(Stack(pixels, stack.lattice, stack.weights))
+    return replace(pairs, moving=scaled[0], fixed=scaled[1])
+
+
+def _ranges(pairs: Pairs) -> tuple[Array, Array]:
+    """Return the least and the greatest values, each as `(2, pairs)`."""
+    rows = [stack.pixels.reshape(len(pairs), -1) for stack in (pairs.moving, pairs.fixed)]
+    return np.array([row.min(axis=1) for row in rows]), np.array([row.max(axis=1) for row in rows])
+
+
+def _are_alike(lows: Array, highs: Array) -> Array:
+    gaps = np.maximum(np.ptp(lows, axis=0), np.ptp(highs, axis=0))
+    return np.asarray(gaps < (_LIKE_RANGES - 1) * (highs - lows).min(axis=0))
+
+
+def _scale(pixels: Array, mask: Array | None) -> None:
+    """Map the darkest percent to 0, and the brightest percent of the foreground to 1.
+
+    A percentile of all voxels would depend on how much background the field of view holds.
+    """
+    counted = (pixels if mask is None else pixels[:, mask]).ravel()
+    step = counted.size // _MOST_VALUES | 1
+    values = np.sort(counted[::step])
+    scanned = values[values.searchsorted(values[0], side="right") :]
+    is_padded = len(scanned) and values[0] < _BELOW_AIR < scanned[len(scanned) // 100]
+    values = scanned if is_padded else values
+    bright = values[np.searchsorted(values, values.mean(dtype=np.float64)) :]
+    low, high = (
+        values[len(values) // 100],
+        bright[-1 - len(bright) // 100] if len(bright) else values[-1],
+    )
+    if len(far := counted[counted > low + _FAR * (high - low)]) >= _HOT_PIXELS:
+        # Among a few bright dots the percentile sees only noise, in which neighbours differ widely.
+        roughness = np.median(np.abs(counted[2::step] - counted[:-2:step]))
+        high = np.sort(far)[-_HOT_PIXELS] if roughness >= _NOISE * (high - low) else high
+    pixels -= low
+    pixels /= (high - low) or max(pixels.max(), np.float32(1e-30))
+    np.clip(pixels, 0 if is_padded else -0.25, 1.5, out=pixels)

@@ -1,0 +1,121 @@
+"""A batch of image pairs that share their grids."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from morphora.numerics.arrays import Array
+from morphora.registration.kernels.sampling import Warp
+from morphora.registration.lattice import Lattice, place, shrink
+
+
+@dataclass(frozen=True)
+class Stack:
+    """Float32 images `(count, channels, *shape)`, and weights `(count, 1, *shape)` from masks."""
+
+    pixels: Array
+    lattice: Lattice
+    weights: Array | None = None
+
+    def rows(self, rows: Array) -> tuple["Stack", Array]:
+        """Return a stack of only these rows, each once, and where they now are."""
+        kept, places = np.unique(rows, return_inverse=True)
+        if len(kept) == len(self.pixels):
+            return self, rows
+        weights = None if self.weights is None else self.weights[kept]
+        return Stack(self.pixels[kept], self.lattice, weights), places
+
+    def coarser(self, spacing: float) -> "Stack":
+        lattice = self.lattice.coarser(spacing)
+        if self.weights is None:
+            return Stack(shrink(self.pixels, self.lattice, lattice), lattice)
+        # What lies outside a mask must not bleed into it.
+        weights = shrink(self.weights, self.lattice, lattice)
+        inside = shrink((self.weights + 1e-4) * self.pixels, self.lattice, lattice)
+        return Stack(inside / (weights + 1e-4), lattice, weights)
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """Pair `i` is `moving[sources[i]]` and `fixed[targets[i]]`.
+
+    `alignment`, `(pairs or 1, d + 1, d + 1)`, maps the fixed frame into the moving one. It acts
+    after the displacement.
+    """
+
+    moving: Stack
+    fixed: Stack
+    sources: Array
+    targets: Array
+    alignment: Array
+
+    @classmethod
+    def aligned(cls, moving: Stack, fixed: Stack, indices: Array | None = None) -> "Pairs":
+        """Pair images that share a frame: row by row, or by `(pairs, 2)` indices."""
+        if indices is None:
+            indices = np.repeat(np.arange(len(fixed.pixels))[:, None], 2, axis=1)
+        sources, targets = np.array(indices.T, np.intp, order="C")
+        return cls(moving, fixed, sources, targets, np.eye(fixed.lattice.ndim + 1)[None])
+
+    def __len__(self) -> int:
+        return len(self.sources)
+
+    def part(self, part: slice | Array) -> "Pairs":
+        """Return some of the pairs, with only the images that they use."""
+        moving, sources = self.moving.rows(self.sources[part])
+        fixed, targets = self.fixed.rows(self.targets[part])
+        alignment = self.alignment if len(self.alignment) == 1 else self.alignment[part]
+        return Pairs(moving, fixed, sources, targets, alignment)
+
+    def pyramid(self, levels: int) -> list["Pairs"]:
+        """Return this batch at each resolution, the finest first."""
+        pyramid = [self]
+        for level in range(1, levels):
+            spacing, finer = self.fixed.lattice.pitch * 2**level, pyramid[-1]
+            moving, fixed = finer.moving.coarser(spacing), finer.fixed.coarser(spacing)
+            pyramid.append(replace(finer, moving=moving, fixed=fixed))
+        return pyramid
+
+    @cached_property
+    def _placement(self) -> Array:
+        return place(self.fixed.lattice, self.moving.lattice, self.alignment)
+
+    def warp(self, displacement: Array, which: Array) -> Warp:
+        """Return where the pairs `which` sample their moving images."""
+        shared = len(self._placement) == 1
+        placement = self._placement if shared else self._placement[which]
+        return Warp(displacement, placement, self.sources[which])
+
+    def no_displacement(self) -> Array:
+        lattice = self.fixed.lattice
+        return np.zeros((len(self), lattice.ndim, *lattice.shape), np.float32)
+
+    def with_masks_joined(self, displacement: Array) -> "Pairs":
+        """Carry the moving masks onto the fixed grid, where they then stay."""
+        if self.moving.weights is None:
+            return self
+        weights = self.warp(displacement, np.arange(len(self))).sample(self.moving.weights)
+        return replace(self, moving=replace(self.moving, weights=None)).weighted(weights)
+
+    def weighted(self, weights: Array) -> "Pairs":
+        """Multiply each pair's fixed weights by its own row of `(pairs, 1, *shape)`."""
+        if self.fixed.weights is not None:
+            weights = weights * self.fixed.weights[self.targets]
+        fixed = Stack(self.fixed.pixels[self.targets], self.fixed.lattice, weights)
+        return replace(self, fixed=fixed, targets=np.arange(len(self)))
+
+    def reach(self) -> Array:
+        """Return weights for each alignment: 1 inside the moving scan, and 0 one voxel beyond."""
+        moving, fixed = self.moving.lattice, self.fixed.lattice
+        reach = np.ones((len(self.alignment), 1, *fixed.shape), np.float32)
+        axes = np.meshgrid(*fixed.axes, indexing="ij", sparse=True)
+        for axis, (step, size) in enumerate(zip(moving.spacing, moving.shape, strict=True)):
+            *slopes, offset = self.alignment[:, axis].T.reshape(
+                -1, len(reach), 1, *[1] * fixed.ndim
+            )
+            from_middle = (offset / step - (size - 1) / 2).astype(np.float32)
+            for slope, along in zip(slopes, axes, strict=True):
+                from_middle = from_middle + (along * slope / step).astype(np.float32)
+            reach *= np.clip((size + 1) / 2 - np.abs(from_middle), 0, 1)
+        return reach

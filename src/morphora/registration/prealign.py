@@ -1,0 +1,219 @@
+"""The linear step before the deformation: rigid, with one scale, or affine.
+
+An alignment is `(pairs, d + 1, d + 1)`, from the fixed frame into the moving one.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import reduce
+from itertools import combinations
+
+import numpy as np
+
+from morphora.numerics.arrays import Array
+from morphora.registration.lattice import Lattice
+from morphora.registration.motion import LinearMotion, about, angles, rotations, shifted
+from morphora.registration.optimizer import minimize
+from morphora.registration.pairs import Pairs, Stack
+from morphora.registration.similarities.costs import COSTS, blank_costs
+
+_SEARCH_SIDE = 10  # The coarsest level with at least this side is searched.
+_MOST_VOXELS = 10_000  # A dozen parameters need no finer level than this.
+_LEAST_SHARE = 1 / 40  # A small mask is seen on finer levels, at up to this much more work.
+_EVALUATIONS = 12
+_STIFFNESS = 0.3
+_DOUBT = 1e-2
+_WITHIN_REACH = 2.0  # Kernel widths that the deformation bridges by itself.
+_EXPLAINS = 0.45  # An alignment that leaves less than this share of the cost is worth keeping.
+_PLAIN = 0.5  # A border is plain if it varies by less than this share of the whole image.
+_RIM = 1e-3  # The weight of the border, against 1 in the middle.
+_SMALLEST_SIDE = 24  # Below this, the deformation alone reaches across the image.
+_TURNS = {2: (0.5, -0.5), 3: (0.45, -0.45)}  # Radians, in each plane.
+_SLIGHT_TURN = 0.3
+_PARTIAL = 0.7  # A moving scan is partial if it could cover no more than this share of the fixed.
+# An alignment replaces a plainer one only if it lowers the misfit to this share, and by more
+# than interpolation alone can.
+_MARGIN, _NEGLIGIBLE = 0.9, 0.005
+_Misfits = Callable[[], Array]  # Costs, as shares of what a blank moving image would cost.
+
+
+def is_worthwhile(lattice: Lattice) -> bool:
+    return lattice.side >= _SMALLEST_SIDE
+
+
+def prealign(pyramid: list[Pairs], kind: str, similarity: str) -> Array:
+    """Return the alignments of a batch, given at each resolution from the finest."""
+    finest = pyramid[0]
+    masks = [stack.weights for stack in (finest.moving, finest.fixed) if stack.weights is not None]
+    if masks and len(finest) > 1:  # Each pair's masks choose its levels.
+        alone = (
+            [pairs.part(slice(row, row + 1)) for pairs in pyramid] for row in range(len(finest))
+        )
+        return np.concatenate([prealign(levels, kind, similarity) for levels in alone])
+    share = max(min([1.0, *(float(mask.mean()) for mask in masks)]), _LEAST_SHARE)
+    fewest = _SEARCH_SIDE**finest.fixed.lattice.ndim
+    usable = [pairs for pairs in pyramid if share * pairs.fixed.lattice.size >= fewest] or [finest]
+    small = [pairs for pairs in usable if share * pairs.fixed.lattice.size <= _MOST_VOXELS]
+    levels, coarsest = small[:2][::-1] or usable[-1:], usable[-1]
+
+    starts = _starts(coarsest, kind)
+    is_partial = bool(replace(coarsest, alignment=starts[1][:1]).reach().mean() < _PARTIAL)
+
+    def descend(levels: list[Pairs], alignment: Array, kind: str) -> tuple[Array, _Misfits]:
+        for pairs in levels:
+            pairs = replace(pairs, alignment=alignment)
+            pairs = pairs.with_masks_joined(pairs.no_displacement())
+            window = _window(pairs.fixed)[pairs.targets]
+            pairs = pairs.weighted(window * pairs.reach() if is_partial else window)
+            alignment, costs = _improve(pairs, kind, similarity)
+        # Where little or nothing is in view, a low cost says nothing.
+        return alignment, lambda: (costs + _DOUBT) / (blank_costs(similarity, pairs) + _DOUBT)
+
+    repeated = coarsest.part(np.tile(np.arange(len(finest)), len(starts)))
+    found, misfits = descend([repeated], np.concatenate(starts), "rigid")
+    chosen = _first_good(misfits().reshape(len(starts), -1)) * len(finest) + np.arange(len(finest))
+    alignment, _ = descend(levels, found[chosen], kind)
+
+    # A rigid search turns a tall oval onto a wide one. A turn must beat a stretch to be kept.
+    back = np.linalg.inv(starts[0])
+    if len(rows := np.flatnonzero(angles(back @ alignment) > _SLIGHT_TURN)):
+        twice = [pairs.part(np.tile(rows, 2)) for pairs in levels]
+        rivals = np.concatenate([starts[2][rows], alignment[rows]])
+        rivals, misfits = descend([twice[0], *twice], rivals, "affine")
+        upright = rivals[: len(rows)]
+        wins = _first_good(misfits().reshape(2, -1)) == 0
+        wins &= angles(back[rows] @ upright) < angles(back[rows] @ alignment[rows]) / 2
+        centres = _centroids(coarsest.fixed)[coarsest.targets[rows]]
+        alignment[rows[wins]] = _restricted(upright, kind, centres)[wins]
+    return alignment
+
+
+def where_needed(pyramid: list[Pairs], found: Array, similarity: str, width: float) -> Array:
+    """Go back to the given alignment where the found one is slight and explains little.
+
+    Between two subjects that are roughly in place, a linear fit is a compromise among structures,
+    and the deformation does better from where they were put.
+    """
+    pairs = next(
+        (each for each in pyramid if each.fixed.lattice.size <= 2 * _MOST_VOXELS), pyramid[-1]
+    )
+    given, still, everyone = (
+        np.broadcast_to(pairs.alignment, found.shape),
+        pairs.no_displacement(),
+        np.arange(len(pairs)),
+    )
+    costs = []
+    for alignment in (given, found):
+        placed = replace(pairs, alignment=alignment).with_masks_joined(still)
+        costs.append(COSTS[similarity](placed)(placed.warp(still, everyone), everyone)[0])
+    extent, change = pairs.fixed.lattice.extent, (found - given)[:, :-1]
+    # The mean square of an affine map over a box.
+    travel = np.square(change @ np.append(extent / 2, 1)).sum(axis=1)
+    travel += np.square(change[:, :, :-1] * extent).sum(axis=(1, 2)) / 12
+    is_needed = (travel > (_WITHIN_REACH * width) ** 2) | (costs[1] < _EXPLAINS * costs[0])
+    return np.where(is_needed[:, None, None], found, given)
+
+
+def _window(stack: Stack) -> Array:
+    """Return weights that fade toward the border, where one scan holds what the other cut off.
+
+    An image on a plain background has nothing cut off, and is weighed evenly.
+    """
+    bells = [np.sin(np.pi * (np.arange(size) + 0.5) / size) ** 2 for size in stack.lattice.shape]
+    windows = np.ones_like(stack.pixels[:, :1], order="C")
+    grey, rim = _grey_and_rim(stack)
+    windows[rim.std(axis=1) > _PLAIN * grey.std(axis=1)] = reduce(np.multiply.outer, bells) + _RIM
+    return windows
+
+
+def _grey_and_rim(stack: Stack) -> tuple[Array, Array]:
+    """Return each image's grey values as a row, and those on its border."""
+    grey = stack.pixels.mean(axis=1, dtype=np.float64)
+    rim = np.ones(stack.lattice.shape, bool)
+    rim[(slice(1, -1),) * stack.lattice.ndim] = False
+    return grey.reshape(len(grey), -1), np.ascontiguousarray(grey[:, rim])
+
+
+def _starts(pairs: Pairs, kind: str) -> list[Array]:
+    """Return the given place, matched middles, matched centroids, and then bolder alignments."""
+    count, ndim = len(pairs), pairs.fixed.lattice.ndim
+    given = np.broadcast_to(pairs.alignment, (count, ndim + 1, ndim + 1))
+    linear = given.copy()
+    linear[:, :-1, -1] = 0
+    extents = pairs.moving.lattice.extent, pairs.fixed.lattice.extent
+    to_middle, from_middle = shifted(extents[0][None] / 2) @ linear, shifted(-extents[1][None] / 2)
+    onto = shifted(_centroids(pairs.moving)[pairs.sources]) @ linear
+    back = shifted(-_centroids(pairs.fixed)[pairs.targets])
+    starts = [given, to_middle @ from_middle, onto @ back]
+    # Boxes of one form and two sizes may hold one scene at two resolutions.
+    ratios = np.log(np.sort(extents[0]) / np.sort(extents[1]))
+    if kind != "rigid" and np.ptp(ratios) < 0.15 and abs(ratios.mean()) > 0.2:
+        starts.append(to_middle @ np.diag([*[np.exp(ratios.mean())] * ndim, 1]) @ from_middle)
+    for plane in combinations(range(ndim), 2):
+        for angle in _TURNS[ndim]:
+            turn = np.eye(ndim + 1)
+            turn[np.ix_(plane, plane)] = [
+                [np.cos(angle), -np.sin(angle)],
+                [np.sin(angle), np.cos(angle)],
+            ]
+            starts.append(onto @ turn @ back)
+    return starts
+
+
+def _first_good(misfits: Array) -> Array:
+    """Return for each pair the first of its `(candidates, pairs)` that none clearly beats."""
+    least = misfits.min(axis=0)
+    is_good = misfits <= np.maximum(least / _MARGIN, least + _NEGLIGIBLE)
+    return np.asarray(is_good.argmax(axis=0))
+
+
+def _restricted(alignment: Array, kind: str, centres: Array) -> Array:
+    """Return the nearest alignments of a kind that carry the centres to the same places."""
+    if kind == "affine":
+        return alignment
+    linear = alignment[:, :-1, :-1]
+    nearest = rotations(linear)
+    if kind == "similarity":
+        nearest *= np.abs(np.linalg.det(linear))[:, None, None] ** (1 / centres.shape[1])
+    return np.asarray(alignment @ about(centres, np.linalg.solve(linear, nearest)))
+
+
+def _centroids(stack: Stack) -> Array:
+    """Return the centre of whatever differs from each image's background, its border's median."""
+    grey, rim = _grey_and_rim(stack)
+    mass = np.abs(grey - np.median(rim, axis=1)[:, None]) + 1e-9
+    if stack.weights is not None:
+        mass *= stack.weights.reshape(mass.shape) + 1e-6
+    moments = (mass[:, None] * stack.lattice.points()).sum(axis=2)
+    return np.asarray(moments / mass.sum(axis=1, keepdims=True))
+
+
+def _improve(pairs: Pairs, kind: str, similarity: str) -> tuple[Array, Array]:
+    """Return better alignments, and their costs."""
+    motion, cost = LinearMotion(pairs.fixed.lattice, kind), COSTS[similarity](pairs)
+    stiffness = np.zeros(len(pairs))
+
+    def evaluate(parameters: Array, which: Array) -> tuple[Array, Callable[[], Array]]:
+        field, pullback = motion.deform(parameters)
+        data, by_displacement = cost(pairs.warp(field, which), which)
+        if not parameters.any():
+            # A slight cost of straining keeps still what the images leave undecided.
+            stiffness[which] = _STIFFNESS * data
+        strain = motion.strain(parameters)
+        energy = data + stiffness[which] * np.square(strain).sum(axis=1)
+        by_strain = 2 * stiffness[which, None] * strain
+        return energy, lambda: (pullback(by_displacement()) + by_strain).astype(np.float32)
+
+    start = np.zeros((len(pairs), motion.size), np.float32)
+    minimum = minimize(evaluate, start, "lbfgs", _EVALUATIONS, 1e-3)
+    steps = motion.matrices(minimum.parameters)
+    # Unlike images can lower the cost by collapsing, or by sliding out of each other's view.
+    middle = np.append(pairs.fixed.lattice.extent / 2, 1)
+    travel = np.linalg.norm(steps @ middle - middle, axis=1)
+    is_lost = (np.linalg.det(steps) < 0.1) | (
+        travel > np.linalg.norm(pairs.fixed.lattice.extent) / 2
+    )
+    steps[is_lost] = np.eye(steps.shape[1])
+    return pairs.alignment @ steps, np.where(
+        is_lost, minimum.energies[:, 0], minimum.energies[:, -1]
+    )

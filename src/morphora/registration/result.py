@@ -1,0 +1,285 @@
+"""What a registration found, and how to apply it."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from morphora.images.channels import as_viewed, is_image
+from morphora.images.image import Image, as_image
+from morphora.io.write import write_image
+from morphora.numerics.arrays import Array
+from morphora.registration import inversion
+from morphora.registration.flows import integration as flows
+from morphora.registration.frame_map import FrameMap, mapped
+from morphora.registration.intake import on_one_scale, pairs_of
+from morphora.registration.lattice import Lattice
+from morphora.registration.similarities.costs import measure
+from morphora.runtime.archive import PathLike
+from morphora.runtime.errors import InputError
+
+
+@dataclass(eq=False)
+class Registration:
+    """A map from the fixed image's space into the moving image's.
+
+    `warped(x) = moving(x + displacement(x))`. Lengths are pixels in array-axis order, or world
+    millimetres (RAS) for images with an affine. Fields are computed when first asked for.
+
+    Attributes
+    ----------
+    moving, fixed
+        The images, as they were given.
+    flow, alignment, inverted
+        The map between the images' frames: see `FrameMap`. If `inverted`, it runs the other way.
+    momenta, control_points
+        `(points, d)`. The momenta push moving toward fixed, and leave out the pre-alignment.
+    energies
+        The least energy after each evaluation at full resolution, from that of zero momenta.
+    stop_reason
+        "converged", "evaluation limit", "no further descent" or "weakened to avoid a fold".
+    """
+
+    moving: Any = field(repr=False)
+    fixed: Any = field(repr=False)
+    flow: Array = field(repr=False)
+    alignment: Array = field(repr=False)
+    momenta: Array = field(repr=False)
+    control_points: Array = field(repr=False)
+    energies: Array = field(repr=False)
+    stop_reason: str
+    regularization: float
+    kernel_width: float
+    deformation: str
+    similarity: str
+    inverted: bool = field(default=False, repr=False)
+
+    @cached_property
+    def displacement(self) -> Array:
+        """`(*fixed.shape, d)`, the pre-alignment included."""
+        flow = self.flow
+        is_plain = type(self.fixed) is np.ndarray and self.fixed.shape == flow.shape[1:]
+        if self.inverted or not is_plain or self.alignment.tobytes() != _IDENTITIES[len(flow)]:
+            flow = self._map.field(self._moving_frame, minus=self._fixed_frame)
+        return flow.transpose(*range(1, flow.ndim), 0)
+
+    @cached_property
+    def jacobian_determinant(self) -> Array:
+        """The volume that each fixed voxel takes up in the moving image, relative to its own."""
+        return np.asarray(self._map.local_determinants() * np.float32(np.linalg.det(self.affine)))
+
+    @property
+    def folded(self) -> bool:
+        """Whether the map turns any voxel inside out, as only a small deformation can."""
+        return bool(self.jacobian_determinant.min() <= 0)
+
+    @property
+    def affine(self) -> Array:
+        """The pre-alignment `(d + 1, d + 1)`, from fixed to moving coordinates."""
+        alignment = np.linalg.inv(self.alignment) if self.inverted else self.alignment
+        return np.asarray(self._moving_frame @ alignment @ np.linalg.inv(self._fixed_frame))
+
+    @cached_property
+    def warped(self) -> Array:
+        """The moving image on the fixed grid, in its own intensities."""
+        return np.asarray(self.apply(self.moving))
+
+    @property
+    def warped_image(self) -> Image:
+        """`warped` with the fixed image's affine, ready for `write_image`."""
+        return self._apply_to(as_image(self.moving), labels=False)
+
+    @property
+    def similarity_before(self) -> float:
+        """Mean squared difference, mean local correlation, or mutual information in nats."""
+        return self._similarities[0]
+
+    @property
+    def similarity_after(self) -> float:
+        return self._similarities[1]
+
+    def apply(self, image: Any, labels: bool = False) -> Any:
+        """Carry an image from the moving space onto the fixed grid.
+
+        An array lies on the moving grid and gives an array. An `Image` with an affine may lie on
+        any grid, and gives an `Image`. `labels` takes the nearest voxel and keeps the type.
+        """
+        if is_image(image):
+            return self._apply_to(image.load(), labels)
+        given, (lattice, _) = np.asarray(image), self._moving_grid
+        self._check_shape(
+            given.shape[: lattice.ndim] if given.ndim <= lattice.ndim + 1 else given.shape
+        )
+        positions = self._positions(None)
+        if labels:
+            return _nearest(given, positions)
+        channel_axis = -1 if given.ndim > lattice.ndim else None
+        own_scale = given.astype(np.float32) if given.dtype.kind == "u" else given
+        return _linear(Image(own_scale, channel_axis=channel_axis), positions)
+
+    def points_to_moving(self, points: ArrayLike) -> Array:
+        """Return where points `(..., d)` of the fixed image lie in the moving image."""
+        return self._carry(points, self._fixed_frame, self._moving_frame, back=self.inverted)
+
+    def points_to_fixed(self, points: ArrayLike) -> Array:
+        """Return where points `(..., d)` of the moving image lie in the fixed image."""
+        return self._carry(points, self._moving_frame, self._fixed_frame, back=not self.inverted)
+
+    def inverse(self) -> "Registration":
+        """Return the registration with the images' roles exchanged, by inverting this one's map."""
+        self._check_invertible()
+        points, momenta = self.control_points.T, self.momenta.T
+        if self.deformation == "geodesic":
+            state = np.array([[points, momenta]], np.float32, order="C")
+            points, momenta = flows.shoot(state, self.kernel_width)[-1][0]
+        return replace(
+            self,
+            moving=self.fixed,
+            fixed=self.moving,
+            momenta=-(self.affine[:-1, :-1] @ momenta).T,
+            control_points=mapped(self.affine, points).T,
+            inverted=not self.inverted,
+        )
+
+    def export_displacement(self, path: PathLike) -> None:
+        """Write the displacement as ITK and ANTs read it: a NIfTI of vectors in LPS millimetres.
+
+        Without an affine, the grid is the one that ITK gives the same array or picture file.
+        """
+        if not str(path).lower().endswith((".nii", ".nii.gz")):
+            raise InputError(f"The name {path} arrived; expected it to end in .nii.gz or .nii.")
+        ndim, vectors, affine = self._lattice.ndim, self.displacement, self._fixed_grid[1]
+        to_lps = np.array([-1, -1, 1][:ndim], np.float32)
+        if affine is None:
+            vectors = vectors.transpose(*range(ndim)[::-1], ndim)[..., ::-1]
+            affine = np.diag([*to_lps, 1.0])
+        else:
+            vectors = vectors * to_lps
+        write_image(Image(vectors, affine, channel_axis=-1), path)
+
+    def describe(self) -> list[str]:
+        """Say in sentences how the registration was made, and what a saved file holds."""
+        moving, fixed = (
+            "×".join(map(str, grid[0].shape)) for grid in (self._moving_grid, self._fixed_grid)
+        )
+        unit = "pixels" if self._fixed_grid[1] is None else "mm"
+        return [
+            f"A {self.deformation} deformation through {len(self.control_points)} control points, "
+            f"with a kernel {self.kernel_width:.3g} {unit} wide.",
+            f"Similarity: {self.similarity}. Regularization: {self.regularization:.3g}.",
+            f"It holds both images whole: the moving ({moving}) and the fixed ({fixed}).",
+        ]
+
+    @cached_property
+    def _fixed_grid(self) -> tuple[Lattice, Array | None]:
+        return _grid_of(self.fixed)
+
+    @cached_property
+    def _moving_grid(self) -> tuple[Lattice, Array | None]:
+        return _grid_of(self.moving)
+
+    @property
+    def _lattice(self) -> Lattice:
+        return self._fixed_grid[0]
+
+    @property
+    def _fixed_frame(self) -> Array:
+        return self._lattice.frame_to_world(self._fixed_grid[1])
+
+    @property
+    def _moving_frame(self) -> Array:
+        lattice, affine = self._moving_grid
+        return lattice.frame_to_world(affine)
+
+    @cached_property
+    def _found(self) -> FrameMap:
+        """The map as it was found, whichever way this registration runs."""
+        lattice = self._moving_grid[0] if self.inverted else self._lattice
+        return FrameMap(self.flow, self.alignment, lattice)
+
+    @cached_property
+    def _map(self) -> FrameMap:
+        return self._found.inverse_on(self._lattice) if self.inverted else self._found
+
+    @cached_property
+    def _similarities(self) -> tuple[float, float]:
+        pair = on_one_scale(pairs_of([as_viewed(self.moving)], [as_viewed(self.fixed)]))
+        aligned = replace(pair, alignment=self._map.alignment[None])
+        before = measure(self.similarity, pair, pair.no_displacement())
+        return before, measure(self.similarity, aligned, self._map.dense_flow[None])
+
+    def _positions(self, affine: Array | None) -> Array:
+        """Return each fixed voxel's index in an image with this affine, or on the moving grid."""
+        if affine is None or self._moving_grid[1] is None:
+            return self._map.field(np.diag([*np.reciprocal(self._moving_grid[0].spacing), 1]))
+        return self._map.field(np.linalg.inv(affine) @ self._moving_frame)
+
+    def _apply_to(self, image: Image, labels: bool) -> Image:
+        if image.affine is None or self._moving_grid[1] is None or image.ndim != self._lattice.ndim:
+            self._check_shape(image.shape)
+        if labels and np.abs(image.pixels).max() > 2**24:
+            raise InputError(
+                f"Labels up to {np.abs(image.pixels).max():.4g} arrived; an Image is float32, and "
+                "holds whole numbers exactly only up to 2²⁴. Number the labels from zero, or give "
+                "apply() an integer array."
+            )
+        positions = self._positions(image.affine)
+        return Image(
+            _nearest(image.pixels, positions) if labels else _linear(image, positions),
+            self._fixed_grid[1],
+            channel_axis=image.channel_axis,
+            mask=None if image.mask is None else _nearest(image.mask, positions),
+            bit_range=image.bit_range,
+        )
+
+    def _carry(self, points: ArrayLike, source: Array, target: Array, back: bool) -> Array:
+        given = np.asarray(points, np.float64)
+        if given.shape[-1:] != (len(self.flow),) or not np.isfinite(given).all():
+            raise InputError(
+                f"Points of shape {given.shape} arrived; expected finite coordinates of shape "
+                f"(points, {len(self.flow)})."
+            )
+        if back:
+            self._check_invertible()
+        in_frame = mapped(np.linalg.inv(source), given.reshape(-1, given.shape[-1]).T)
+        moved = self._found.backward(in_frame) if back else self._found.forward(in_frame)
+        return mapped(target, moved).T.reshape(given.shape)
+
+    def _check_invertible(self) -> None:
+        if self.deformation == "small" and self._found.local_determinants().min() <= 0:
+            raise InputError(
+                "This small deformation folds, so it has no inverse. Register with "
+                'deformation="stationary", or with a larger regularization.'
+            )
+
+    def _check_shape(self, shape: tuple[int, ...]) -> None:
+        if shape != self._moving_grid[0].shape:
+            raise InputError(
+                f"An image of shape {shape} arrived; expected the moving image's grid, "
+                f"{self._moving_grid[0].shape}. Use inverse() for an image on the fixed grid."
+            )
+
+
+_IDENTITIES = {ndim: np.eye(ndim + 1).tobytes() for ndim in (2, 3)}
+
+
+def _grid_of(image: Any) -> tuple[Lattice, Array | None]:
+    loaded = as_image(image)
+    return Lattice.of(loaded.shape, loaded.affine), loaded.affine
+
+
+def _linear(image: Image, positions: Array) -> Array:
+    unit = Lattice.of(image.shape)
+    warp = inversion.at_points(positions.reshape(unit.ndim, -1), unit.spacing)
+    values = warp.sample(np.require(image.planes[None], np.float32, ["C", "W"]))
+    values = values.reshape(-1, *positions.shape[1:])
+    return values[0] if image.channel_axis is None else np.moveaxis(values, 0, -1)
+
+
+def _nearest(array: Array, positions: Array) -> Array:
+    ends = zip(positions, array.shape, strict=False)
+    return np.asarray(
+        array[tuple(np.clip(axis + 0.5, 0, size - 1).astype(np.intp) for axis, size in ends)]
+    )

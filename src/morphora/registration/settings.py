@@ -1,0 +1,95 @@
+"""What a user can choose about a registration."""
+
+from dataclasses import dataclass, fields
+from numbers import Integral, Real
+from typing import Any
+
+from morphora.runtime.errors import InputError
+
+_CHOICES = {
+    "deformation": ("stationary", "small", "geodesic"),
+    "similarity": ("auto", "squared", "correlation", "mutual_information"),
+    "prealign": ("auto", "none", "rigid", "similarity", "affine"),
+    "optimizer": ("lbfgs", "descent"),
+}
+# The kind of each number, and whether zero is allowed.
+_NUMBERS = {
+    "kernel_width": (Real, False),
+    "regularization": (Real, True),
+    "tolerance": (Real, True),
+    "levels": (Integral, False),
+    "max_evaluations": (Integral, False),
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The settings of `register`. Those left at None follow the images.
+
+    Attributes
+    ----------
+    deformation
+        "stationary" (the exponential of the velocity), "small" (the thesis's `x - v(x)`) or
+        "geodesic" (shooting of points and momenta).
+    similarity
+        "squared" differences, local "correlation", "mutual_information", or "auto".
+    kernel_width
+        σ in `K(x, y) = exp(-|x - y|² / σ²)`: pixels, or millimetres for an image with an affine.
+    regularization
+        γ in `data + γ Σ αᵢᵀ K(cᵢ, cⱼ) αⱼ`. If it is given, the "auto" similarity is "squared".
+    control_points
+        A grid's shape, positions `(points, d)`, or a number of points to choose. By default, a
+        grid one width apart that reaches one spacing beyond the image.
+    move_points
+        Optimise the positions of the control points too.
+    prealign
+        "none", "rigid", "similarity" (rigid with one scale), "affine" or "auto".
+    levels
+        The number of resolutions, each twice as fine as the one before.
+    optimizer
+        "lbfgs" on whitened momenta, or the thesis's gradient "descent" on the momenta.
+    max_evaluations
+        The most evaluations of the energy on each level.
+    tolerance
+        Stop when the breaking ratio `(Eₙ₋₁ - Eₙ) / (E₀ - Eₙ)` falls below this.
+    """
+
+    deformation: str = "stationary"
+    similarity: str = "auto"
+    kernel_width: float | None = None
+    regularization: float | None = None
+    control_points: Any = None
+    move_points: bool = False
+    prealign: str = "auto"
+    levels: int | None = None
+    optimizer: str = "lbfgs"
+    max_evaluations: int | None = None
+    tolerance: float | None = None
+
+    def __post_init__(self) -> None:
+        for name, choices in _CHOICES.items():
+            check_choice(name, getattr(self, name), choices)
+        if self.move_points not in (False, True):
+            raise InputError(f"move_points={self.move_points!r} arrived; expected True or False.")
+        for name, (kind, may_be_zero) in _NUMBERS.items():
+            if getattr(self, name) is not None:
+                check_number(name, getattr(self, name), kind, may_be_zero)
+
+    @classmethod
+    def from_keywords(cls, keywords: dict[str, Any]) -> "Settings":
+        known = [field.name for field in fields(cls)]
+        if unknown := sorted(set(keywords) - set(known)):
+            raise InputError(f"There is no setting {unknown[0]!r}; expected {', '.join(known)}.")
+        return cls(**keywords)
+
+
+def check_choice(name: str, value: Any, choices: tuple[str, ...]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"{name}={value!r} arrived; expected one of {', '.join(choices)}.")
+
+
+def check_number(name: str, value: Any, kind: Any = Real, may_be_zero: bool = False) -> None:
+    if not isinstance(value, kind) or not 0 <= value < float("inf") or not (value or may_be_zero):
+        number = "a whole number" if kind is Integral else "a number"
+        least = "zero or more" if may_be_zero else "more than zero"
+        raise InputError(f"{name}={value!r} arrived; expected {number}, {least}.")

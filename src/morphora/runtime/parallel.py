@@ -1,0 +1,260 @@
+"""The one place that spreads work over threads or a cluster.
+
+Work goes to a Dask cluster while joblib's Dask backend or a default `distributed.Client` is
+active, unless `n_jobs` is 1. Otherwise it goes to threads.
+"""
+
+import importlib
+import pickle
+import pkgutil
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from functools import cache, partial
+from typing import Any, TypeVar
+
+import joblib
+from threadpoolctl import ThreadpoolController
+
+from morphora.runtime import progress
+from morphora.runtime.errors import InputError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+SlabRunner = Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]
+
+# Items in flight for each worker. Results wait for their turn, so this bounds their memory.
+_AHEAD = 3
+_CONNECT_SECONDS, _WORKER_SECONDS = 3, 10
+# Inside a task: the threads that its own spreads may use.
+_share: ContextVar[int | None] = ContextVar("share", default=None)
+
+
+def worker_count(n_jobs: int | None) -> int:
+    """Return the workers that `n_jobs` stands for: None is one and -1 is all, as in joblib.
+
+    With a cluster it is the cluster's threads, and inside a task at most that task's share.
+    """
+    if n_jobs == 0:
+        raise InputError("n_jobs=0 arrived; expected a number of threads, or -1 for all cores.")
+    if client := _client(n_jobs):
+        return max(1, sum(client.nthreads().values()))
+    share = 1 if _on_dask_worker() else _share.get()
+    if share == 1:
+        return 1
+    wanted = int(joblib.effective_n_jobs(n_jobs))
+    return min(wanted, share or wanted)
+
+
+def on_cluster(n_jobs: int | None) -> bool:
+    """Tell whether `spread` would send its items to a cluster."""
+    return _client(n_jobs) is not None
+
+
+def spread(
+    function: Callable[[Item], Result],
+    items: Sequence[Item],
+    n_jobs: int | None,
+    label: str | None = None,
+) -> Iterator[Result]:
+    """Yield `function(item)` for each item, in order, from threads or the active cluster.
+
+    For a cluster's sake, `function` can be pickled (a module's function, a bound method or a
+    `partial`), changes nothing that it is given, and reads its own files. It travels once, and
+    each item with its task. An item should be a few milliseconds to a second of work.
+
+    Only a few items run ahead of the caller, and BLAS has one thread throughout. Spreads inside
+    `function` share the threads that are left over.
+    """
+    results: Iterator[Result]
+    if len(items) > 1 and (client := _client(n_jobs)):
+        results = _from_cluster(function, items, client)
+    elif len(items) > 1 and (workers := worker_count(n_jobs)) > 1:
+        results = _from_threads(function, items, workers)
+    else:
+        results = map(function, items)
+    with one_blas_thread():
+        yield from progress.track(results, label, len(items))
+
+
+def chunks(count: int, size: int) -> list[slice]:
+    """Cut `count` items into consecutive slices of at most `size`."""
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def in_turn(function: Callable[[Item], Result], slabs: Sequence[Item]) -> list[Result]:
+    """Run the slabs of one array on the calling thread."""
+    return [function(slab) for slab in slabs]
+
+
+@contextmanager
+def slab_threads(count: int) -> Iterator[SlabRunner]:
+    """Give a runner like `in_turn` that shares the slabs of one array among local threads."""
+    with one_blas_thread():
+        if count == 1:
+            yield in_turn
+            return
+        with ThreadPoolExecutor(max(min(count, joblib.cpu_count()) - 1, 1)) as pool:
+            yield partial(_with_caller, pool)
+
+
+def _with_caller(
+    pool: ThreadPoolExecutor, function: Callable[[Item], Result], slabs: Sequence[Item]
+) -> list[Result]:
+    """Run the first slab here. If the caller slept, two helpers could wake on its one core."""
+    others = [pool.submit(function, slab) for slab in slabs[1:]]
+    return [function(slabs[0]), *(other.result() for other in others)]
+
+
+_blas_lock = threading.RLock()
+_blas_limits: list[Any] = []
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Hold BLAS to one thread, since its bits depend on the count.
+
+    The setting belongs to the process, so the first thread in sets it and the last restores it.
+    """
+    with _blas_lock:
+        _blas_limits.append(None if _blas_limits else _blas().limit(limits=1))
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            if limit := _blas_limits.pop():
+                limit.restore_original_limits()
+
+
+@contextmanager
+def cluster(address: str) -> Iterator[None]:
+    """Send all work to the Dask scheduler at `address`, once it is known to be of use."""
+    try:
+        from distributed import Client
+    except ImportError as error:
+        raise InputError("A scheduler needs Dask. Install the extra morphora[dask].") from error
+    try:
+        # Given no address, Dask would start a cluster of its own.
+        client = Client(address or "tcp://", timeout=_CONNECT_SECONDS)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"Cannot reach a Dask scheduler at {address!r} ({error}); expected an address such as "
+            "tcp://HOST:8786. Start one with `dask scheduler`, or leave the address out."
+        ) from error
+    with client:
+        _check_workers(client)
+        yield
+
+
+@cache
+def _blas() -> Any:
+    importlib.import_module("scipy.linalg")  # It brings its own BLAS, which is found if loaded.
+    return ThreadpoolController().select(user_api="blas")
+
+
+def _client(n_jobs: int | None) -> Any:
+    """Return the Dask client that should run the work, or None. A task never submits tasks."""
+    distributed = sys.modules.get("distributed")
+    if distributed is None or n_jobs == 1 or _share.get() or _on_dask_worker():
+        return None
+    backend, _ = joblib.parallel.get_active_backend()
+    if isinstance(getattr(backend, "client", None), distributed.Client):
+        return backend.client
+    with suppress(ValueError):
+        return distributed.default_client()
+    return None
+
+
+def _on_dask_worker() -> bool:
+    if distributed := sys.modules.get("distributed"):
+        with suppress(ValueError):
+            return distributed.get_worker() is not None
+    return False
+
+
+def _task(function: Callable[[Item], Result], share: int, item: Item) -> Result:
+    token = _share.set(share)
+    try:
+        with one_blas_thread():
+            return function(item)
+    finally:
+        _share.reset(token)
+
+
+def _in_order(submit: Callable[[Item], Any], items: Sequence[Item], workers: int) -> Iterator[Any]:
+    futures: deque[Any] = deque()
+    try:
+        for item in items:
+            futures.append(submit(item))
+            if len(futures) >= _AHEAD * workers:
+                yield futures.popleft().result()
+        while futures:
+            yield futures.popleft().result()
+    finally:
+        for future in futures:
+            future.cancel()
+
+
+def _from_threads(
+    function: Callable[[Item], Result], items: Sequence[Item], workers: int
+) -> Iterator[Result]:
+    pool = ThreadPoolExecutor(workers)
+    share = max(1, workers // len(items))
+    try:
+        yield from _in_order(partial(pool.submit, partial(_task, function, share)), items, workers)
+    finally:
+        pool.shutdown(wait=False)  # Ctrl-C does not wait for the items that are running.
+
+
+def _from_cluster(
+    function: Callable[[Item], Result], items: Sequence[Item], client: Any
+) -> Iterator[Result]:
+    import dask.config
+    from distributed import KilledWorker
+    from distributed.comm.core import CommClosedError
+    from distributed.protocol.pickle import dumps
+
+    def submit(task: Callable[..., Any], *shared: Any, payload: Any) -> Any:
+        # As bytes, so that Dask does not search lists and tuples for tasks of its own.
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
+            return client.submit(task, *shared, dumps(payload), pure=False)
+
+    try:
+        # The result of a task is made again if its worker dies. Scattered data would be lost.
+        shared = submit(pickle.loads, payload=function)
+        yield from _in_order(
+            lambda item: submit(_remote_task, shared, payload=item), items, worker_count(None)
+        )
+    except KilledWorker as error:
+        raise ConnectionError(
+            "The same task ended several Dask workers. Give each thread more memory, or set a "
+            "lower resolution."
+        ) from error
+    except (CancelledError, CommClosedError) as error:
+        raise ConnectionError(f"The Dask scheduler dropped the work ({error}).") from error
+
+
+def _remote_task(function: Callable[[Any], Result], item: bytes) -> Result:
+    return _task(function, 1, pickle.loads(item))
+
+
+def _check_workers(client: Any) -> None:
+    try:
+        client.wait_for_workers(1, timeout=_WORKER_SECONDS)
+    except TimeoutError as error:
+        raise InputError(
+            f"The scheduler has no workers after {_WORKER_SECONDS} s; expected at least one. "
+            f"Start some with `dask worker {client.scheduler.address}`."
+        ) from error
+    name = "morphora:__version__"
+    ours = pkgutil.resolve_name(name)
+    for worker, version in client.run(pkgutil.resolve_name, name, on_error="return").items():
+        if version != ours:
+            raise InputError(
+                f"The worker {worker} answered {version!r} when asked for morphora's version; "
+                f"expected {ours}. Install that release on every worker."
+            )

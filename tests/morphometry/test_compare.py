@@ -1,0 +1,180 @@
+import json
+
+import nibabel
+import numpy as np
+import pytest
+from evaluation_cases import compared, measured, textures
+from scipy import ndimage
+
+import morphora as mo
+from morphora.morphometry import shapes
+
+SPOT = np.array([11.0, 20.0])
+QUICK = {"atlas": mo.Atlas(iterations=1, kernel_width=6, max_evaluations=8), "permutations": 199}
+
+
+@pytest.fixture(scope="module")
+def planted():
+    """One textured picture, deformed at random for each image, and shrunk at SPOT in half."""
+    rng = np.random.default_rng(0)
+    picture = 0.5 + 3 * (ndimage.gaussian_filter(textures(1, rng, (32, 32))[0], 1.2) - 0.5)
+    labels = np.array(["control", "patient"])[np.arange(24) % 2]
+    offsets = np.indices((32, 32)) - SPOT[:, None, None]
+    outward = 0.4 * offsets * np.exp(-np.square(offsets).sum(axis=0) / 50)
+    images = []
+    for label in labels:
+        wobble = 6 * ndimage.gaussian_filter(rng.normal(size=(2, 32, 32)), (0, 4, 4))
+        sources = np.indices((32, 32)) + wobble + outward * (label == "patient")
+        image = ndimage.map_coordinates(picture, sources, mode="nearest")
+        images.append(image + 0.02 * rng.normal(size=image.shape))
+    return images, labels
+
+
+@pytest.fixture(scope="module")
+def found(planted):
+    return mo.compare(planted, **QUICK)
+
+
+def test_a_planted_shrinkage_is_found_in_its_place(planted):
+    result = json.loads(json.dumps(mo.compare(planted).to_dict(), allow_nan=False))
+    region = result["log_jacobian"]["regions"][0]
+    assert result["significant"]
+    assert np.linalg.norm(region["peak"] - SPOT) < 4
+    assert region["change"] < -0.1
+    assert (result["size_included"], result["units"]) == (False, "pixels")
+    assert any("Overall size is not included" in sentence for sentence in result["summary"])
+
+
+def test_the_atlas_is_blind_to_the_labels(planted, found, rng):
+    labels = rng.permutation(planted[1])
+    shuffled = mo.compare((planted[0], labels), n_jobs=2, **QUICK)
+    assert np.array_equal(shuffled.template, found.template)
+    assert shuffled.to_dict() == found.relabelled(labels).to_dict()
+    assert not shuffled.significant
+
+
+def test_a_table_gives_the_classes_and_the_covariates(planted, rng):
+    images, labels = planted
+    labels = np.where(np.arange(24) < 22, labels, "other")
+    dose = [str(value) for value in (labels == "patient") + 0.01 * rng.normal(size=24)]
+    data = mo.Dataset(images, labels, list("abcdefghijklmnopqrstuvwx"), None, {"dose": dose})
+    options = {"classes": ["patient", "control"], **QUICK}
+    plain = mo.compare(data, **options)
+    assert plain.question.counts == [11, 11]
+    assert plain.regions[0].change > 0.1
+    assert not mo.compare(data, covariates=["dose"], **options).significant
+
+
+def test_a_mask_limits_the_tests(planted):
+    atlas = mo.Atlas(resolution=16, iterations=1).fit(planted[0])
+    mask = np.zeros((32, 32), np.uint8)
+    mask[24:, :8] = 255
+    result = mo.compare(planted, mask=mask, atlas=atlas, permutations=199)
+    assert np.array_equal(result.mask, mask[::2, ::2] > 0)
+    assert (result.p_values[~result.mask] == 1).all()
+    assert np.abs(result.control_points - [28, 4]).max() < 10
+    assert (result.size_included, result.to_dict()["units"]) == (True, "pixels")
+    for wrong, message in ((0 * mask, "covers none"), (mask[1:], "A mask of shape")):
+        with pytest.raises(mo.InputError, match=message):
+            mo.compare(planted, mask=wrong, atlas=atlas)
+
+
+def test_a_coarser_grid_bounds_memory_and_finds_the_same_place(planted, found, monkeypatch):
+    monkeypatch.setattr(shapes, "_MOST_VALUES", 24 * 300)
+    coarse = mo.compare(planted, **QUICK)
+    assert coarse.shapes.log_jacobians.shape == (24, 16, 16)
+    assert coarse.effect[::2, ::2] == pytest.approx(found.effect[::2, ::2])
+    assert np.abs(np.subtract(coarse.peak_index, found.peak_index)).max() <= 2
+
+
+def test_an_interrupted_run_resumes_to_the_same_result(planted, found, tmp_path, monkeypatch):
+    monkeypatch.setattr(shapes, "_CHUNK_VOXELS", 8 * 32 * 32)
+    measure, calls = mo.Atlas.measure, []
+
+    def interrupted(atlas, images):
+        calls.append(len(images))
+        if len(calls) == 2:
+            raise KeyboardInterrupt
+        return measure(atlas, images)
+
+    monkeypatch.setattr(mo.Atlas, "measure", interrupted)
+    options = {"checkpoint": tmp_path / "run", **QUICK}
+    with pytest.raises(KeyboardInterrupt):
+        mo.compare(planted, **options)
+    monkeypatch.setattr(mo.Atlas, "fit", None)
+    with pytest.raises(mo.InputError, match="other data or settings"):
+        mo.compare(planted, smoothing=1, **options)
+    assert mo.compare(planted, **options).to_dict() == found.to_dict()
+    assert calls == [8] * 4
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_summary_says_how_covariates_entered_and_if_they_confound(planted, found, rng):
+    labels = planted[1]
+    age = 3 * (labels == "patient") + rng.normal(size=24)
+    summary = str(compared(found.shapes, labels, covariates={"age": age}))
+    assert f"age (R² = {np.corrcoef(age, labels == 'patient')[0, 1] ** 2:.2f})" in summary
+    covariates = {"drug": ["none", "none", "ssri"] * 8, "site": [1, 2, 3] * 8}
+    summary = str(mo.compare(planted, covariates=covariates, **QUICK))
+    assert "drug (as categories) and site (as a number)" in summary
+    assert "confounded" not in summary
+
+
+@pytest.mark.parametrize(
+    ("labels", "units", "ways"),
+    [
+        ("aaabbb", range(6), 10),
+        ("aabbbb", range(6), 15),
+        ("abababab", [0, 0, 1, 1, 2, 2, 3, 3], 8),
+        ("aaaabbbb", range(8), None),
+    ],
+)
+def test_too_few_subjects_for_any_finding_are_pointed_out(rng, labels, units, ways):
+    measurements = measured(len(labels), rng)
+    measurements.log_jacobians[np.array(list(labels)) == "b"] += 9
+    result = compared(measurements, list(labels), np.array(units), n=1999)
+    if ways is None:
+        assert "too few" not in str(result)
+    else:
+        assert f"only {ways} distinct ways" in str(result)
+        assert result.p_value > 0.8 / ways
+
+
+def test_overall_size_counts_only_if_included(rng):
+    labels, measurements = np.arange(30) % 2, measured(30, rng)
+    measurements.log_sizes[labels == 1] -= 0.7
+    without, included = (compared(measurements, labels, include_size=k) for k in (False, True))
+    assert (without.significant, included.significant) == (False, True)
+    assert without.size_p_value == 1 / 200
+    assert included.effect.mean() == pytest.approx(-0.7, abs=0.1)
+
+
+def test_maps_of_volumes_are_nifti_in_the_templates_space(rng, tmp_path):
+    affine = np.array([[2.0, 0, 0, -10], [0, 2, 0, 5], [0, 0, 2, 30], [0, 0, 0, 1]])
+    labels, measurements = np.arange(20) % 2, measured(20, rng, (8, 9, 10), affine)
+    measurements.log_jacobians[labels == 1, 2, 3, 4] -= 2
+    result = compared(measurements, labels)
+    maps = {path.name: nibabel.load(path) for path in result.write_maps(tmp_path / "maps")}
+    assert all(np.allclose(each.affine, affine) for each in maps.values())
+    assert maps["effect.nii.gz"].get_fdata() == pytest.approx(result.effect, abs=1e-6)
+    assert np.argwhere(maps["significant.nii.gz"].get_fdata() == -1).tolist() == [[2, 3, 4]]
+    assert (result.regions[0].peak, result.regions[0].extent) == ([-6, 11, 38], 8)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"classes": ["control", "absent"]}, "exactly two"),
+        ({"covariates": ["age"]}, "no column 'age'"),
+        ({"covariates": {"age": [1, 2]}}, "has 2 values"),
+        (
+            {"covariates": {"age": [1, None, "NA", np.nan, " ", *range(19)]}},
+            r"24 images \(1, 2, 3, 4\)",
+        ),
+        ({"permutations": 10}, "nothing could be significant"),
+        ({"smoothing": -1}, "0 or more"),
+    ],
+)
+def test_bad_input_is_refused(planted, options, message):
+    with pytest.raises(mo.InputError, match=message):
+        mo.compare(planted, **options)

@@ -1,0 +1,188 @@
+"""A real `dask scheduler` and two `dask worker` processes, on loopback."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+from functools import partial
+
+import joblib
+import numpy as np
+import pytest
+from shell import run, write_classes
+
+import morphora as mo
+from morphora.runtime import progress
+from morphora.runtime.parallel import cluster, on_cluster, spread, worker_count
+
+distributed = pytest.importorskip("distributed")
+
+LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+
+
+class Cluster:
+    def __init__(self, folder):
+        self.folder, self.processes = folder, []
+
+    def launch(self, *arguments):
+        command = [sys.executable, "-m", "dask", *arguments, *LOOPBACK]
+        with (self.folder / "log").open("a") as log:
+            self.processes.append(subprocess.Popen(command, cwd=self.folder, stderr=log))
+
+    def start(self):
+        self.launch("scheduler", "--port", "0", "--scheduler-file", "scheduler.json")
+        deadline = time.monotonic() + 120
+        while not (self.folder / "scheduler.json").exists() or not self.address:
+            assert self.processes[0].poll() is None, (self.folder / "log").read_text()
+            assert time.monotonic() < deadline
+            time.sleep(0.1)
+
+    @property
+    def address(self):
+        return json.loads((self.folder / "scheduler.json").read_text() or "{}").get("address")
+
+    @property
+    def workers(self):
+        return [process for process in self.processes[1:] if process.poll() is None]
+
+    def staff(self):
+        while len(self.workers) < 2:
+            options = ["--nthreads", "1", "--no-nanny", "--local-directory", "."]
+            self.launch("worker", self.address, *options)
+        with distributed.Client(self.address, set_as_default=False) as client:
+            client.wait_for_workers(2, timeout=120)
+
+    def stop(self):
+        for process in self.processes:
+            process.kill()
+            process.wait()
+
+
+@pytest.fixture(scope="module")
+def running(tmp_path_factory):
+    started = Cluster(tmp_path_factory.mktemp("cluster"))
+    try:
+        started.start()
+        yield started
+    finally:
+        started.stop()
+
+
+@pytest.fixture
+def remote(running):
+    running.staff()
+    return running
+
+
+def worker_ids():
+    def pid(_):
+        time.sleep(0.02)
+        return os.getpid()
+
+    return partial(spread, pid, range(12))
+
+
+def test_a_client_or_the_joblib_backend_takes_the_work(remote):
+    workers, ids = {process.pid for process in remote.workers}, worker_ids()
+    with distributed.Client(remote.address):
+        assert set(ids(None)) == workers
+        assert set(ids(1)) == {os.getpid()}
+        assert worker_count(None) == 2
+    with distributed.Client(remote.address, set_as_default=False) as client:
+        assert not on_cluster(None)
+        with joblib.parallel_config(backend="dask", client=client):
+            assert set(ids(None)) == workers
+    assert set(ids(2)) == {os.getpid()}
+
+
+def test_nested_work_stays_on_its_worker(remote):
+    def outer(item):
+        return {os.getpid(), *spread(lambda _: os.getpid(), range(item + 2), -1)}
+
+    with cluster(remote.address):
+        assert all(len(ids) == 1 for ids in spread(outer, range(4), None))
+        with joblib.parallel_config(backend="dask"):
+            found = joblib.Parallel()(joblib.delayed(outer)(item) for item in range(4))
+        assert all(len(ids) == 1 for ids in found)
+
+
+def test_items_arrive_untouched_and_errors_come_back(remote):
+    with cluster(remote.address):
+        items = [(abs, -1), {"key": [1]}, "text"]
+        assert list(spread(lambda item: item, items, None)) == items
+        with pytest.raises(mo.InputError, match="NaN"):
+            list(spread(mo.Image, [np.ones((2, 2)), np.full((2, 2), np.nan)], None))
+
+
+def test_an_unreachable_scheduler_is_named():
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
+        with pytest.raises(mo.InputError, match=f"Cannot reach .*{address}"), cluster(address):
+            pass
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    return write_classes(tmp_path_factory.mktemp("data"), 20)
+
+
+@pytest.fixture
+def small_batches(monkeypatch):
+    """Cut the small test set into several tasks, as a real cohort is."""
+    monkeypatch.setattr("morphora.registration.match._BATCH_VOXELS", 5 * 16 * 16)
+
+
+def tasks_of(remote, work):
+    """Return the result of `work`, having checked that the cluster did some of it."""
+    with distributed.Client(remote.address, set_as_default=False) as client:
+        with distributed.get_task_stream(client) as stream:
+            result = work()
+        assert any("remote_task" in task["key"] for task in stream.data)
+    return result
+
+
+@pytest.mark.usefixtures("small_batches")
+def test_registrations_and_descriptors_have_the_local_bits(remote, data):
+    files = mo.load_dataset(data).images
+
+    def registered():
+        return [result.displacement for result in mo.register_many(files[:12], files[-12:])]
+
+    for work in (registered, partial(mo.CovarianceDescriptor().fit_transform, files * 8)):
+        with cluster(remote.address):
+            found = tasks_of(remote, work)
+        np.testing.assert_array_equal(found, work())
+
+
+@pytest.mark.usefixtures("small_batches")
+def test_commands_give_the_local_results(remote, data, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    relative = os.path.relpath(data)
+    for command in (
+        ["fit", relative, "-o", "model", "--overwrite"],
+        ["predict", "model", relative],
+        ["evaluate", relative, "--method", "covariance", "--json"],
+        ["compare", relative, "--permutations", 99, "--json"],
+    ):
+        found = tasks_of(remote, partial(run, *command, "--scheduler", remote.address))
+        assert found.stdout == run(*command).stdout
+
+
+@pytest.mark.usefixtures("small_batches")
+def test_an_atlas_survives_a_worker_killed_mid_run(remote, data):
+    files, victim, steps = mo.load_dataset(data).images, remote.workers[0], []
+
+    def kill_in_the_third_step(label, done, total):
+        steps.extend([label] * (done == 0))
+        if len(steps) >= 3 and 0 < done < total:
+            victim.kill()
+
+    with cluster(remote.address), progress.listen(kill_in_the_third_step):
+        found = mo.Atlas().fit(files)
+    assert victim.poll() is not None
+    expected = mo.Atlas().fit(files)
+    np.testing.assert_array_equal(found.template_, expected.template_)
+    np.testing.assert_array_equal(found.momenta_, expected.momenta_)
