@@ -10,7 +10,7 @@ import morphora as mo
 
 
 def test_the_demo_scores_draws_and_leaves_a_model_to_try(monkeypatch):
-    monkeypatch.setattr("morphora.cli.demo._COUNT", 100)
+    monkeypatch.setattr("morphora.cli.commands.demo._COUNT", 100)
     result = run("demo")
     assert "accuracy" in result.stdout
     assert "compil" in result.stderr

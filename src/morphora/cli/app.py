@@ -5,7 +5,8 @@ from typing import Annotated
 import typer
 
 import morphora
-from morphora.cli import (
+from morphora.cli.command import as_command
+from morphora.cli.commands import (
     apply,
     atlas,
     compare,
@@ -17,7 +18,6 @@ from morphora.cli import (
     predict,
     register,
 )
-from morphora.cli.command import as_command
 from morphora.cli.terminal import show
 
 # Help drawn by Rich would take twice as long to appear.
