@@ -6,8 +6,7 @@ from scipy import ndimage, stats
 import morphora as mo
 from benchmarks.measure import Row, cpu_seconds, data_folder, duration
 from benchmarks.synthetic import shrunken_hippocampi
-from morphora.evaluation.cohort import Cohort
-from morphora.evaluation.duplicates import find_copies
+from morphora.datasets.duplicates import find_duplicates
 from morphora.evaluation.trial import shuffled_labels
 from morphora.images.resample import centre, centred_affine, resample
 
@@ -96,9 +95,11 @@ def copies():
         data = mo.load_dataset(
             [data_folder() / path for path in paths], split="all", labelled=False
         )
-        found = find_copies(Cohort.of((data.images, np.zeros(len(data)))))
+        found = find_duplicates(data.images)
         sets = found.sets()
-        yield Row(f"Copies in {name}", f"{sum(map(len, sets))} of {len(data)}, in {len(sets)} sets")
+        yield Row(
+            f"Duplicates in {name}", f"{sum(map(len, sets))} of {len(data)}, in {len(sets)} sets"
+        )
         if name == "BreastMNIST":
             alike = np.triu(np.corrcoef(data.images.reshape(len(data), -1)), 1) > 0.99
             joined = (found.codes[:, None] == found.codes)[alike]

@@ -9,8 +9,7 @@ import numpy as np
 import morphora as mo
 from benchmarks import classification
 from benchmarks.measure import Row, cpu_seconds, duration
-from morphora.evaluation.cohort import Cohort
-from morphora.evaluation.duplicates import find_copies
+from morphora.datasets.duplicates import find_duplicates
 from morphora.features.texture import TextureView
 from morphora.learning.committee import Committee, audition
 from morphora.learning.training import checked_training
@@ -57,7 +56,7 @@ def ablation(protocol, figure):
     """Score each training image with its copies held out. No test split is touched."""
     rows = np.unique(np.concatenate([train for train, _ in protocol.runs]))
     images, labels = protocol.take(rows), protocol.labels[rows]
-    training = _training(images, labels, find_copies(Cohort.of((images, labels))).codes)
+    training = _training(images, labels, find_duplicates(images).codes)
     trials = audition(TextureView.fit(training)[1], training)
     variants = {"all banks": trials}
     variants |= {f"{name} alone": {name: trial} for name, trial in trials.items()}

@@ -6,19 +6,19 @@ from typing import Any
 
 import numpy as np
 
+from morphora.datasets.cohort import Cohort, Labelled
+from morphora.datasets.duplicates import find_duplicates, independent_units
 from morphora.datasets.groups import Fold, folds
 from morphora.evaluation.baseline import PixelBaseline
-from morphora.evaluation.cohort import Cohort, Labelled
-from morphora.evaluation.duplicates import find_copies, independent_units
 from morphora.evaluation.evaluation import BASELINE, Evaluation, Outcome, Protocol
 from morphora.evaluation.metrics import balanced_accuracy
-from morphora.evaluation.provenance import plain
 from morphora.evaluation.trial import Method, Sweep, Trial, shuffled_labels
 from morphora.numerics.arrays import Array
 from morphora.runtime.archive import PathLike
 from morphora.runtime.checkpoint import Checkpoint, fingerprint
 from morphora.runtime.errors import InputError
 from morphora.runtime.parallel import spread
+from morphora.runtime.provenance import plain
 
 
 def evaluate(
@@ -73,7 +73,9 @@ def evaluate(
             f"The test labels, such as {tested[0]}, are not among the training labels, "
             f"such as {classes[0]}; expected the same classes in both."
         )
-    copies, units, notes = independent_units(cohort, find_copies(cohort, near_copies, n_jobs))
+    copies, units, notes = independent_units(
+        find_duplicates(cohort.images, near_copies, n_jobs), cohort.labels, cohort.groups
+    )
     trial = Trial(cohort, np.unique(cohort.labels), units, random_state, n_jobs)
     if test is None:
         parts = folds(cohort.labels, units, n_splits, random_state)

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from morphora.datasets.duplicates import Duplicates
 from morphora.datasets.groups import Fold
 from morphora.evaluation import summary
-from morphora.evaluation.duplicates import Copies
 from morphora.evaluation.metrics import Estimate, Metrics, Predictions, gain
-from morphora.evaluation.provenance import plain, versions
 from morphora.evaluation.trial import Method, Trial
-from morphora.evaluation.wording import Table
 from morphora.numerics.arrays import Array
 from morphora.runtime.errors import InputError
+from morphora.runtime.provenance import plain, versions
+from morphora.runtime.wording import Table
 
 BASELINE = "pixel baseline"
 
@@ -25,7 +25,7 @@ class Protocol:
 
     trial: Trial
     folds: list[Fold]
-    copies: Copies
+    copies: Duplicates
 
     @property
     def has_test_set(self) -> bool:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from morphora.evaluation.metrics import Estimate, Metrics
-from morphora.evaluation.wording import Table, counted, listed, p_text, percent, signed
+from morphora.runtime.wording import Table, counted, listed, p_text, percent, signed
 
 if TYPE_CHECKING:
     from morphora.evaluation.evaluation import Evaluation, Outcome, Protocol

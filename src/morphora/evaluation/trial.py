@@ -10,9 +10,9 @@ from sklearn.dummy import DummyClassifier
 from sklearn.model_selection import ParameterGrid
 from sklearn.utils.validation import has_fit_parameter
 
+from morphora.datasets.cohort import Cohort
 from morphora.datasets.groups import Fold, folds
 from morphora.evaluation.baseline import for_images
-from morphora.evaluation.cohort import Cohort
 from morphora.evaluation.metrics import balanced_accuracy
 from morphora.numerics.arrays import Array
 

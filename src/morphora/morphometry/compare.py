@@ -9,10 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from morphora.atlas.atlas import Atlas
-from morphora.evaluation.cohort import Cohort, Labelled
-from morphora.evaluation.duplicates import find_copies, independent_units
-from morphora.evaluation.provenance import plain
-from morphora.evaluation.wording import counted, listed
+from morphora.datasets.cohort import Cohort, Labelled
+from morphora.datasets.duplicates import find_duplicates, independent_units
 from morphora.images.image import ImageLike, as_image, as_list
 from morphora.morphometry import shapes
 from morphora.morphometry.comparison import Comparison, Question
@@ -21,6 +19,8 @@ from morphora.numerics.arrays import Array
 from morphora.runtime.archive import PathLike
 from morphora.runtime.checkpoint import Checkpoint, fingerprint
 from morphora.runtime.errors import InputError
+from morphora.runtime.provenance import plain
+from morphora.runtime.wording import counted, listed
 
 
 def compare(
@@ -79,7 +79,9 @@ def compare(
     images = as_list(cohort.images)
     columns = {name: values[chosen] for name, values in _covariates(everyone, covariates).items()}
     _check_complete(columns, cohort.names)
-    copies, units, notes = independent_units(cohort, find_copies(cohort, near_copies, n_jobs))
+    copies, units, notes = independent_units(
+        find_duplicates(cohort.images, near_copies, n_jobs), cohort.labels, cohort.groups
+    )
     if sets := copies.sets():
         named = [listed(cohort.names[index] for index in each) for each in sets[:5]]
         notes.append(

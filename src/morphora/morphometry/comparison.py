@@ -9,8 +9,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import ndimage
 
-from morphora.evaluation.provenance import versions
-from morphora.evaluation.wording import Table
 from morphora.images.image import Image
 from morphora.io.write import write_image
 from morphora.morphometry import findings
@@ -20,6 +18,8 @@ from morphora.morphometry.shapes import Shapes, world_positions
 from morphora.numerics.arrays import Array
 from morphora.runtime.archive import PathLike
 from morphora.runtime.errors import InputError
+from morphora.runtime.provenance import versions
+from morphora.runtime.wording import Table
 
 MAP_FILES = [
     f"{n}.nii.gz" for n in ("template", "effect", "t", "p_corrected", "significant", "mask")

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from morphora.evaluation.wording import Table, counted, listed, p_text, signed
 from morphora.morphometry.design import is_numeric
+from morphora.runtime.wording import Table, counted, listed, p_text, signed
 
 if TYPE_CHECKING:
     from morphora.morphometry.comparison import Comparison, Question

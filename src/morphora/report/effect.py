@@ -7,10 +7,10 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 
-from morphora.evaluation.wording import signed
 from morphora.morphometry.comparison import Comparison
 from morphora.report.canvas import GREY, ORANGE, PALE, TINT, axes_or_new
 from morphora.report.slices import Slices
+from morphora.runtime.wording import signed
 
 
 def plot_effect(

@@ -8,7 +8,6 @@ from matplotlib.axes import Axes
 
 from morphora.datasets.dataset import Dataset
 from morphora.datasets.digest import digest
-from morphora.evaluation.wording import signed
 from morphora.features.explanation import EvidenceMap, Explanation, Match
 from morphora.images.image import Images, as_image, as_list
 from morphora.report.canvas import BLUE, GREY, VERMILION, as_text, axes_or_new, shortened
@@ -23,6 +22,7 @@ from morphora.report.panels import (
 )
 from morphora.report.slices import Slices, window_of
 from morphora.runtime.errors import InputError
+from morphora.runtime.wording import signed
 
 MOST_EXAMPLES = 6
 # The least log odds that a full bar stands for, so that a toss-up looks like one.

@@ -13,12 +13,12 @@ import jinja2
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from morphora.evaluation.provenance import versions
-from morphora.evaluation.wording import p_text, percent, signed
 from morphora.report.canvas import DOTS_PER_INCH
 from morphora.report.panels import Panel, columns_for
 from morphora.runtime.archive import PathLike, atomic_write
 from morphora.runtime.errors import InputError
+from morphora.runtime.provenance import versions
+from morphora.runtime.wording import p_text, percent, signed
 
 # Inches, for a panel in a row of six.
 _PANEL_WIDTH = 1.5

@@ -7,12 +7,12 @@ import pytest
 from evaluation_cases import textures
 
 import morphora as mo
-from morphora.evaluation.cohort import Cohort
-from morphora.evaluation.duplicates import find_copies, independent_units
+from morphora.datasets.cohort import Cohort
+from morphora.datasets.duplicates import find_duplicates, independent_units
 
 
 def copies_of(images, **options):
-    copies = find_copies(Cohort.of((images, np.zeros(len(images)))), **options)
+    copies = find_duplicates(images, **options)
     return [each.tolist() for each in copies.sets()]
 
 
@@ -56,7 +56,9 @@ def test_a_likeness_of_whole_classes_is_not_taken_for_copying(rng):
     images = np.repeat(textures(20, rng), 3, axis=0) + 0.01 * rng.normal(size=(60, 20, 20))
     for labels, count in ((np.arange(60) // 3, 60), (np.arange(60) // 30, 20)):
         cohort = Cohort.of((images, labels))
-        _, units, notes = independent_units(cohort, find_copies(cohort))
+        _, units, notes = independent_units(
+            find_duplicates(cohort.images), cohort.labels, cohort.groups
+        )
         assert (len(set(units)), bool(notes)) == (count, count == 60)
 
 
@@ -71,7 +73,7 @@ def test_memory_is_far_from_quadratic(rng):
 
 def test_repeated_ultrasound_frames_are_found(data_folder):
     cohort = Cohort.of(mo.load_dataset(data_folder / "breastmnist.npz", split="all"))
-    codes = find_copies(cohort).codes
+    codes = find_duplicates(cohort.images).codes
     correlations = np.triu(np.corrcoef(cohort.images.reshape(len(cohort), -1)), 1)
     same = codes[:, None] == codes
     assert same[correlations > 0.99].mean() > 0.95
@@ -88,7 +90,9 @@ def test_long_runs_of_near_copies_are_each_one_unit(rng, specimens, frames):
     specimen = rng.permutation(specimens * frames) % specimens
     images = textures(specimens, rng)[specimen] + 0.01 * rng.normal(size=(len(specimen), 20, 20))
     cohort = Cohort.of((images, specimen % 2))
-    _, units, notes = independent_units(cohort, find_copies(cohort))
+    _, units, notes = independent_units(
+        find_duplicates(cohort.images), cohort.labels, cohort.groups
+    )
     assert np.array_equal(units[:, None] == units, specimen[:, None] == specimen)
     assert not notes
 
@@ -98,6 +102,8 @@ def test_a_run_that_is_most_of_its_class_is_named_and_not_merged(rng):
     images[:40] = images[0] + 0.01 * rng.normal(size=(40, 20, 20))
     images[89] = images[88] + 0.01 * rng.normal(size=(20, 20))
     cohort = Cohort.of((images, np.where(np.arange(90) < 44, "disc", "other")))
-    copies, _, notes = independent_units(cohort, find_copies(cohort))
+    copies, _, notes = independent_units(
+        find_duplicates(cohort.images), cohort.labels, cohort.groups
+    )
     assert [each.tolist() for each in copies.sets()] == [[88, 89]]
     assert notes[0].startswith("Most images of disc are")
