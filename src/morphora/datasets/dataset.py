@@ -1,14 +1,17 @@
 """Images with their labels, names and groups."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from morphora.images.image import as_list
 from morphora.numerics.arrays import Array
+from morphora.runtime.errors import InputError
 
 _FILLER = r"(?:data[ _-]?set|data|set|split|images?|imgs?|seg)"
 _SPLIT = re.compile(
@@ -20,11 +23,13 @@ _SPLIT = re.compile(
     re.IGNORECASE,
 )
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+# Bytes. A larger stack is held as a list of views, since each fold would copy it.
+_LARGE_STACK = 2**28
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Dataset:
-    """What `load_dataset` gives.
+    """What `load_dataset` gives. `data[rows]` takes rows by a list, a slice or booleans.
 
     Attributes
     ----------
@@ -55,12 +60,119 @@ class Dataset:
     notes: tuple[str, ...] = ()
     split: str | None = None
 
+    _ROWS: ClassVar[tuple[str, ...]] = ("images", "labels", "names", "groups")
+
+    @property
+    def y(self) -> Array:
+        """What is to be predicted. It is an error if there is nothing."""
+        if self.labels is None:
+            raise InputError(
+                "The images have no labels; expected one for each. Put them in a folder for each "
+                "class, or list them in a table with a label column."
+            )
+        return self.labels
+
     def __len__(self) -> int:
         return len(self.images)
+
+    def __getitem__(self, rows: slice | ArrayLike) -> Self:
+        wanted = rows if isinstance(rows, slice) else np.asarray(rows)
+        if not isinstance(wanted, slice) and wanted.ndim != 1:
+            raise TypeError(
+                f"The index {rows!r} arrived; expected a list of rows, a slice or booleans. One "
+                "image is data.images[row]."
+            )
+        indices = np.arange(len(self))[wanted if isinstance(wanted, slice) or wanted.size else []]
+        return self._with_rows(lambda values: _take(values, indices))
+
+    def _with_rows(self, change: Callable[[Any], Any]) -> Self:
+        """Apply a function to everything that has a value for each row."""
+        return replace(
+            self,
+            columns={name: change(cells) for name, cells in self.columns.items()},
+            **{name: change(getattr(self, name)) for name in self._ROWS},
+        )
+
+    @property
+    def has_images(self) -> bool:
+        """False for rows of features."""
+        first = self.images[0]
+        return hasattr(first, "load") or np.ndim(first) > 1
+
+    def followed_by(self, other: "Dataset") -> "Dataset":
+        """Join two labelled sets. A group ID that is in both is one group."""
+        ours, theirs = self.images, other.images
+        images: list[Any] | Array
+        if isinstance(ours, np.ndarray) and isinstance(theirs, np.ndarray) and _alike(ours, theirs):
+            images = np.concatenate([ours, theirs])
+        else:
+            images = [*ours, *theirs]
+        groups = None
+        if self.groups is not None or other.groups is not None:
+            groups = np.concatenate([self._group_names("training"), other._group_names("test")])
+        labels = np.concatenate([self.y, other.y])
+        return Dataset(images, labels, self.names + other.names, groups)
+
+    def _group_names(self, part: str) -> Array:
+        if self.groups is None:
+            return np.array([f"{part} image {index}" for index in range(len(self))])
+        return self.groups.astype(str)
 
     def __repr__(self) -> str:
         classes = None if self.labels is None else len(np.unique(self.labels))
         return f"Dataset(n_images={len(self)}, n_classes={classes}, split={self.split!r})"
+
+
+Labelled = Dataset | tuple[Any, ArrayLike] | tuple[Any, ArrayLike, ArrayLike | None]
+
+
+def as_dataset(data: Labelled) -> Dataset:
+    """Check a `Dataset`, `(images, labels)` or `(images, labels, groups)`. Nothing is loaded.
+
+    The images may also be rows of features.
+    """
+    if isinstance(data, tuple) and len(data) in (2, 3):
+        given: tuple[Any, ...] = data
+        data = Dataset(given[0], given[1], [], *given[2:])
+    elif not isinstance(data, Dataset):
+        raise InputError(
+            f"Data of type {type(data).__name__} arrived; expected a Dataset from "
+            "load_dataset, or a tuple (images, labels) or (images, labels, groups)."
+        )
+    labels = data.y
+    images = np.asarray(data.images) if hasattr(data.images, "__array__") else as_list(data.images)
+    if isinstance(images, np.ndarray) and images.ndim > 2 and images.nbytes > _LARGE_STACK:
+        images = list(images)
+    return replace(
+        data,
+        images=images,
+        labels=_one_each(labels, len(images), "Labels"),
+        names=list(data.names) or [str(index) for index in range(len(images))],
+        groups=None if data.groups is None else _one_each(data.groups, len(images), "Groups"),
+    )
+
+
+def _take(values: Any, indices: Array) -> Any:
+    if values is None or hasattr(values, "__array__"):
+        return None if values is None else np.asarray(values)[indices]
+    return [values[index] for index in indices]
+
+
+def _alike(first: Array, second: Array) -> bool:
+    # Stacking bytes with floats would lose their bit range.
+    return first.shape[1:] == second.shape[1:] and first.dtype == second.dtype
+
+
+def _one_each(values: ArrayLike, count: int, what: str) -> Array:
+    array = np.asarray(values)
+    if array.shape not in ((count,), (count, 1)) or count == 0:
+        raise InputError(
+            f"{what} of shape {array.shape} arrived for {count} images; expected one for each."
+        )
+    array = array.reshape(count)
+    if any(value is None or value != value for value in array.tolist()):
+        raise InputError(f"{what} with missing values arrived; expected one for each image.")
+    return np.array(array.tolist()) if array.dtype == object else array
 
 
 @dataclass
