@@ -12,7 +12,7 @@ from scipy.stats import binomtest
 
 import morphora as mo
 from morphora import report
-from morphora.report.slices import Slices
+from morphora.report.parts.slices import Slices
 
 
 def new_axes():

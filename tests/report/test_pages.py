@@ -13,6 +13,8 @@ from sklearn.svm import SVC
 
 import morphora as mo
 from morphora import report
+from morphora.report.parts.html import write_sheet
+from morphora.report.parts.panels import Row, outlined
 
 
 class Page(HTMLParser):
@@ -153,3 +155,13 @@ def test_the_headline_scores_are_followed_by_those_without_the_overlap(rng, tmp_
     top = Page(tmp_path / "report.html").text.partition("Summary")[0]
     assert "include 10 of the test images" in top
     assert f"Without them: accuracy {2 * result.accuracy - 1:.1%}" in top
+
+
+def test_a_sheet_shows_its_rows_and_tables_as_text(rng, tmp_path):
+    image, label_map = mo.Image(rng.random((8, 9, 7))), rng.integers(0, 3, (8, 9, 7))
+    rows = (Row(f"<scan {k}>", [outlined("Outline", image, label_map)], "<note>") for k in (1, 2))
+    tables = {"Sizes": (["Name"], [["<a>"]])}
+    write_sheet(tmp_path / "sheet.html", "Outlines", "Two scans", rows, tables=tables)
+    page = Page(tmp_path / "sheet.html")
+    assert page.is_self_contained
+    assert all(text in page.text for text in ("<scan 2>", "<note>", "<a>"))

@@ -34,7 +34,7 @@ def check_file(path: Path | None, inputs: Iterable[Path | None], overwrite: bool
 
 def check_report_name(path: Path | None) -> None:
     if path:
-        from morphora.report.html import check_page_name
+        from morphora.report.parts.html import check_page_name
 
         check_page_name(path)
 

@@ -4,12 +4,14 @@ Each `plot_` function draws into `ax` and returns it. Without one it makes a fig
 does not know of, so no global state changes: save it with `save_figure(ax, path)`.
 """
 
-from morphora.report.canvas import save_figure
-from morphora.report.effect import plot_effect, plot_momenta_effect
-from morphora.report.evaluation_page import write_evaluation
+from morphora.report.atlas import plot_modes
+from morphora.report.comparison import plot_effect, plot_momenta_effect, write_comparison
+from morphora.report.evaluation import write_evaluation
 from morphora.report.explanation import plot_contributions, plot_explanation
-from morphora.report.pages import write_comparison, write_explanation
-from morphora.report.pictures import plot_image, plot_modes, plot_registration, plot_templates
+from morphora.report.explanation_page import write_explanation
+from morphora.report.parts.canvas import save_figure
+from morphora.report.pictures import plot_image, plot_templates
+from morphora.report.registration import plot_registration
 from morphora.report.scores import plot_calibration, plot_confusion, plot_roc
 
 __all__ = [

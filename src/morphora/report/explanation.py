@@ -10,8 +10,8 @@ from morphora.datasets.dataset import Dataset
 from morphora.datasets.digest import digest
 from morphora.features.explanation import EvidenceMap, Explanation, Match
 from morphora.images.image import Images, as_image, as_list
-from morphora.report.canvas import BLUE, GREY, VERMILION, as_text, axes_or_new, shortened
-from morphora.report.panels import (
+from morphora.report.parts.canvas import BLUE, GREY, VERMILION, as_text, axes_or_new, shortened
+from morphora.report.parts.panels import (
     Panel,
     Row,
     draw_rows,
@@ -20,7 +20,7 @@ from morphora.report.panels import (
     picture,
     residual_panel,
 )
-from morphora.report.slices import Slices, window_of
+from morphora.report.parts.slices import Slices, window_of
 from morphora.runtime.errors import InputError
 from morphora.runtime.wording import signed
 

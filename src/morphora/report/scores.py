@@ -12,7 +12,7 @@ from sklearn.metrics import roc_curve
 from morphora.evaluation.evaluation import Evaluation
 from morphora.evaluation.metrics import CONFIDENCE
 from morphora.numerics.arrays import Array
-from morphora.report.canvas import (
+from morphora.report.parts.canvas import (
     BLUE,
     GREEN,
     GREY,

@@ -1,4 +1,4 @@
-"""The reports of a comparison and of one explanation."""
+"""The report of one explanation."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,35 +9,13 @@ import numpy as np
 from morphora.datasets.dataset import Dataset
 from morphora.features.explanation import Explanation
 from morphora.images.image import Images
-from morphora.morphometry.comparison import Comparison
 from morphora.report import explanation as figures
-from morphora.report.canvas import FIGURE_SUFFIXES, save_figure
-from morphora.report.effect import plot_effect, plot_momenta_effect
-from morphora.report.html import embedded, write_page
-from morphora.report.pictures import plot_image
+from morphora.report.parts.canvas import FIGURE_SUFFIXES, save_figure
+from morphora.report.parts.html import write_page
 from morphora.runtime.archive import PathLike
 from morphora.runtime.errors import InputError
 
-_MOST_REGIONS = 3
 _MOST_CLASSES = 10
-
-
-def write_comparison(comparison: Comparison, path: PathLike, command: str | None = None) -> None:
-    """Write a comparison as one HTML file. `command` is shown as the way to repeat it."""
-    is_volume = comparison.template.ndim == 3
-    others = comparison.regions[1:_MOST_REGIONS] if is_volume else []
-    write_page(
-        path,
-        "comparison.html",
-        comparison=comparison,
-        is_volume=is_volume,
-        effect=embedded(plot_effect(comparison)),
-        other_effects=[embedded(plot_effect(comparison, at=each.peak_index)) for each in others],
-        momenta=embedded(plot_momenta_effect(comparison)),
-        template=embedded(plot_image(comparison.template, at=comparison.peak_index)),
-        settings=comparison.to_dict()["settings"],
-        command=command,
-    )
 
 
 def write_explanation(

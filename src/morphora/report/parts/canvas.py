@@ -15,6 +15,7 @@ from morphora.runtime.errors import InputError
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
 BLUE, VERMILION, GREEN, PURPLE = "#0072b2", "#d55e00", "#009e73", "#cc79a7"
 ORANGE, SKY = "#e69f00", "#56b4e9"
+OUTLINES = ORANGE, SKY, GREEN, PURPLE, "#f0e442", VERMILION
 INK, GREY, PALE = "#1c2430", "#66707d", "#d5dae0"
 DIVERGING, SEQUENTIAL = "RdBu_r", "magma"
 # For laying over an image: blue below zero, orange above, and clear between.

@@ -10,8 +10,16 @@ from matplotlib.axes import Axes
 
 from morphora.images.image import Image
 from morphora.numerics.arrays import Array
-from morphora.report.canvas import GREY, INK, SEQUENTIAL, as_text, axes_or_new, shortened
-from morphora.report.slices import Slices, Window
+from morphora.report.parts.canvas import (
+    GREY,
+    INK,
+    OUTLINES,
+    SEQUENTIAL,
+    as_text,
+    axes_or_new,
+    shortened,
+)
+from morphora.report.parts.slices import Slices, Window
 
 # Inches.
 _WIDTH, _CAPTION, _TITLE, _GAP = 9.0, 0.3, 0.3, 0.1
@@ -28,13 +36,33 @@ class Panel:
 
 @dataclass(frozen=True)
 class Row:
+    """Panels under a title. On a page, `note` stands under the title."""
+
     title: str
     panels: list[Panel]
+    note: str = ""
 
 
 def picture(caption: str, image: Image, window: Window | None = None) -> Panel:
     slices = Slices(image)
     return Panel(caption, slices.aspect, partial(slices.show, window=window))
+
+
+def outlined(
+    caption: str, image: Image, label_map: Array, at: Sequence[int] | None = None
+) -> Panel:
+    """Trace each structure of a label map in its own colour. A volume is cut through their mean."""
+    if at is None and label_map.any():
+        at = np.argwhere(label_map).mean(axis=0).round().astype(int).tolist()
+    slices = Slices(image, at)
+
+    def draw(ax: Axes) -> None:
+        slices.show(ax)
+        for number in np.unique(label_map[label_map != 0]).astype(int):
+            colour = OUTLINES[(number - 1) % len(OUTLINES)]
+            slices.outline(ax, label_map == number, colors=colour, linewidths=0.8)
+
+    return Panel(caption, slices.aspect, draw)
 
 
 def momenta_panel(image: Image, points: Array, momenta: Array, longest: float) -> Panel:

@@ -11,7 +11,7 @@ from scipy.optimize import linear_sum_assignment
 
 from morphora.images.image import Image
 from morphora.numerics.arrays import Array
-from morphora.report.canvas import ORANGE, SKY, TINT
+from morphora.report.parts.canvas import ORANGE, SKY, TINT
 
 Window = tuple[float, float]
 

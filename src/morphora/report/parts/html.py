@@ -5,6 +5,7 @@ Names and labels are set by the browser and never drawn into a picture, so they 
 
 import base64
 import io
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -13,12 +14,12 @@ import jinja2
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from morphora.report.canvas import DOTS_PER_INCH
-from morphora.report.panels import Panel, columns_for
+from morphora.report.parts.canvas import DOTS_PER_INCH
+from morphora.report.parts.panels import Panel, Row, columns_for
 from morphora.runtime.archive import PathLike, atomic_write
 from morphora.runtime.errors import InputError
 from morphora.runtime.provenance import versions
-from morphora.runtime.wording import p_text, percent, signed
+from morphora.runtime.wording import Table, p_text, percent, signed
 
 # Inches, for a panel in a row of six.
 _PANEL_WIDTH = 1.5
@@ -38,6 +39,25 @@ def write_page(path: PathLike, template: str, /, **content: Any) -> None:
     with atomic_write(path) as temporary:
         # A file name that is not valid text must not cost the report.
         temporary.write_text(page, encoding="utf-8", errors="backslashreplace")
+
+
+def write_sheet(
+    path: PathLike,
+    kind: str,
+    title: str,
+    rows: Iterable[Row],
+    *,
+    warnings: Sequence[str] = (),
+    summary: Sequence[str] = (),
+    tables: Mapping[str, Table] | None = None,
+    command: str | None = None,
+) -> None:
+    """Write a page of sentences, tables and rows of pictures, such as a contact sheet.
+
+    `rows` may be a generator, so that only one row's images are in memory at a time.
+    """
+    content = {"warnings": warnings, "summary": summary, "tables": tables or {}, "rows": rows}
+    write_page(path, "sheet.html", kind=kind, title=title, command=command, **content)
 
 
 def embedded(ax: Axes) -> str:

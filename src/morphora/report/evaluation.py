@@ -7,9 +7,9 @@ from matplotlib.colors import to_hex
 
 from morphora.evaluation.evaluation import Evaluation, Outcome
 from morphora.images.image import Image, as_image
-from morphora.report.html import embedded, write_page
-from morphora.report.pages import reasons
-from morphora.report.panels import Panel, picture
+from morphora.report.explanation_page import reasons
+from morphora.report.parts.html import embedded, write_page
+from morphora.report.parts.panels import Panel, picture
 from morphora.report.scores import confusion_colours, plot_calibration, plot_roc
 from morphora.runtime import progress
 from morphora.runtime.archive import PathLike

@@ -1,4 +1,4 @@
-"""Figures of where two classes differ, drawn on their common template."""
+"""The figures and the report of where two classes differ, drawn on their common template."""
 
 from collections.abc import Sequence
 
@@ -8,9 +8,32 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 
 from morphora.morphometry.comparison import Comparison
-from morphora.report.canvas import GREY, ORANGE, PALE, TINT, axes_or_new
-from morphora.report.slices import Slices
+from morphora.report.parts.canvas import GREY, ORANGE, PALE, TINT, axes_or_new
+from morphora.report.parts.html import embedded, write_page
+from morphora.report.parts.slices import Slices
+from morphora.report.pictures import plot_image
+from morphora.runtime.archive import PathLike
 from morphora.runtime.wording import signed
+
+_MOST_REGIONS = 3
+
+
+def write_comparison(comparison: Comparison, path: PathLike, command: str | None = None) -> None:
+    """Write a comparison as one HTML file. `command` is shown as the way to repeat it."""
+    is_volume = comparison.template.ndim == 3
+    others = comparison.regions[1:_MOST_REGIONS] if is_volume else []
+    write_page(
+        path,
+        "comparison.html",
+        comparison=comparison,
+        is_volume=is_volume,
+        effect=embedded(plot_effect(comparison)),
+        other_effects=[embedded(plot_effect(comparison, at=each.peak_index)) for each in others],
+        momenta=embedded(plot_momenta_effect(comparison)),
+        template=embedded(plot_image(comparison.template, at=comparison.peak_index)),
+        settings=comparison.to_dict()["settings"],
+        command=command,
+    )
 
 
 def plot_effect(

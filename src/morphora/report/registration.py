@@ -1,0 +1,42 @@
+"""Figures of a registration."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from morphora.images.image import Image, ImageLike, as_image
+from morphora.report.parts.canvas import DIVERGING
+from morphora.report.parts.panels import Panel, Row, draw_rows, grid_panel, momenta_panel, picture
+from morphora.report.parts.slices import Slices
+
+
+def plot_registration(
+    registration: Any,
+    ax: Axes | None = None,
+    moving: ImageLike | None = None,
+    fixed: ImageLike | None = None,
+) -> Axes:
+    """Draw a registration's momenta, deformed grid, warped image and log-Jacobian.
+
+    The images that were registered are shown too, if they are given.
+    """
+    warped: Image = registration.warped_image
+    slices = Slices(warped)
+    momenta = slices.index_steps(registration.momenta)
+    points = slices.indices(registration.control_points)
+    logs = np.log(np.maximum(registration.jacobian_determinant, 1e-3))
+    limit = float(np.quantile(np.abs(logs), 0.995)) or 1.0
+    panels = [
+        *([] if moving is None else [picture("Moving", as_image(moving))]),
+        momenta_panel(warped, points, momenta, slices.longest(momenta)),
+        grid_panel(warped, slices.index_steps(registration.displacement)),
+        picture("Warped", warped),
+        *([] if fixed is None else [picture("Fixed", as_image(fixed))]),
+        Panel(
+            f"Log-Jacobian, ±{limit:.2g}",
+            slices.aspect,
+            lambda ax: slices.paint(ax, logs, cmap=DIVERGING, vmin=-limit, vmax=limit),
+        ),
+    ]
+    return draw_rows([Row("", panels)], ax, 2 if len(panels) == 4 else 3)
