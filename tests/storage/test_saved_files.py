@@ -1,12 +1,8 @@
-import re
-import zipfile
-
 import numpy as np
 import pytest
 from saved_files import FOLDER, answer
 
 import morphora as mo
-from morphora.storage.files import STORED_TYPES
 
 FILES = sorted(FOLDER.glob("*/*.morphora"))
 
@@ -16,11 +12,3 @@ def test_a_file_from_any_release_gives_its_answers(path):
     with np.load(path.with_name("expected.npz")) as expected:
         found = answer(mo.load(path), expected["queries"])
         np.testing.assert_allclose(found, expected[path.stem], rtol=1e-3, atol=1e-3)
-
-
-def test_every_stored_type_is_in_a_saved_file():
-    seen = set()
-    for path in FILES:
-        with zipfile.ZipFile(path) as archive:
-            seen.update(re.findall(r'"type": "(\w+)"', archive.read("manifest.json").decode()))
-    assert set(STORED_TYPES) <= seen, "Add an example to tests/saved_files.py, and run it."

@@ -59,9 +59,9 @@ def rewrite(path, change):
 @given(states)
 def test_any_state_comes_back_with_its_types(path, state):
     model = mo.TangentSpace()
-    model.state_ = state
+    model.reference_ = state
     mo.save(model, path)
-    assert_same(mo.load(path).state_, state)
+    assert_same(mo.load(path).reference_, state)
 
 
 @settings(derandomize=True, deadline=None, max_examples=25)
@@ -103,7 +103,7 @@ def test_what_cannot_be_stored_is_named_and_nothing_is_lost(path):
         (lambda content: content["state"].update(__class__=1), "TangentSpace.__class__"),
         (lambda content: content["state"].update(transform=1), "TangentSpace.transform"),
         (lambda content: content["state"].update(novelty=1), "newer morphora"),
-        (lambda content: content.update(type="Image"), "damaged"),
+        (lambda content: content.update(type="Image", state={}), "damaged"),
         (lambda content: content.clear(), "damaged"),
     ],
 )

@@ -19,7 +19,7 @@ from numpy.lib import format as npy
 from morphora.numerics.arrays import Array
 from morphora.runtime.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 PathLike = str | os.PathLike[str]
 
 _MANIFEST = "manifest.json"

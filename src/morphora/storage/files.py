@@ -1,12 +1,10 @@
-"""Save and load: our types, mapped onto an archive of JSON and arrays.
+"""Save and load: our types, through their schemas, onto an archive of JSON and arrays.
 
-A file names types only through the table below, so loading one runs no code of its choosing.
+A file names types only through the schemas, so loading one runs no code of its choosing.
 """
 
-import dataclasses
-import importlib
 import math
-from functools import cached_property
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,46 +13,16 @@ from morphora.images.image import ImageHandle
 from morphora.io.formats.stored import check_size
 from morphora.runtime.archive import PathLike, read_archive, write_archive
 from morphora.runtime.errors import InputError
+from morphora.storage.format_1 import migrated
+from morphora.storage.schema import Record, Schema, attributes
+from morphora.storage.schemas import BY_NAME, BY_PLACE
 
-# The name in a file, and where its class lives today. A class may move; its name never changes.
-STORED_TYPES = {
-    "AnatomyView": "features.anatomy:AnatomyView",
-    "Atlas": "atlas.atlas:Atlas",
-    "AtlasClassifier": "estimators.atlas:AtlasClassifier",
-    "AtlasModel": "estimators.atlas_model:AtlasModel",
-    "AutoClassifier": "estimators.auto:AutoClassifier",
-    "BlockKernel": "learning.kernels:BlockKernel",
-    "Calibration": "learning.calibration:Calibration",
-    "CollaborativeClassifier": "estimators.collaborative:CollaborativeClassifier",
-    "Committee": "learning.committee:Committee",
-    "CovarianceClassifier": "estimators.covariance:CovarianceClassifier",
-    "CovarianceDescriptor": "covariance.descriptor:CovarianceDescriptor",
-    "Dictionary": "estimators.dictionary:Dictionary",
-    "Familiarity": "learning.familiarity:Familiarity",
-    "Image": "images.image:Image",
-    "IntensityRule": "images.intensity:IntensityRule",
-    "KernelRidge": "learning.ridge:KernelRidge",
-    "MomentaSpread": "estimators.atlas_model:MomentaSpread",
-    "Preparation": "images.preparation:Preparation",
-    "Registration": "registration.result:Registration",
-    "RegistrationSettings": "registration.settings:Settings",
-    "ShapeClassifier": "estimators.shape:ShapeClassifier",
-    "ShapeMatcher": "features.shape.matcher:ShapeMatcher",
-    "ShapeView": "features.shape.view:ShapeView",
-    "TangentSpace": "spd.tangent:TangentSpace",
-    "TemplateBank": "features.shape.bank:Bank",
-    "TextureChart": "covariance.chart:Chart",
-    "TextureClassifier": "estimators.texture:TextureClassifier",
-    "TexturePalette": "covariance.palette:Palette",
-    "TextureView": "features.texture:TextureView",
-}
-_NAMES = {f"morphora.{place}": name for name, place in STORED_TYPES.items()}
 _KIND = "saved object"
 
 
 def save(model: Any, path: PathLike) -> None:
     """Write an estimator, a `Registration` or an `Image` to one file, atomically."""
-    _stored_name(model, "The argument")
+    _schema_of(model, "The argument")
     write_archive(path, _KIND, _encode(model, type(model).__name__))
 
 
@@ -67,9 +35,12 @@ def load_with_version(path: PathLike) -> tuple[Any, int]:
     """Return what a file holds, and the version of its format."""
     content, version = read_archive(path, _KIND)
     try:
-        if content["type"] not in STORED_TYPES:
-            raise _UnknownError(f"the type {content['type']!r}")
-        return _decode(content), version
+        stored = _decode(content)
+        if not isinstance(stored, Record):
+            raise TypeError("it holds none of morphora's types")
+        return _each_record(
+            _each_record(stored, migrated) if version == 1 else stored, _build
+        ), version
     except _UnknownError as error:
         raise InputError(
             f"{path} holds {error}, which this release does not know. It is damaged, or from a "
@@ -85,14 +56,14 @@ class _UnknownError(Exception):
     """A name in a file that stands for nothing here."""
 
 
-def _stored_name(value: Any, where: str) -> str:
-    name = _NAMES.get(f"{type(value).__module__}:{type(value).__qualname__}")
-    if name is None:
+def _schema_of(value: Any, where: str) -> Schema:
+    schema = BY_PLACE.get(f"{type(value).__module__}:{type(value).__qualname__}")
+    if schema is None:
         raise InputError(
             f"{where} is a {type(value).__name__}, which a morphora file cannot hold; expected "
             "morphora's own types, with numbers, text or arrays as their settings."
         )
-    return name
+    return schema
 
 
 def _encode(value: Any, where: str) -> Any:
@@ -117,22 +88,13 @@ def _encode(value: Any, where: str) -> Any:
             return {"type": "dict", "items": [_encode(list(pair), where) for pair in value.items()]}
         case ImageHandle() if where.startswith("Registration."):
             value = value.load()  # Its images are part of it, and their files may move.
-    name = _stored_name(value, where)
-    state = {key: _encode(item, f"{name}.{key}") for key, item in _state(value).items()}
-    return {"type": name, "state": state}
-
-
-def _state(value: Any) -> dict[str, Any]:
-    if dataclasses.is_dataclass(value):
-        return {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if f.init}
-    return {
-        key: item
-        for key, item in vars(value).items()
-        if not isinstance(getattr(type(value), key, None), cached_property)
-    }
+    record = _schema_of(value, where).record(value)
+    state = {key: _encode(item, f"{record.type}.{key}") for key, item in record.fields.items()}
+    return {"type": record.type, "state": state}
 
 
 def _decode(value: Any) -> Any:
+    """Return plain Python values and arrays, with a `Record` for each object."""
     match value:
         case list():
             return [_decode(item) for item in value]
@@ -148,25 +110,30 @@ def _decode(value: Any) -> Any:
             return tuple(_decode(items))
         case {"type": "dict", "items": list(items)}:
             return dict(_decode(items))
-        case {"type": str(name), "state": dict(state)} if name in STORED_TYPES:
-            return _build(name, {key: _decode(item) for key, item in state.items()})
+        case {"type": str(name), "state": dict(state)}:
+            return Record(name, {key: _decode(item) for key, item in state.items()})
         case dict():
-            raise _UnknownError(f"the type {value.get('type')!r}")
+            raise _UnknownError(f"the type {value['type']!r}")
     return value
 
 
-def _build(name: str, state: dict[str, Any]) -> Any:
-    """Make an object. Whatever a later release has added takes its default."""
-    if isinstance(state.get("shape"), tuple):  # A working grid, which is allocated on use.
-        check_size(state["shape"], 1)
-    module, _, class_name = STORED_TYPES[name].partition(":")
-    kind = getattr(importlib.import_module(f"morphora.{module}"), class_name)
-    if not hasattr(kind, "get_params"):
-        return kind(**state)
-    estimator = kind()
-    for key in state:
-        is_fitted_state = key.endswith("_") or key.startswith("_")
-        if hasattr(kind, key) or not (is_fitted_state or key in vars(estimator)):
-            raise _UnknownError(f"{name}.{key}")
-    vars(estimator).update(state)
-    return estimator
+def _each_record(value: Any, convert: Callable[[Record], Any]) -> Any:
+    """Convert every record in a tree, the innermost first."""
+    match value:
+        case Record():
+            return convert(Record(value.type, _each_record(value.fields, convert)))
+        case dict():
+            return {key: _each_record(item, convert) for key, item in value.items()}
+        case list() | tuple():
+            return type(value)(_each_record(item, convert) for item in value)
+    return value
+
+
+def _build(record: Record) -> Any:
+    if (schema := BY_NAME.get(record.type)) is None:
+        raise _UnknownError(f"the type {record.type!r}")
+    if unknown := record.fields.keys() - attributes(f"{schema.fields} {schema.fitted}"):
+        raise _UnknownError(f"{record.type}.{min(unknown)}")
+    if isinstance(shape := record.fields.get("shape"), tuple):  # A grid, allocated on use.
+        check_size(shape, 1)
+    return schema.build(record.fields)

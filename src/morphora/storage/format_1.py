@@ -1,0 +1,175 @@
+"""Bring what release 0.1 saved, in format 1, to today's schemas. Nothing else knows of format 1.
+
+Each function takes the fields of one type, whose own parts are already migrated, and returns what
+stands for it today. Format 1 left recipes and plans in the code, so they are written out here as
+literal numbers: never import a default, which a later release may retune.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from morphora.storage.schema import Record
+
+Fields = dict[str, Any]
+Step = Callable[[Fields], Any]
+_STEPS: dict[str, Step] = {}
+
+
+def migrated(record: Record) -> Any:
+    """Return today's form of a record of format 1. A type with no function here has not changed."""
+    return _STEPS[record.type](record.fields) if record.type in _STEPS else record
+
+
+def _migrates(name: str) -> Callable[[Step], Step]:
+    return lambda step: _STEPS.setdefault(name, step)
+
+
+def _renamed(fields: Fields, **new_names: str | None) -> Fields:
+    """Rename fields, as `old="new"`, or drop them, as `old=None`. Absent ones are passed over."""
+    pairs = ((new_names.get(name, name), value) for name, value in fields.items())
+    return {name: value for name, value in pairs if name is not None}
+
+
+@_migrates("Image")
+def _image(old: Fields) -> Record:
+    return Record("Image", old)
+
+
+@_migrates("IntensityRule")
+def _intensity_rule(old: Fields) -> Record:
+    return Record("IntensityRule", old)
+
+
+@_migrates("Preparation")
+def _preparation(old: Fields) -> Record:
+    return Record("Preparation", old)
+
+
+@_migrates("RegistrationSettings")
+def _registration_settings(old: Fields) -> Record:
+    return Record("RegistrationSettings", old)
+
+
+@_migrates("Registration")
+def _registration(old: Fields) -> Record:
+    return Record("Registration", old)
+
+
+@_migrates("Atlas")
+def _atlas(old: Fields) -> Record:
+    return Record("Atlas", old)
+
+
+@_migrates("CovarianceDescriptor")
+def _covariance_descriptor(old: Fields) -> Record:
+    return Record("CovarianceDescriptor", old)
+
+
+@_migrates("TangentSpace")
+def _tangent_space(old: Fields) -> Record:
+    return Record("TangentSpace", old)
+
+
+@_migrates("TextureChart")
+def _texture_chart(old: Fields) -> Record:
+    return Record("TextureChart", old)
+
+
+@_migrates("TexturePalette")
+def _texture_palette(old: Fields) -> Record:
+    return Record("TexturePalette", old)
+
+
+@_migrates("AnatomyView")
+def _anatomy_view(old: Fields) -> Record:
+    return Record("AnatomyView", old)
+
+
+@_migrates("ShapeView")
+def _shape_view(old: Fields) -> Record:
+    return Record("ShapeView", old)
+
+
+@_migrates("ShapeMatcher")
+def _shape_matcher(old: Fields) -> Record:
+    return Record("ShapeMatcher", old)
+
+
+@_migrates("TemplateBank")
+def _template_bank(old: Fields) -> Record:
+    return Record("TemplateBank", old)
+
+
+@_migrates("TextureView")
+def _texture_view(old: Fields) -> Record:
+    return Record("TextureView", old)
+
+
+@_migrates("BlockKernel")
+def _block_kernel(old: Fields) -> Record:
+    return Record("BlockKernel", old)
+
+
+@_migrates("KernelRidge")
+def _kernel_ridge(old: Fields) -> Record:
+    return Record("KernelRidge", old)
+
+
+@_migrates("Committee")
+def _committee(old: Fields) -> Record:
+    return Record("Committee", old)
+
+
+@_migrates("Calibration")
+def _calibration(old: Fields) -> Record:
+    return Record("Calibration", old)
+
+
+@_migrates("Familiarity")
+def _familiarity(old: Fields) -> Record:
+    return Record("Familiarity", old)
+
+
+@_migrates("AutoClassifier")
+def _auto_classifier(old: Fields) -> Record:
+    return Record("AutoClassifier", old)
+
+
+@_migrates("ShapeClassifier")
+def _shape_classifier(old: Fields) -> Record:
+    return Record("ShapeClassifier", old)
+
+
+@_migrates("TextureClassifier")
+def _texture_classifier(old: Fields) -> Record:
+    return Record("TextureClassifier", old)
+
+
+@_migrates("CovarianceClassifier")
+def _covariance_classifier(old: Fields) -> Record:
+    return Record("CovarianceClassifier", old)
+
+
+@_migrates("CollaborativeClassifier")
+def _collaborative_classifier(old: Fields) -> Record:
+    return Record("CollaborativeClassifier", old)
+
+
+@_migrates("Dictionary")
+def _dictionary(old: Fields) -> Record:
+    return Record("Dictionary", old)
+
+
+@_migrates("AtlasClassifier")
+def _atlas_classifier(old: Fields) -> Record:
+    return Record("AtlasClassifier", old)
+
+
+@_migrates("AtlasModel")
+def _atlas_model(old: Fields) -> Record:
+    return Record("AtlasModel", old)
+
+
+@_migrates("MomentaSpread")
+def _momenta_spread(old: Fields) -> Record:
+    return Record("MomentaSpread", old)

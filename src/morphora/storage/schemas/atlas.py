@@ -1,0 +1,14 @@
+"""The stored form of atlases."""
+
+from morphora.storage.schema import Schema
+
+SCHEMAS = [
+    Schema(
+        "Atlas",
+        "atlas.atlas:Atlas",
+        "deformation similarity kernel_width regularization control_points move_points "
+        "sparsity prealign method iterations levels optimizer max_evaluations tolerance "
+        "intensity resolution n_jobs random_state",
+        fitted="preparation_ template_ control_points_ momenta_ modes_ mode_variances_ settings_",
+    ),
+]

@@ -1,0 +1,57 @@
+"""The stored form of the classifiers."""
+
+from morphora.storage.schema import Schema
+
+_COMMON = "intensity resolution class_weight n_jobs random_state"
+_CALIBRATED = "calibration_ familiarity_ priors_ classes_"
+_OF_IMAGES = f"{_CALIBRATED} checksums_ ndim_"
+_OF_VIEWS = f"{_OF_IMAGES} views_ weights_ committee_ matchers_"
+
+SCHEMAS = [
+    Schema(
+        "AutoClassifier",
+        "estimators.auto:AutoClassifier",
+        f"keep_examples {_COMMON}",
+        fitted=_OF_VIEWS,
+    ),
+    Schema(
+        "ShapeClassifier",
+        "estimators.shape:ShapeClassifier",
+        f"keep_examples {_COMMON}",
+        fitted=_OF_VIEWS,
+    ),
+    Schema(
+        "TextureClassifier",
+        "estimators.texture:TextureClassifier",
+        f"banks scales {_COMMON}",
+        fitted=_OF_VIEWS,
+    ),
+    Schema(
+        "CovarianceClassifier",
+        "estimators.covariance:CovarianceClassifier",
+        f"penalty reference orthonormal regularization {_COMMON}",
+        fitted=f"{_OF_IMAGES} descriptor_ dictionary_",
+    ),
+    Schema(
+        "CollaborativeClassifier",
+        "estimators.collaborative:CollaborativeClassifier",
+        "penalty reference orthonormal class_weight n_jobs random_state",
+        fitted=f"{_CALIBRATED} dictionary_",
+    ),
+    Schema(
+        "Dictionary",
+        "estimators.dictionary:Dictionary",
+        "tangent factors vectors weights starts rows",
+    ),
+    Schema(
+        "AtlasClassifier",
+        "estimators.atlas:AtlasClassifier",
+        "criterion n_templates kernel_width regularization control_points n_points feature "
+        "atlas_method iterations deformation optimizer levels max_evaluations tolerance "
+        "intensity resolution n_jobs random_state",
+        fitted=f"{_OF_IMAGES} preparation_ variance_maps_ class_peaks_ model_ n_images_ "
+        "control_points_ kernel_width_ regularization_",
+    ),
+    Schema("AtlasModel", "estimators.atlas_model:AtlasModel", "bank spreads"),
+    Schema("MomentaSpread", "estimators.atlas_model:MomentaSpread", "mean axes variances floor"),
+]

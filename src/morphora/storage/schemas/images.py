@@ -1,0 +1,16 @@
+"""The stored form of images and their preparation."""
+
+from morphora.storage.schema import Schema
+
+SCHEMAS = [
+    Schema("Image", "images.image:Image", "pixels affine channel_axis mask bit_range type_range"),
+    Schema(
+        "IntensityRule", "images.intensity:IntensityRule", "per_image low high clip limits faintest"
+    ),
+    Schema(
+        "Preparation",
+        "images.preparation:Preparation",
+        "ndim n_channels intensity shape spacing native_spacing affine resolution "
+        "common_grid masked",
+    ),
+]
