@@ -10,8 +10,8 @@ import numpy as np
 from scipy.ndimage import gaussian_filter
 
 from benchmarks.measure import Row, cpu_seconds, duration
+from morphora.numerics.sampling import Warp, determinants
 from morphora.registration.kernels import hamiltonian
-from morphora.registration.kernels.sampling import Warp, determinants
 from morphora.registration.lattice import Lattice, enlarge, place_on_itself
 
 

@@ -3,9 +3,9 @@ import subprocess
 import sys
 
 KERNEL = """
-from morphora.numerics.compiled import kernel
+from morphora.numerics.compiled import compiled
 
-@kernel
+@compiled
 def double(value):
     return 2 * value
 

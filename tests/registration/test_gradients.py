@@ -8,8 +8,8 @@ from morphora.registration.control_points import lay_out
 from morphora.registration.flows import integration as flows
 from morphora.registration.kernels import hamiltonian
 from morphora.registration.lattice import Lattice
+from morphora.registration.linear.motion import LinearMotion
 from morphora.registration.model import Model
-from morphora.registration.motion import LinearMotion
 from morphora.registration.pairs import Pairs, Stack
 from morphora.registration.similarities.costs import COSTS
 from morphora.registration.solver import objective

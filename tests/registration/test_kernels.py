@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from scenes import nodes, texture, velocity, warp
 
-from morphora.registration.kernels import hamiltonian, scattered, slabs
-from morphora.registration.kernels.sampling import Warp, determinants
-from morphora.registration.kernels.separable import Separable
+from morphora.numerics import slabs
+from morphora.numerics.sampling import Warp, determinants
+from morphora.numerics.separable import Separable
+from morphora.registration.kernels import hamiltonian, scattered
 from morphora.registration.lattice import Lattice, enlarge, place, place_on_itself, smoothing
 from morphora.registration.optimizer import STOP_REASONS, minimize
 from morphora.registration.pairs import Pairs, Stack

@@ -16,11 +16,11 @@ from morphora.images.image import Image, Images, as_image, as_list
 from morphora.images.intensity import Intensity
 from morphora.images.preparation import Preparation
 from morphora.numerics.arrays import Array
+from morphora.numerics.sampling import Warp
 from morphora.registration.control_points import ControlPoints, lay_out
-from morphora.registration.kernels.sampling import Warp
 from morphora.registration.lattice import Lattice, place_on_itself
+from morphora.registration.linear.prealign import is_worthwhile
 from morphora.registration.pairs import Stack
-from morphora.registration.prealign import is_worthwhile
 from morphora.registration.settings import Settings
 from morphora.registration.solver import displacement_of, similarity_for
 from morphora.runtime.archive import PathLike

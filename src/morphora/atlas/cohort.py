@@ -10,11 +10,11 @@ from morphora.atlas.study import Batch, Study
 from morphora.atlas.subjects import Subjects, template_lattice
 from morphora.images.preparation import Preparation
 from morphora.numerics.arrays import Array
+from morphora.numerics.sampling import determinants
 from morphora.registration.control_points import ControlPoints
-from morphora.registration.kernels.sampling import determinants
 from morphora.registration.lattice import Lattice
+from morphora.registration.linear.motion import about, rotations, shifted
 from morphora.registration.match import batch_size, match_pairs
-from morphora.registration.motion import about, rotations, shifted
 from morphora.registration.pairs import Pairs, Stack
 from morphora.registration.settings import Settings
 from morphora.registration.solver import forward_displacement

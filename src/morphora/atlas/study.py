@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from morphora.numerics.arrays import Array
+from morphora.numerics.sampling import Warp
 from morphora.registration.control_points import ControlPoints
-from morphora.registration.kernels.sampling import Warp
 from morphora.registration.lattice import Lattice, place_on_itself
 from morphora.registration.match import match_pairs
 from morphora.registration.pairs import Pairs, Stack

@@ -9,9 +9,9 @@ from morphora.images.image import Image
 from morphora.images.preparation import Preparation
 from morphora.numerics.arrays import Array
 from morphora.registration.lattice import Lattice
-from morphora.registration.motion import shifted
+from morphora.registration.linear.motion import shifted
+from morphora.registration.linear.prealign import prealign
 from morphora.registration.pairs import Pairs, Stack
-from morphora.registration.prealign import prealign
 from morphora.registration.settings import Settings
 from morphora.registration.solver import level_count
 

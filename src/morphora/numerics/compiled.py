@@ -1,10 +1,10 @@
 """How inner loops are compiled.
 
-Rules for a kernel, each of which avoids a known failure of Numba:
+Rules for a compiled loop, each of which avoids a known failure of Numba:
 
-- It calls only kernels in its own file, because the cache misses edits to other files. The
-  exceptions are `lanes` and `deformation.primitives`.
-- It is serial, and threads come from `parallel`: two threads entering a parallel kernel can kill
+- It calls only loops in its own file, because the cache misses edits to other files. The
+  exceptions are `lanes` and `primitives`.
+- It is serial, and threads come from `parallel`: two threads entering a parallel loop can kill
   the process.
 - Its caller passes C-ordered, writable arrays of one fixed dtype, so that it compiles once.
 - It clamps indices as integers, because a NaN that becomes an index crashes the interpreter.
@@ -22,23 +22,26 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _FAST_MATH = {"afn", "arcp", "contract", "nsz", "reassoc"}
 
 
-def kernel(function: Function, **options: Any) -> Function:
+def compiled(function: Function, **options: Any) -> Function:
     """Compile on first call, release the GIL, and keep the machine code on disk."""
-    compiled = numba.njit(function, nogil=True, fastmath=_FAST_MATH, error_model="numpy", **options)
+    loop = numba.njit(function, nogil=True, fastmath=_FAST_MATH, error_model="numpy", **options)
     with suppress(RuntimeError):  # No folder is writable, so each process compiles for itself.
-        compiled.enable_caching()
-    return cast(Function, compiled)
+        loop.enable_caching()
+    return cast(Function, loop)
 
 
-def borrowing_kernel(function: Function) -> Function:
-    """Compile a kernel that allocates nothing, without counting references to its arrays.
+kernel = compiled
+
+
+def borrowing(function: Function) -> Function:
+    """Compile a loop that allocates nothing, without counting references to its arrays.
 
     Otherwise each array handed to an inlined piece can cost two atomic operations.
     """
-    return kernel(function, _nrt=False)
+    return compiled(function, _nrt=False)
 
 
 def inline(function: Function) -> Function:
-    """Compile a small piece into the kernels that call it."""
-    compiled = numba.njit(function, fastmath=_FAST_MATH, error_model="numpy", forceinline=True)
-    return cast(Function, compiled)
+    """Compile a small piece into the loops that call it."""
+    piece = numba.njit(function, fastmath=_FAST_MATH, error_model="numpy", forceinline=True)
+    return cast(Function, piece)

@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from morphora.numerics.arrays import Array
+from morphora.numerics.sampling import determinants
 from morphora.registration import inversion
-from morphora.registration.kernels.sampling import determinants
 from morphora.registration.lattice import Lattice, enlarge
 
 

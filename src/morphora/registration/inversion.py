@@ -7,7 +7,7 @@ and constant beyond its edges.
 import numpy as np
 
 from morphora.numerics.arrays import Array
-from morphora.registration.kernels.sampling import Warp, placement
+from morphora.numerics.sampling import Warp, placement
 from morphora.registration.lattice import Lattice
 from morphora.runtime.parallel import chunks
 

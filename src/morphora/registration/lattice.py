@@ -11,8 +11,8 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from morphora.numerics.arrays import Array
-from morphora.registration.kernels.sampling import placement
-from morphora.registration.kernels.separable import Separable
+from morphora.numerics.sampling import placement
+from morphora.numerics.separable import Separable
 from morphora.runtime.errors import InputError
 
 

@@ -6,11 +6,11 @@ from functools import lru_cache
 import numpy as np
 
 from morphora.numerics.arrays import Array
+from morphora.numerics.separable import Separable
 from morphora.registration.control_points import ControlPoints
 from morphora.registration.flows import integration as flows
 from morphora.registration.flows.integration import Pullback
 from morphora.registration.kernels import hamiltonian, scattered
-from morphora.registration.kernels.separable import Separable
 from morphora.registration.lattice import Lattice
 
 # Dense points make the kernel singular, so modes this far below the largest are dropped.

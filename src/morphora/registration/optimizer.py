@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from morphora.numerics.arrays import Array
-from morphora.numerics.compiled import borrowing_kernel, inline
+from morphora.numerics.compiled import borrowing, inline
 from morphora.numerics.lanes import LANES, fill, first, load, store, total
 
 # Takes the parameters of the pairs still running, and which those are. Gives their energies, and a
@@ -157,7 +157,7 @@ def _choose_direction(vectors: Array, numbers: Array, pair: int) -> None:
     numbers[pair, _SLOPE], numbers[pair, _STEP] = _dot(size, direction, gradient), 1.0
 
 
-@borrowing_kernel
+@borrowing
 def _advance(
     given: tuple[Array, Array, Array],
     running: Array,

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from morphora.numerics.arrays import Array
-from morphora.registration.kernels.sampling import Warp
+from morphora.numerics.sampling import Warp
 from morphora.registration.lattice import Lattice, place, shrink
 
 

@@ -13,8 +13,8 @@ import numpy as np
 from morphora.atlas.template import choose_points, wanted_points
 from morphora.images.channels import is_image
 from morphora.images.image import Image, ImageLike, Images, as_image, as_list
+from morphora.numerics import slabs
 from morphora.numerics.arrays import Array
-from morphora.registration import prealign
 from morphora.registration.control_points import lay_out
 from morphora.registration.intake import (
     are_plain,
@@ -23,7 +23,7 @@ from morphora.registration.intake import (
     pairs_of,
     placed_alike,
 )
-from morphora.registration.kernels import slabs
+from morphora.registration.linear import prealign
 from morphora.registration.match import batch_size
 from morphora.registration.pairs import Pairs
 from morphora.registration.result import Registration

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from morphora.numerics.arrays import Array
+from morphora.numerics.sampling import determinants
 from morphora.registration.control_points import ControlPoints
 from morphora.registration.inversion import invert
-from morphora.registration.kernels.sampling import determinants
 from morphora.registration.lattice import Lattice, enlarge, enlarge_adjoint
 from morphora.registration.model import Model, cached_model
 from morphora.registration.optimizer import STOP_REASONS, Minimum, Objective, minimize

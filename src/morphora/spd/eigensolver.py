@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from morphora.numerics.arrays import Array
-from morphora.numerics.compiled import inline, kernel
+from morphora.numerics.compiled import compiled, inline
 from morphora.numerics.lanes import (
     LANES,
     Lanes,
@@ -73,7 +73,7 @@ def eigenpairs(factors: Array) -> tuple[Array, Array]:
     return values.mT.reshape(-1, size)[:count] * scales, vectors[:count].mT
 
 
-@kernel
+@compiled
 def _product_eigenvalues(lefts: Array, rights: Array, work: Array, results: Array) -> None:
     size = lefts.shape[1]
     factors, rows, values = in_lanes(rights), in_lanes(work), in_lanes(results)
@@ -95,7 +95,7 @@ def _product_eigenvalues(lefts: Array, rights: Array, work: Array, results: Arra
             _write_if_trusted(bands[0], values[index, :, block])
 
 
-@kernel
+@compiled
 def _eigenpairs(matrices: Array, work: Array, results: Array) -> None:
     """Replace each matrix with its eigenvectors, in rows."""
     blocks, rows, values = in_lanes(matrices), in_lanes(work), in_lanes(results)
@@ -119,7 +119,7 @@ def _dot(left: Any, right: Any, count: int) -> Lanes:
     return result
 
 
-@kernel
+@compiled
 def _tridiagonalize(matrix: Any, bands: Any) -> None:
     """Reduce the lower triangle by Householder reflections `I - scale u uᵀ`, last row first.
 

@@ -14,7 +14,7 @@ from morphora.images.image import Image
 from morphora.images.preparation import Preparation
 from morphora.learning.kernels import squared_distances
 from morphora.numerics.arrays import Array
-from morphora.registration.kernels.sampling import Warp, placement
+from morphora.numerics.sampling import Warp, placement
 from morphora.registration.match import Matches, match
 from morphora.registration.settings import Settings
 

@@ -9,8 +9,8 @@ from itertools import product
 import numpy as np
 
 from morphora.numerics.arrays import Array
-from morphora.numerics.compiled import kernel
-from morphora.registration.kernels.separable import Separable
+from morphora.numerics.compiled import compiled
+from morphora.numerics.separable import Separable
 
 
 def sobel(stack: Array) -> Array:
@@ -101,7 +101,7 @@ def _unpooling(cells: tuple[int, ...], shape: tuple[int, ...]) -> Separable:
     return Separable(bells(_cell_offsets(*axis).T / 0.5) for axis in zip(shape, cells, strict=True))
 
 
-@kernel
+@compiled
 def _oriented(vectors: Array, directions: Array, strengths: Array) -> None:
     count, ndim, size = vectors.shape
     lengths = np.empty(size, np.float32)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from morphora.numerics.arrays import Array
-from morphora.registration.kernels.sampling import Warp, placement
+from morphora.numerics.sampling import Warp, placement
 
 
 def posed(stack: Array, least_side: int, span: float) -> Array:

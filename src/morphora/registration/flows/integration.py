@@ -9,8 +9,8 @@ from collections.abc import Callable
 import numpy as np
 
 from morphora.numerics.arrays import Array
+from morphora.numerics.sampling import Warp
 from morphora.registration.kernels import hamiltonian, scattered
-from morphora.registration.kernels.sampling import Warp
 from morphora.registration.lattice import Lattice, place_on_itself
 
 Pullback = Callable[[Array], Array]

@@ -1,1 +1,1 @@
-"""The compiled inner loops of registration."""
+"""Sums of the Gaussian kernel over scattered control points."""

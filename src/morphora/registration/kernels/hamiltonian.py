@@ -9,10 +9,10 @@ from collections.abc import Callable
 import numpy as np
 
 from morphora.numerics.arrays import Array
-from morphora.numerics.compiled import borrowing_kernel, inline
+from morphora.numerics.compiled import borrowing, inline
 from morphora.numerics.lanes import LANES, Lanes, fill, first, item, load, store
-from morphora.registration.kernels.primitives import decay
-from morphora.registration.kernels.slabs import share
+from morphora.numerics.primitives import decay
+from morphora.numerics.slabs import share
 
 _REACH = 3.5  # Widths, beyond which the kernel is under 5e-6.
 _Vector = tuple[Lanes, Lanes, Lanes]
@@ -46,7 +46,7 @@ def _interact(
     return out
 
 
-@borrowing_kernel
+@borrowing
 def _bound(state: Array, margin: float, boxes: Array) -> None:
     """Find each block's least and greatest coordinates, widened by a margin."""
     for pair, block, axis in np.ndindex(boxes.shape[:3]):
@@ -116,7 +116,7 @@ def _plus(to: _Vector, weight: Lanes, added: _Vector) -> _Vector:
     return to[0] + weight * added[0], to[1] + weight * added[1], to[2] + weight * added[2]
 
 
-@borrowing_kernel
+@borrowing
 def _rates(start: int, stop: int, state: Array, boxes: Array, scale: float, out: Array) -> None:
     for pair in range(len(state)):
         for block in range(start, stop):
@@ -135,7 +135,7 @@ def _rates(start: int, stop: int, state: Array, boxes: Array, scale: float, out:
             _write(out, pair, 1, block, force)
 
 
-@borrowing_kernel
+@borrowing
 def _rates_adjoint(
     start: int,
     stop: int,

@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from morphora.numerics.arrays import Array
-from morphora.numerics.compiled import borrowing_kernel, inline
+from morphora.numerics.compiled import borrowing, inline
 from morphora.numerics.lanes import (
     LANES,
     Lanes,
@@ -21,8 +21,8 @@ from morphora.numerics.lanes import (
     store,
     total,
 )
-from morphora.registration.kernels.primitives import decay
-from morphora.registration.kernels.slabs import share
+from morphora.numerics.primitives import decay
+from morphora.numerics.slabs import share
 from morphora.registration.lattice import Lattice
 
 _REACH = 3.5  # Widths, beyond which the kernel is under 5e-6.
@@ -43,7 +43,7 @@ def velocity_adjoint(state: Array, width: float, lattice: Lattice, cotangent: Ar
 
 
 def _run(
-    kernel: Callable[..., None],
+    loop: Callable[..., None],
     units: int,
     state: Array,
     width: float,
@@ -56,7 +56,7 @@ def _run(
 
     def on_slab(start: int, stop: int) -> None:
         factors = np.empty((3, 2, max(lattice.shape)), np.float32)
-        kernel(start, stop, factors, state, steps, 1 / width, volumes, *more)
+        loop(start, stop, factors, state, steps, 1 / width, volumes, *more)
 
     share(on_slab, units, state.size * 50)
 
@@ -87,7 +87,7 @@ def _windows(
     )
 
 
-@borrowing_kernel
+@borrowing
 def _spread(
     start: int, stop: int, factors: Array, state: Array, steps: Array, scale: float, out: Array
 ) -> None:
@@ -111,7 +111,7 @@ def _spread(
                             store(out, place, added, mask)
 
 
-@borrowing_kernel
+@borrowing
 def _collect(
     start: int,
     stop: int,

@@ -8,9 +8,9 @@ from collections.abc import Callable
 import numpy as np
 
 from morphora.numerics.arrays import Array
-from morphora.numerics.compiled import borrowing_kernel, inline
+from morphora.numerics.compiled import borrowing, inline
 from morphora.numerics.lanes import LANES, Lanes, fill, first, load, store
-from morphora.registration.kernels.slabs import share
+from morphora.numerics.slabs import share
 from morphora.registration.lattice import smoothing
 from morphora.registration.pairs import Stack
 
@@ -67,10 +67,10 @@ class Windows:
         self._run(_multiply, warped, rows, products)
         return np.asarray(self._window(products) * self._per_weight[rows])
 
-    def _run(self, kernel: Callable[..., None], warped: Array, rows: Array, three: Array) -> None:
+    def _run(self, loop: Callable[..., None], warped: Array, rows: Array, three: Array) -> None:
         flat = _flat(warped)
         units = len(flat) * flat.shape[1] * -(-flat.shape[2] // _SLAB)
-        share(kernel, units, three.size, flat, *self._fixed, rows, three.ravel())
+        share(loop, units, three.size, flat, *self._fixed, rows, three.ravel())
 
 
 def _flat(images: Array) -> Array:
@@ -92,7 +92,7 @@ def _weight(weights: Array, start: int, mask: Lanes) -> Lanes:
     return load(weights, start, mask) if len(weights) else fill(1.0)
 
 
-@borrowing_kernel
+@borrowing
 def _multiply(
     start: int, stop: int, warped: Array, fixed: Array, weights: Array, rows: Array, out: Array
 ) -> None:
@@ -106,7 +106,7 @@ def _multiply(
             store(out, 2 * warped.size + place, counted * load(fixed, theirs + step, mask), mask)
 
 
-@borrowing_kernel
+@borrowing
 def _combine(
     start: int, stop: int, warped: Array, fixed: Array, weights: Array, rows: Array, factors: Array
 ) -> None:

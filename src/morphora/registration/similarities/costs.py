@@ -9,8 +9,8 @@ from collections.abc import Callable
 import numpy as np
 
 from morphora.numerics.arrays import Array
-from morphora.numerics.compiled import inline, kernel
-from morphora.registration.kernels.sampling import Warp
+from morphora.numerics.compiled import compiled, inline
+from morphora.numerics.sampling import Warp
 from morphora.registration.pairs import Pairs, Stack
 from morphora.registration.similarities.correlation import Windows
 
@@ -133,7 +133,7 @@ def _cell(value: float, bins: int) -> tuple[int, float]:
     return lower - 1, value - lower
 
 
-@kernel
+@compiled
 def _entropy(warped: Array, fixed: Array, weights: Array, bins: int) -> float:
     """Return the cost of one channel, and replace `warped` by the cost's gradient."""
     joint = np.full((bins, bins), 1e-9)

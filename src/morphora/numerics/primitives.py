@@ -1,4 +1,4 @@
-"""The operations on lanes that only deformation needs: scattered access, and the Gaussian.
+"""More operations on lanes: scattered access, and the Gaussian.
 
 Numba's cache does not see edits to this file: after one, delete this folder's `__pycache__`.
 """

@@ -1,7 +1,7 @@
 """Linear interpolation at displaced positions, with its derivatives.
 
 Arrays are C-ordered float32, `(pairs, channels, *shape)`. Samples outside an image take the
-nearest edge value. The kernels see every grid as three-dimensional: a picture has one plane.
+nearest edge value. The loops see every grid as three-dimensional: a picture has one plane.
 They locate each block of voxels one turn ahead, so that its loads need not wait for its addresses.
 """
 
@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from morphora.numerics.arrays import Array
-from morphora.numerics.compiled import borrowing_kernel, inline
+from morphora.numerics.compiled import borrowing, inline
 from morphora.numerics.lanes import (
     LANES,
     Lanes,
@@ -28,8 +28,8 @@ from morphora.numerics.lanes import (
     total,
     where,
 )
-from morphora.registration.kernels.primitives import add_pair, gather_pair
-from morphora.registration.kernels.slabs import share
+from morphora.numerics.primitives import add_pair, gather_pair
+from morphora.numerics.slabs import share
 
 _SLAB = 4096  # Voxels in a unit of work.
 _NOTHING = np.empty((0, 0, 0, 0, 0), np.float32)
@@ -99,6 +99,19 @@ class Warp:
         warp = _volumes(self.displacement), self.placement, self.sources
         units = len(self.sources) * self._slabs
         share(function, units, self.displacement.size * 4, warp, _volumes(images), *arguments)
+
+
+def affine_warp(stack: Array, matrices: Array, shape: tuple[int, ...]) -> Array:
+    """Sample `(count, channels, *any)` on a grid, at `matrices @ index`. Gives float32.
+
+    `matrices` is `(count or 1, d, d + 1)`, and may also have an affine matrix's last row.
+    """
+    if 1 in stack.shape[2:]:  # A cell needs two corners along each axis.
+        stack = np.pad(stack, [(0, 0)] * 2 + [(0, int(n == 1)) for n in stack.shape[2:]], "edge")
+    rows = matrices[:, : len(shape)]
+    still = np.zeros((len(stack), len(shape), *shape), np.float32)
+    warp = Warp(still, placement(rows, rows[:, :, :-1]), np.arange(len(stack)))
+    return warp.sample(np.require(stack, np.float32, ["C", "W"]))
 
 
 def determinants(displacement: Array, spacing: tuple[float, ...]) -> Array:
@@ -232,7 +245,7 @@ def _write_gradient(
         store(out, last - 2 * voxels, _dot(matrix, start, 7, kept, plus[0]), mask)
 
 
-@borrowing_kernel
+@borrowing
 def _sample(
     start: int, stop: int, warp: tuple[Array, ...], images: Array, plus: Array, out: Array
 ) -> None:
@@ -253,7 +266,7 @@ def _sample(
                 store(out, place, value, mask)
 
 
-@borrowing_kernel
+@borrowing
 def _slope(
     start: int,
     stop: int,
@@ -282,7 +295,7 @@ def _slope(
             _write_gradient(warp[1], pair, voxel, summed, cell[2], base, out)
 
 
-@borrowing_kernel
+@borrowing
 def _squared_difference(
     start: int,
     stop: int,
@@ -317,7 +330,7 @@ def _squared_difference(
         sums[pair, begin // _SLAB] = total(squares) / 2
 
 
-@borrowing_kernel
+@borrowing
 def _splat(start: int, stop: int, warp: tuple[Array, ...], images: Array, cotangent: Array) -> None:
     """A unit is a channel, since any voxel of any pair may write to the same place."""
     _, channels, depth, height, width = images.shape
@@ -355,7 +368,7 @@ def _difference(
     return z * scale, y * scale, x * scale
 
 
-@borrowing_kernel
+@borrowing
 def _determinants(start: int, stop: int, field: Array, steps: Array, out: Array) -> None:
     for unit in range(start, stop):
         pair, begin, end = _slab(unit, field)

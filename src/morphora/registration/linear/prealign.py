@@ -12,7 +12,7 @@ import numpy as np
 
 from morphora.numerics.arrays import Array
 from morphora.registration.lattice import Lattice
-from morphora.registration.motion import LinearMotion, about, angles, rotations, shifted
+from morphora.registration.linear.motion import LinearMotion, about, angles, rotations, shifted
 from morphora.registration.optimizer import minimize
 from morphora.registration.pairs import Pairs, Stack
 from morphora.registration.similarities.costs import COSTS, blank_costs

@@ -3,8 +3,8 @@
 import numpy as np
 
 from morphora.numerics.arrays import Array
+from morphora.numerics.separable import Separable
 from morphora.registration.flows.integration import Pullback
-from morphora.registration.kernels.separable import Separable
 from morphora.registration.lattice import Lattice
 
 

@@ -1,4 +1,4 @@
-"""Linear maps that act on each axis alone: the kernel on a grid, resizing and smoothing."""
+"""Linear maps that act on each axis alone: filters, resizing, and the kernel on a grid."""
 
 import math
 from collections.abc import Iterable
@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from morphora.numerics.arrays import Array
-from morphora.numerics.compiled import borrowing_kernel
+from morphora.numerics.compiled import borrowing
 from morphora.numerics.lanes import LANES, fill, first, item, load, store
-from morphora.registration.kernels.slabs import share
+from morphora.numerics.slabs import share
 
 _ROWS = 4
 # Entries this far below a matrix's largest are lost in float32 sums, so they are not visited.
@@ -62,7 +62,7 @@ def _step(matrix: Array, axis: int) -> tuple[int, int, Array, Array]:
     return axis, len(matrix), np.ascontiguousarray(kept.T if axis == -1 else kept)[None], band
 
 
-@borrowing_kernel
+@borrowing
 def _multiply(
     start: int, stop: int, left: Array, right: Array, band: Array, by_column: bool, out: Array
 ) -> None:

@@ -1,0 +1,1 @@
+"""The linear step before the deformation."""
