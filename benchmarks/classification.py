@@ -11,7 +11,7 @@ from sklearn.model_selection import StratifiedKFold
 import morphora as mo
 from benchmarks.measure import data_folder
 from benchmarks.synthetic import shrunken_hippocampi
-from morphora.datasets.groups import folds
+from morphora.learning.folds import folds
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from morphora.datasets.groups import folds, merge_groups
+from morphora.datasets.groups import merge_groups
+from morphora.learning.folds import folds
 from morphora.runtime.errors import InputError
 
 

@@ -5,8 +5,8 @@ import pytest
 from scipy.spatial.distance import cdist
 from toy_views import blobs, training_of
 
-from morphora.datasets.groups import folds
 from morphora.learning import ridge
+from morphora.learning.folds import folds
 from morphora.learning.kernels import BlockKernel, take
 
 

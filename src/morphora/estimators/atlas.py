@@ -10,7 +10,6 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from morphora.atlas.template import METHODS
-from morphora.datasets.groups import folds
 from morphora.estimators import atlas_points
 from morphora.estimators.atlas_model import CRITERIA, AtlasModel, with_defaults
 from morphora.estimators.base import Evidence, ImageClassifier
@@ -21,6 +20,7 @@ from morphora.features.shape.orientations import sobel
 from morphora.images.image import Image, ImageLike, Images, as_list
 from morphora.images.intensity import Intensity
 from morphora.images.preparation import Preparation
+from morphora.learning.folds import folds
 from morphora.learning.training import Training
 from morphora.numerics.arrays import Array
 from morphora.registration.control_points import lay_out

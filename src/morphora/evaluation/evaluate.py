@@ -8,11 +8,11 @@ import numpy as np
 
 from morphora.datasets.cohort import Cohort, Labelled
 from morphora.datasets.duplicates import find_duplicates, independent_units
-from morphora.datasets.groups import Fold, folds
 from morphora.evaluation.baseline import PixelBaseline
 from morphora.evaluation.evaluation import BASELINE, Evaluation, Outcome, Protocol
 from morphora.evaluation.metrics import balanced_accuracy
 from morphora.evaluation.trial import Method, Sweep, Trial, shuffled_labels
+from morphora.learning.folds import Fold, folds
 from morphora.numerics.arrays import Array
 from morphora.runtime.archive import PathLike
 from morphora.runtime.checkpoint import Checkpoint, fingerprint

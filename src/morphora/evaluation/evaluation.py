@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from morphora.datasets.duplicates import Duplicates
-from morphora.datasets.groups import Fold
 from morphora.evaluation import summary
 from morphora.evaluation.metrics import Estimate, Metrics, Predictions, gain
 from morphora.evaluation.trial import Method, Trial
+from morphora.learning.folds import Fold
 from morphora.numerics.arrays import Array
 from morphora.runtime.errors import InputError
 from morphora.runtime.provenance import plain, versions

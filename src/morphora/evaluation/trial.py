@@ -11,9 +11,9 @@ from sklearn.model_selection import ParameterGrid
 from sklearn.utils.validation import has_fit_parameter
 
 from morphora.datasets.cohort import Cohort
-from morphora.datasets.groups import Fold, folds
 from morphora.evaluation.baseline import for_images
 from morphora.evaluation.metrics import balanced_accuracy
+from morphora.learning.folds import Fold, folds
 from morphora.numerics.arrays import Array
 
 Sweep = Mapping[str, Sequence[Any]]

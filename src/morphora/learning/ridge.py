@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from morphora.datasets.groups import folds
 from morphora.features.view import Blocks
+from morphora.learning.folds import folds
 from morphora.learning.kernels import Kernels, compare, place, squared_distances, take
 from morphora.learning.training import Training
 from morphora.numerics.arrays import Array

@@ -7,7 +7,6 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from morphora.datasets.groups import folds
 from morphora.features.explanation import Match
 from morphora.features.grid import (
     LEAST_AVERAGED,
@@ -23,6 +22,7 @@ from morphora.features.view import Blocks, View
 from morphora.images.image import Image, ImageLike
 from morphora.images.intensity import Intensity
 from morphora.images.preparation import Preparation
+from morphora.learning.folds import folds
 from morphora.learning.training import Training
 from morphora.numerics.arrays import Array
 from morphora.registration.match import Matches
