@@ -4,7 +4,8 @@ import numpy as np
 from scipy import ndimage
 
 from morphora.images.image import Image
-from morphora.morphometry.comparison import Comparison, Question
+from morphora.morphometry.comparison import Comparison
+from morphora.morphometry.differences import Question
 from morphora.morphometry.shapes import Shapes
 
 

@@ -7,6 +7,7 @@ from evaluation_cases import compared, measured, textures
 from scipy import ndimage
 
 import morphora as mo
+from morphora.atlas.population import Population
 from morphora.morphometry import shapes
 
 SPOT = np.array([11.0, 20.0])
@@ -101,7 +102,7 @@ def test_an_interrupted_run_resumes_to_the_same_result(planted, found, tmp_path,
     options = {"checkpoint": tmp_path / "run", **QUICK}
     with pytest.raises(KeyboardInterrupt):
         mo.compare(planted, **options)
-    monkeypatch.setattr(mo.Atlas, "fit", None)
+    monkeypatch.setattr(Population, "register", None)
     with pytest.raises(mo.InputError, match="other data or settings"):
         mo.compare(planted, smoothing=1, **options)
     assert mo.compare(planted, **options).to_dict() == found.to_dict()

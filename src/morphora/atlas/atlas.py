@@ -1,5 +1,6 @@
 """The mean shape of a set of images, and how each differs from it."""
 
+from collections.abc import Callable
 from dataclasses import fields, replace
 from numbers import Integral
 from typing import Any, Self
@@ -7,10 +8,11 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from morphora.atlas.cohort import Cohort, Morphometry
+from morphora.atlas.measurement import Measurement, measure
 from morphora.atlas.modes import principal_modes
-from morphora.atlas.subjects import template_lattice
-from morphora.atlas.template import Plan, estimate
+from morphora.atlas.recipe import METHODS, TemplateRecipe
+from morphora.atlas.scans import Scans, template_lattice
+from morphora.atlas.template import State, estimate_templates
 from morphora.datasets.digest import digests
 from morphora.images.image import Image, Images, as_image, as_list
 from morphora.images.intensity import Intensity
@@ -21,7 +23,7 @@ from morphora.registration.control_points import ControlPoints, lay_out
 from morphora.registration.lattice import Lattice, place_on_itself
 from morphora.registration.linear.prealign import is_worthwhile
 from morphora.registration.pairs import Stack
-from morphora.registration.settings import Settings
+from morphora.registration.settings import Settings, check_choice
 from morphora.registration.solver import displacement_of, similarity_for
 from morphora.runtime.archive import PathLike
 from morphora.runtime.checkpoint import Checkpoint, fingerprint
@@ -45,7 +47,7 @@ class Atlas(TransformerMixin, BaseEstimator):
     control_points
         A grid's shape, positions, or a number of points, which a group-L1 penalty chooses.
     move_points
-        Optimise the positions, which all subjects share. Chosen points always move.
+        Optimise the positions, which all images share. Chosen points always move.
     sparsity
         The group-L1 penalty, as a share of the least that would remove every point.
     prealign
@@ -64,7 +66,7 @@ class Atlas(TransformerMixin, BaseEstimator):
     template_
         The template's pixels. `image_` has them with their affine.
     control_points_, momenta_
-        `(points, d)` and `(subjects, points, d)`, in the images' units.
+        `(points, d)` and `(images, points, d)`, in the images' units.
     modes_, mode_variances_
         The principal modes `(modes, points, d)`, each one standard deviation long, and the share
         of the variance in each.
@@ -114,22 +116,29 @@ class Atlas(TransformerMixin, BaseEstimator):
     def fit(self, X: Images, y: Any = None, checkpoint: PathLike | None = None) -> Self:
         """Estimate the template. With a `checkpoint` file, an interrupted fit resumes."""
         images = as_list(X)
-        settings = Settings(**{field.name: getattr(self, field.name) for field in fields(Settings)})
-        plan = Plan(self.method, self.iterations, self.sparsity)
-        contents = digests(images, self.n_jobs, with_geometry=True)
+        contents = None if checkpoint is None else digests(images, self.n_jobs, with_geometry=True)
         record = Checkpoint(checkpoint, fingerprint(contents, self.get_params() | {"n_jobs": None}))
-        saved, preparation = record.load(), self._prepare(images)
+        self.resume(images, record.load(), record.save)
+        record.clear()
+        return self
+
+    def resume(self, images: list[Any], saved: State | None, save: Callable[[State], None]) -> Self:
+        """Fit from the last state that was given to `save`, or from the start."""
+        settings = Settings(**{field.name: getattr(self, field.name) for field in fields(Settings)})
+        check_choice("method", self.method, METHODS)
+        recipe = TemplateRecipe(self.method, self.iterations, self.sparsity)
+        preparation = self._prepare(images)
         control = _control(settings, preparation)
         settings = _resolved(settings, template_lattice(preparation), control)
 
-        cohort = Cohort(images, preparation, settings, self.n_jobs)
-        alignments = saved["alignments"] if saved else cohort.align()
-        templates = estimate(
-            cohort.study(alignments),
+        scans = Scans(images, preparation, settings, saved["alignments"] if saved else None)
+        scans = scans if saved else scans.aligned_together(recipe.alignments, self.n_jobs)
+        templates = estimate_templates(
+            scans.population(self.n_jobs),
             control,
-            plan,
+            recipe,
             saved,
-            lambda state: record.save(state | {"alignments": alignments}),
+            lambda state: save(state | {"alignments": scans.alignments}),
         )
 
         control = templates.control
@@ -142,7 +151,6 @@ class Atlas(TransformerMixin, BaseEstimator):
         if control.axes is None:
             settings = replace(settings, control_points=self.control_points_)
         self.settings_ = replace(settings, move_points=False)
-        record.clear()
         return self
 
     @property
@@ -155,7 +163,7 @@ class Atlas(TransformerMixin, BaseEstimator):
         momenta = self._measure(X, with_jacobians=False).momenta
         return momenta.reshape(len(momenta), -1)
 
-    def measure(self, images: Images) -> Morphometry:
+    def measure(self, images: Images) -> Measurement:
         """Register the template to each image, and return momenta and log-Jacobians."""
         return self._measure(images, with_jacobians=True)
 
@@ -205,11 +213,11 @@ class Atlas(TransformerMixin, BaseEstimator):
             images, intensity=self.intensity, resolution=resolution, n_jobs=self.n_jobs
         )
 
-    def _measure(self, images: Images, with_jacobians: bool) -> Morphometry:
+    def _measure(self, images: Images, with_jacobians: bool) -> Measurement:
         check_is_fitted(self)
-        cohort = Cohort(as_list(images), self.preparation_, self.settings_, self.n_jobs)
+        scans = Scans(as_list(images), self.preparation_, self.settings_)
         control = _control(self.settings_, self.preparation_)
-        return cohort.measure(self._template(), control, with_jacobians)
+        return measure(scans, self._template(), control, with_jacobians, self.n_jobs)
 
     def _template(self) -> Stack:
         planes = np.array(self.image_.planes[None], order="C")

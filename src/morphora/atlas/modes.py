@@ -25,7 +25,7 @@ def principal_modes(control: ControlPoints, momenta: Array, most: int) -> tuple[
         scores = (
             vectors[:, kept] if is_wide else whitened @ vectors[:, kept] / np.sqrt(values[kept])
         )
-        # A mode's sign is arbitrary, so let it point toward the subject that lies farthest out.
+        # A mode's sign is arbitrary, so let it point toward the image that lies farthest out.
         scores *= np.sign(scores[np.abs(scores).argmax(axis=0), np.arange(len(kept))])
         modes = np.tensordot(scores.T.astype(np.float32), centred, 1) / np.sqrt(max(count - 1, 1))
     return modes.astype(np.float32), values[kept] / max(values.sum(), 1e-30)

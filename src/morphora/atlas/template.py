@@ -1,112 +1,98 @@
-"""Estimating templates: the images that deform most cheaply into their subjects."""
+"""Estimating templates: the images that deform most cheaply into the members of a population."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from morphora.atlas import joint
-from morphora.atlas.study import Batch, Study, Templates
+from morphora.atlas.population import Channels, Estimate, Population
+from morphora.atlas.recipe import TemplateRecipe
+from morphora.atlas.shared_points import move_points, prune
 from morphora.numerics.arrays import Array
 from morphora.registration.control_points import ControlPoints, lay_out
 from morphora.registration.lattice import Lattice
 from morphora.registration.match import batch_size, stack_of
-from morphora.registration.pairs import Pairs
-from morphora.registration.settings import Settings, check_choice, check_number
+from morphora.registration.optimizer import minimize
+from morphora.registration.pairs import Pairs, Stack
+from morphora.registration.settings import Settings
 from morphora.runtime import progress
 from morphora.runtime.errors import InputError
 from morphora.runtime.parallel import chunks, one_blas_thread
 
-METHODS = ("splatting", "joint", "averaging")
-_Step = Callable[[Templates], Templates]
-
-
-@dataclass(frozen=True)
-class Plan:
-    """How templates are estimated (thesis, section 3.1).
-
-    With "splatting", each iteration registers, centres the momenta, and moves the templates toward
-    their least-squares fit. "joint" descends on everything at once, and "averaging" averages the
-    subjects after carrying them back.
-    """
-
-    method: str
-    iterations: int
-    sparsity: float
-
-    def __post_init__(self) -> None:
-        check_choice("method", self.method, METHODS)
-        check_number("iterations", self.iterations, Integral, may_be_zero=True)
-        check_number("sparsity", self.sparsity, may_be_zero=True)
-        if self.sparsity >= 1:
-            raise InputError(f"sparsity={self.sparsity!r} removes every point; expected under 1.")
+State = dict[str, Any]
 
 
 def fit_templates(
     images: Array,
     assignment: Array,
     settings: Settings,
+    recipe: TemplateRecipe,
     *,
     weights: Array | None = None,
-    method: str = "splatting",
-    iterations: int = 4,
-    sparsity: float = 0.0,
+    channels: Channels = np.asarray,
     n_jobs: int | None = None,
-) -> Templates:
+) -> Estimate:
     """Fit one template to each group of a stack `(count, channels, *shape)`, in pixels.
 
-    `assignment` numbers each image's group from zero, and `weights` masks the images. All groups
-    share their control points.
+    `assignment` numbers each image's group from zero, and `weights` weighs it within its group.
+    All groups share their control points.
     """
-    lattice, batches = Lattice.of(images.shape[2:]), []
-    for rows in chunks(len(images), batch_size(lattice.size)):
-        load = partial(stack_of, images[rows], None if weights is None else weights[rows])
-        batches.append(Batch(load, rows))
-    study = Study(batches, np.asarray(assignment, np.intp), lattice, settings, n_jobs)
+    assignment, lattice = np.asarray(assignment, np.intp), Lattice.of(images.shape[2:])
+    if weights is not None:
+        weights = weights * (np.bincount(assignment) / np.bincount(assignment, weights))[assignment]
+        weights = None if np.allclose(weights, 1) else weights
+    batches: list[Any] = [
+        (rows, partial(_weighted, images[rows], None if weights is None else weights[rows]))
+        for rows in chunks(len(images), batch_size(lattice.size))
+    ]
+    population = Population(batches, assignment, lattice, settings, n_jobs, channels)
     control = lay_out(settings.control_points, lattice, settings.kernel_width)
-    return estimate(study, control, Plan(method, iterations, sparsity))
+    return estimate_templates(population, control, recipe)
 
 
-def estimate(
-    study: Study,
+def estimate_templates(
+    population: Population,
     control: ControlPoints,
-    plan: Plan,
-    saved: dict[str, Any] | None = None,
-    save: Callable[[dict[str, Any]], None] | None = None,
-) -> Templates:
+    recipe: TemplateRecipe,
+    saved: State | None = None,
+    save: Callable[[State], None] | None = None,
+) -> Estimate:
     """Minimise `Σₛ Eₛ` over the templates and all momenta, starting from plain averages.
 
     `save` gets the state after each step, and `saved` resumes from one.
     """
-    count = wanted_points(study.settings, control)
-    prunes, moves = bool(count or plan.sparsity), study.settings.move_points
-    study = replace(study, settings=replace(study.settings, move_points=False))
-    images, low, high = study.means()
-    update: _Step = partial(_UPDATES[plan.method], study)
-    move: _Step = partial(joint.move_points, study)
-    steps = [update] * plan.iterations
-    if prunes or moves:
-        steps = [update, *[move, update] * plan.iterations]
-    if prunes:
-        steps.insert(1, partial(joint.prune, study, sparsity=plan.sparsity, count=count))
+    settings = population.settings
+    count = wanted_points(settings, control)
+    population = replace(population, settings=replace(settings, move_points=False))
+    update, move = (partial(f, population, recipe) for f in (_UPDATES[recipe.method], move_points))
+    steps = [update] * recipe.iterations
+    if count or recipe.sparsity or settings.move_points:
+        steps = [update, *[move, update] * recipe.iterations]
+    if count or recipe.sparsity:
+        steps.insert(1, partial(prune, population, sparsity=recipe.sparsity, count=count))
 
-    momenta = np.zeros((len(study.assignment), *control.positions.shape))
-    templates, done = Templates(images, control, momenta), 0
     if saved:
-        if not saved["on_grid"]:
+        if saved["points"] is not None:
             control = ControlPoints(saved["points"], control.width)
-        templates, done = Templates(saved["images"], control, saved["momenta"]), saved["done"]
+        estimate, done = Estimate(saved["images"], control, saved["momenta"]), saved["done"]
+        low, high = saved["range"]
+    else:
+        images, low, high = population.means()
+        momenta = np.zeros((len(population.assignment), *control.positions.shape))
+        estimate, done = Estimate(images, control, momenta), 0
     with one_blas_thread():
         for step in progress.track(steps[done:], "Building the atlas", len(steps) - done):
-            templates, done = step(templates), done + 1
+            estimate, done = step(estimate), done + 1
             # A least-squares fit overshoots at sharp edges.
-            templates = replace(templates, images=np.clip(templates.images, low, high, dtype="f4"))
+            estimate = replace(estimate, images=np.clip(estimate.images, low, high, dtype="f4"))
             if save:
-                save(_state(templates, done))
-    return templates
+                points = None if estimate.control.axes else estimate.control.positions
+                state = {"images": estimate.images, "momenta": estimate.momenta, "points": points}
+                save(state | {"done": done, "range": np.array([low, high])})
+    return estimate
 
 
 def choose_points(
@@ -116,10 +102,10 @@ def choose_points(
     still = pair.no_displacement()
     pair = pair.with_masks_joined(still)
     moving = pair.warp(still, np.arange(1)).sample(pair.moving.pixels)
-    batch = Batch(lambda: pair.fixed, slice(1))
-    study = Study([batch], np.zeros(1, np.intp), pair.fixed.lattice, settings, n_jobs=1)
-    dense = Templates(moving, control, np.zeros((1, *control.positions.shape)))
-    return joint.prune(study, dense, 0.0, count).control
+    batch = slice(1), lambda: pair.fixed
+    study = Population([batch], np.zeros(1, np.intp), pair.fixed.lattice, settings, n_jobs=1)
+    dense = Estimate(moving, control, np.zeros((1, *control.positions.shape)))
+    return prune(study, dense, 0.0, count).control
 
 
 def wanted_points(settings: Settings, control: ControlPoints) -> int | None:
@@ -135,34 +121,59 @@ def wanted_points(settings: Settings, control: ControlPoints) -> int | None:
     return count
 
 
-def _state(templates: Templates, done: int) -> dict[str, Any]:
-    return {
-        "images": templates.images,
-        "momenta": templates.momenta,
-        "points": templates.control.positions,
-        "on_grid": templates.control.axes is not None,
-        "done": done,
-    }
+def _weighted(images: Array, weights: Array | None) -> Stack:
+    if weights is not None:
+        weights = np.multiply.outer(weights.astype(np.float32), np.ones_like(images[0, 0]))
+    return stack_of(images, weights)
 
 
-def _splatting(study: Study, templates: Templates) -> Templates:
-    momenta = study.register(templates)
-    for template in np.unique(study.assignment):
-        members = study.assignment == template
+def _splatting(population: Population, recipe: TemplateRecipe, estimate: Estimate) -> Estimate:
+    momenta = population.register(estimate)
+    for template in np.unique(population.assignment):
+        members = population.assignment == template
         momenta[members] -= momenta[members].mean(axis=0)
-    templates = replace(templates, momenta=momenta)
-    for _ in range(2):
-        templates = replace(templates, images=templates.images + study.splat(templates))
-    return templates
+    estimate = replace(estimate, momenta=momenta)
+    for _ in range(recipe.splats):
+        estimate = replace(estimate, images=estimate.images + population.splat(estimate))
+    return estimate
 
 
-def _averaging(study: Study, templates: Templates) -> Templates:
-    templates = replace(templates, momenta=study.register(templates))
-    return replace(templates, images=study.pull_back(templates))
+def _averaging(population: Population, _: TemplateRecipe, estimate: Estimate) -> Estimate:
+    estimate = replace(estimate, momenta=population.register(estimate))
+    return replace(estimate, images=population.pull_back(estimate))
 
 
-_UPDATES: dict[str, Callable[[Study, Templates], Templates]] = {
+def _warping(population: Population, _: TemplateRecipe, estimate: Estimate) -> Estimate:
+    return replace(estimate, images=population.warp(estimate))
+
+
+def _joint(population: Population, recipe: TemplateRecipe, estimate: Estimate) -> Estimate:
+    """Lower `Σₛ Eₛ` over all momenta and the templates' images at once."""
+    momenta, images = estimate.momenta, estimate.images
+    # A pixel gathers the gradients of all its template's members, so more mean a shorter step.
+    per_pixel = recipe.joint_step * (len(momenta) / len(images)) ** -0.5
+
+    def moved(parameters: Array) -> Estimate:
+        pushes, shading = np.split(parameters, [momenta.size])
+        return Estimate(
+            images + per_pixel * shading.reshape(images.shape),
+            estimate.control,
+            momenta + pushes.reshape(momenta.shape),
+        )
+
+    def evaluate(parameters: Array, _: Array) -> tuple[Array, Callable[[], Array]]:
+        energy, by_momenta, _, by_images = population.gradients(moved(parameters[0]), True)
+        parts = [by_momenta, per_pixel * by_images]
+        return np.array([energy]), lambda: np.concatenate(parts, axis=None, dtype=np.float32)[None]
+
+    start = np.zeros((1, momenta.size + images.size), np.float32)
+    effort = recipe.joint_evaluations, recipe.joint_tolerance
+    return moved(minimize(evaluate, start, population.settings.optimizer, *effort).parameters[0])
+
+
+_UPDATES = {
     "splatting": _splatting,
-    "joint": joint.descend,
+    "joint": _joint,
     "averaging": _averaging,
+    "warping": _warping,
 }

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from morphora.atlas.template import METHODS
+from morphora.atlas.recipe import METHODS
 from morphora.estimators import atlas_points
 from morphora.estimators.atlas_model import CRITERIA, AtlasModel, with_defaults
 from morphora.estimators.base import Evidence, ImageClassifier

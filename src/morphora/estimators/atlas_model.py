@@ -8,6 +8,7 @@ from typing import Self
 
 import numpy as np
 
+from morphora.atlas.recipe import TemplateRecipe
 from morphora.atlas.template import fit_templates
 from morphora.features.shape.bank import Bank, Fits, matched_channels, sketch, stiffened
 from morphora.features.shape.mixture import split_classes
@@ -82,9 +83,8 @@ class AtlasModel:
             stack,
             clusters,
             with_defaults(settings, stack),
-            weights=_pixel_weights(stack, training.weights, clusters),
-            method=method,
-            iterations=iterations,
+            TemplateRecipe(method, iterations),
+            weights=training.weights,
             n_jobs=training.n_jobs,
         )
         if settings.move_points or isinstance(settings.control_points, Integral):
@@ -119,14 +119,6 @@ class AtlasModel:
 def with_defaults(settings: Settings, channels: Array) -> Settings:
     """Fill in the kernel width and γ, if they are left open."""
     return stiffened(settings, channels, _WIDTH, _STIFFNESS)
-
-
-def _pixel_weights(stack: Array, weights: Array, clusters: Array) -> Array | None:
-    """Weigh images within their cluster, if they differ in weight."""
-    relative = weights * (np.bincount(clusters) / np.bincount(clusters, weights))[clusters]
-    if np.allclose(relative, 1):
-        return None
-    return np.asarray(np.multiply.outer(relative.astype(np.float32), np.ones_like(stack[0, 0])))
 
 
 def _momenta(bank: Bank, item: tuple[Array, Array]) -> Array:

@@ -3,18 +3,21 @@
 from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from morphora.atlas.atlas import Atlas
-from morphora.datasets.cohort import Cohort, Labelled
+from morphora.atlas.template import State
+from morphora.datasets.dataset import Dataset, Labelled, as_dataset
 from morphora.datasets.duplicates import find_duplicates, independent_units
 from morphora.images.image import ImageLike, as_image, as_list
 from morphora.morphometry import shapes
-from morphora.morphometry.comparison import Comparison, Question
+from morphora.morphometry.comparison import Comparison
 from morphora.morphometry.design import is_missing
+from morphora.morphometry.differences import Question
 from morphora.numerics.arrays import Array
 from morphora.runtime.archive import PathLike
 from morphora.runtime.checkpoint import Checkpoint, fingerprint
@@ -72,24 +75,24 @@ def compare(
         )
     if smoothing is not None and not 0 <= smoothing < np.inf:
         raise InputError(f"smoothing={smoothing} arrived; expected a width of 0 or more.")
-    everyone = Cohort.of(data)
-    pair = _two_classes(everyone.labels, classes)
-    chosen = np.flatnonzero(np.isin(everyone.labels, pair))
-    cohort = everyone.subset(chosen)
-    images = as_list(cohort.images)
+    everyone = as_dataset(data)
+    pair = _two_classes(everyone.y, classes)
+    chosen = np.flatnonzero(np.isin(everyone.y, pair))
+    data = everyone[chosen]
+    images = as_list(data.images)
     columns = {name: values[chosen] for name, values in _covariates(everyone, covariates).items()}
-    _check_complete(columns, cohort.names)
+    _check_complete(columns, data.names)
     copies, units, notes = independent_units(
-        find_duplicates(cohort.images, near_copies, n_jobs), cohort.labels, cohort.groups
+        find_duplicates(data.images, near_copies, n_jobs), data.y, data.groups
     )
     if sets := copies.sets():
-        named = [listed(cohort.names[index] for index in each) for each in sets[:5]]
+        named = [listed(data.names[index] for index in each) for each in sets[:5]]
         notes.append(
             f"{counted(len(sets), 'set')} of copies or near-copies, each counted as one subject: "
             f"{'; '.join(named)}{'; and more' * (len(sets) > 5)}."
         )
     question = Question(
-        pair, cohort.labels, units, columns, include_size, permutations, alpha, random_state
+        pair, data.y, units, columns, include_size, permutations, alpha, random_state
     )
     question.design  # noqa: B018 - refuses an impossible test before the atlas is built
     mask = None if mask is None else as_image(mask)
@@ -98,13 +101,21 @@ def compare(
     template = getattr(atlas, "template_", None)
     # Only measurements are kept, so a run that stopped at a bad mask resumes with a better one.
     identity = fingerprint(copies.digest, settings["atlas"], template, smoothing)
-    progress = Checkpoint(checkpoint, identity)
+    record = Checkpoint(checkpoint, identity)
+    state = record.load() or {}
+
+    def save(part: str, latest: State) -> None:
+        state[part] = latest
+        record.save(state)
+
     if template is None:
-        atlas = shapes.fit_atlas(atlas, images, progress)
+        atlas.resume(images, state.get("atlas"), partial(save, "atlas"))
     inside = shapes.template_mask(mask, atlas, images[0])
-    measured = shapes.measure(atlas, images, smoothing, progress)
+    measured = shapes.measure(
+        atlas, images, smoothing, state.get("shapes", {}), partial(save, "shapes")
+    )
     comparison = Comparison.test(measured, question, inside, n_jobs)
-    shapes.clear(progress)
+    record.clear()
     return replace(comparison, settings=settings, notes=notes)
 
 
@@ -128,22 +139,22 @@ def _two_classes(labels: Array, classes: Sequence[Any] | None) -> tuple[Any, Any
 
 
 def _covariates(
-    cohort: Cohort, covariates: Sequence[str] | Mapping[str, ArrayLike] | None
+    data: Dataset, covariates: Sequence[str] | Mapping[str, ArrayLike] | None
 ) -> dict[str, Array]:
     if not isinstance(covariates, Mapping):
         names = [covariates] if isinstance(covariates, str) else list(covariates or [])
-        if unknown := [name for name in names if name not in cohort.columns]:
+        if unknown := [name for name in names if name not in data.columns]:
             raise InputError(
-                f"The data has no column {unknown[0]!r}; expected one of {list(cohort.columns)}. "
+                f"The data has no column {unknown[0]!r}; expected one of {list(data.columns)}. "
                 "List the images in a table with a column for each covariate."
             )
-        covariates = {name: cohort.columns[name] for name in names}
+        covariates = {name: data.columns[name] for name in names}
     columns = {name: np.ravel(values) for name, values in covariates.items()}
     for name, values in columns.items():
-        if len(values) != len(cohort):
+        if len(values) != len(data):
             raise InputError(
                 f"The covariate {name!r} has {len(values)} values; expected one for each of the "
-                f"{len(cohort)} images."
+                f"{len(data)} images."
             )
     return columns
 

@@ -1,21 +1,17 @@
 """A comparison in words and in tables of text, for the terminal and the report alike."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from morphora.morphometry.design import is_numeric
+from morphora.morphometry.differences import Differences, Question
 from morphora.runtime.wording import Table, counted, listed, p_text, signed
-
-if TYPE_CHECKING:
-    from morphora.morphometry.comparison import Comparison, Question
 
 _MOST_REGIONS = 20
 # From here on, adjusting for the covariates costs as much as losing half of the images.
 _CONFOUNDED = 0.5
 
 
-def sentences(comparison: "Comparison") -> list[str]:
+def sentences(comparison: Differences) -> list[str]:
     """Return the findings first, then how they were reached."""
     return [
         *_findings(comparison),
@@ -26,7 +22,7 @@ def sentences(comparison: "Comparison") -> list[str]:
     ]
 
 
-def tables(comparison: "Comparison") -> dict[str, Table]:
+def tables(comparison: Differences) -> dict[str, Table]:
     """Return the tests, and the significant regions if there are any."""
     alpha = comparison.question.alpha
     families = {
@@ -55,7 +51,7 @@ def tables(comparison: "Comparison") -> dict[str, Table]:
     return result
 
 
-def _findings(comparison: "Comparison") -> list[str]:
+def _findings(comparison: Differences) -> list[str]:
     question = comparison.question
     (first, second), (n_first, n_second) = question.classes, question.counts
     who = f"{second} ({counted(n_second, 'image')}) and {first} ({counted(n_first, 'image')})"
@@ -78,7 +74,7 @@ def _findings(comparison: "Comparison") -> list[str]:
     return [*said, f"The momenta differ at {points or 'none'} of {tested}."]
 
 
-def _cautions(question: "Question") -> list[str]:
+def _cautions(question: Question) -> list[str]:
     design, said = question.design, []
     if design.n_relabellings < 1 / question.alpha:
         said.append(
@@ -95,7 +91,7 @@ def _cautions(question: "Question") -> list[str]:
     return said
 
 
-def _size(comparison: "Comparison") -> str:
+def _size(comparison: Differences) -> str:
     if not comparison.size_measured:
         return "Overall size is included, because the atlas did not scale the images."
     if comparison.size_included:
@@ -111,7 +107,7 @@ def _size(comparison: "Comparison") -> str:
     )
 
 
-def _procedure(comparison: "Comparison") -> list[str]:
+def _procedure(comparison: Differences) -> list[str]:
     question, template = comparison.question, comparison.template
     element = _element(comparison)
     said = [
@@ -150,11 +146,11 @@ def _place(position: list[float]) -> str:
     return ", ".join(f"{round(value, 1) + 0.0:g}" for value in position)
 
 
-def _element(comparison: "Comparison") -> str:
+def _element(comparison: Differences) -> str:
     return "pixel" if comparison.template.ndim == 2 else "voxel"
 
 
-def _units(comparison: "Comparison") -> tuple[str, str]:
+def _units(comparison: Differences) -> tuple[str, str]:
     """Name the units of length, and of area or volume."""
     if not comparison.shapes.in_millimetres:
         return (f"{_element(comparison)}s",) * 2

@@ -1,7 +1,7 @@
 """How each image differs from one atlas, in memory that does not grow without bound."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,14 +9,13 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 
 from morphora.atlas.atlas import Atlas
+from morphora.atlas.template import State
 from morphora.images.image import Image, ImageLike, as_image
 from morphora.images.resample import reorient, resample, resize
 from morphora.numerics.arrays import Array
 from morphora.runtime import progress
-from morphora.runtime.checkpoint import Checkpoint
 from morphora.runtime.errors import InputError
 from morphora.runtime.parallel import chunks, worker_count
-from morphora.storage import files as storage
 
 # Log-Jacobians are smooth, so they are kept on a coarser grid where they would exceed these.
 _MOST_VOXELS, _MOST_VALUES = 2**18, 2**27
@@ -96,25 +95,12 @@ def template_mask(mask: Image | None, atlas: Atlas, example: ImageLike) -> Array
     return np.asarray(resample(padded, template.shape, template.to_world).pixels >= 0.5)
 
 
-def fit_atlas(atlas: Atlas, images: list[Any], checkpoint: Checkpoint) -> Atlas:
-    """Fit an atlas, or take up the one that an interrupted run had finished."""
-    steps, finished = _side_files(checkpoint)
-    state = checkpoint.load()
-    if finished and state and finished.exists():
-        fitted: Atlas = storage.load(finished)
-        return fitted.set_params(n_jobs=atlas.n_jobs)
-    if state is None:
-        clear(checkpoint)
-        checkpoint.save({})
-    atlas.fit(images, checkpoint=steps)
-    if finished:
-        storage.save(atlas, finished)
-        checkpoint.save({"measured": {}})
-    return atlas
-
-
 def measure(
-    atlas: Atlas, images: list[Any], smoothing: float | None, checkpoint: Checkpoint
+    atlas: Atlas,
+    images: list[Any],
+    smoothing: float | None,
+    saved: State,
+    save: Callable[[State], None],
 ) -> Shapes:
     """Register the images to a fitted atlas, a few at a time."""
     template: Image = atlas.image_
@@ -131,7 +117,7 @@ def measure(
         "log_sizes": np.empty(count),
     }
     done = 0
-    for name, values in (checkpoint.load() or {}).get("measured", {}).items():
+    for name, values in saved.items():
         done = len(values)
         kept[name][:done] = values
     size = max(2 * worker_count(atlas.n_jobs), _CHUNK_VOXELS // int(np.prod(template.shape)))
@@ -143,7 +129,7 @@ def measure(
         kept["log_jacobians"][part] = smooth[:, *[slice(0, None, stride)] * len(grid)]
         if part.stop - done >= count / _SAVES:
             done = part.stop
-            checkpoint.save({"measured": {name: values[:done] for name, values in kept.items()}})
+            save({name: values[:done] for name, values in kept.items()})
     return Shapes(
         template,
         points,
@@ -154,18 +140,5 @@ def measure(
     )
 
 
-def clear(checkpoint: Checkpoint) -> None:
-    checkpoint.clear()
-    for path in filter(None, _side_files(checkpoint)):
-        path.unlink(missing_ok=True)
-
-
 def _in_millimetres(atlas: Atlas) -> bool:
     return atlas.preparation_.affine is not None
-
-
-def _side_files(checkpoint: Checkpoint) -> tuple[Path | None, Path | None]:
-    """Name the files for the atlas's steps and for the finished atlas."""
-    if checkpoint.path is None:
-        return None, None
-    return Path(f"{checkpoint.path}.steps.checkpoint"), Path(f"{checkpoint.path}.atlas.checkpoint")

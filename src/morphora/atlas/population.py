@@ -1,0 +1,205 @@
+"""Passes over a set of images that are matched to templates.
+
+Each pass is a map over batches and a sum in a fixed order. A worker loads its own batch, and
+sends back only sums and momenta.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from morphora.numerics.arrays import Array
+from morphora.numerics.sampling import Warp
+from morphora.registration.control_points import ControlPoints
+from morphora.registration.lattice import Lattice, place_on_itself
+from morphora.registration.match import match, match_pairs
+from morphora.registration.pairs import Pairs, Stack
+from morphora.registration.settings import Settings
+from morphora.registration.similarities.costs import COSTS
+from morphora.registration.solver import (
+    displacement_of,
+    forward_displacement,
+    model_for,
+    objective,
+    regularization_for,
+    similarity_for,
+)
+from morphora.runtime.parallel import spread
+
+Channels = Callable[[Array], Array]
+# The weight of what lies outside a mask or a scan. It counts only where nothing else reaches.
+_TRACE = 1e-4
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """`images` is `(templates, channels, *shape)`, and `momenta` is `(members, points, d)`."""
+
+    images: Array
+    control: ControlPoints
+    momenta: Array
+
+
+@dataclass(frozen=True)
+class Population:
+    """Images on one lattice, of which number `s` belongs to the template `assignment[s]`.
+
+    Each of `batches` says which rows it holds, and how to load them. `channels` turns a stack into
+    what "warping" matches.
+    """
+
+    batches: list[tuple[slice, Callable[[], Stack]]]
+    assignment: Array
+    lattice: Lattice
+    settings: Settings
+    n_jobs: int | None
+    channels: Channels = np.asarray
+
+    def means(self) -> tuple[Array, Array, Array]:
+        """Return each template's plain average, and the least and greatest pixel."""
+        work = partial(_plain_sums, int(self.assignment.max()) + 1)
+        items = [(load, self.assignment[rows]) for rows, load in self.batches]
+        operations = np.add, np.add, np.minimum, np.maximum
+        sums, mass, low, high = _combined(spread(work, items, self.n_jobs, "Averaging"), operations)
+        return sums / np.maximum(mass, 1e-12), low, high
+
+    def register(self, estimate: Estimate) -> Array:
+        """Return the momenta that carry each image's template to it."""
+        return np.concatenate(list(self._map(_register, estimate, "Registering")))
+
+    def splat(self, estimate: Estimate) -> Array:
+        """Return a step toward the least-squares templates: splatted residuals over weight."""
+        return self._ratio(_splat, estimate, _TRACE)
+
+    def pull_back(self, estimate: Estimate) -> Array:
+        """Return the averages of the images, each carried back along its momenta."""
+        return self._ratio(_pull_back, estimate, _TRACE)
+
+    def warp(self, estimate: Estimate) -> Array:
+        """Return the averages of the images, each registered to its template."""
+        return self._ratio(partial(_warp, self.channels), estimate, 0)
+
+    def gradients(
+        self, estimate: Estimate, by_images: bool = False, by_points: bool = False
+    ) -> tuple[float, Array, Array, Array]:
+        """Return the summed energy, and its gradient by the momenta, the points and the images.
+
+        A gradient that was not asked for is zero.
+        """
+        parts = self._map(partial(_gradients, by_images, by_points), estimate, None)
+        energy, momenta, points, images = _combined(parts, (np.add, list.__add__, np.add, np.add))
+        return energy, np.concatenate(momenta), points, images
+
+    def _ratio(self, work: Any, estimate: Estimate, floor: float) -> Array:
+        sums, mass = _combined(self._map(work, estimate, "Updating the template"), (np.add,) * 2)
+        return np.asarray(sums / (mass + floor))
+
+    def _map(self, work: Any, estimate: Estimate, label: str | None) -> Iterator[Any]:
+        task = partial(_on_batch, work, estimate.images, estimate.control, self.settings)
+        items = [
+            (load, self.assignment[rows], estimate.momenta[rows]) for rows, load in self.batches
+        ]
+        return spread(task, items, self.n_jobs, label)
+
+
+def _combined(parts: Iterator[Any], operations: tuple[Any, ...]) -> Any:
+    """Fold tuples into one, each place by its own operation."""
+    return reduce(lambda a, b: [f(x, y) for f, x, y in zip(operations, a, b, strict=True)], parts)
+
+
+def _weights(stack: Stack) -> Array:
+    return np.ones_like(stack.pixels[:, :1]) if stack.weights is None else stack.weights
+
+
+def _sums(count: int, assignment: Array, pixels: Array, weights: Array) -> list[Array]:
+    """Return each template's weighted sum of images, and its sum of weights."""
+    weights = weights + _TRACE
+    return [
+        np.stack([array[assignment == template].sum(axis=0) for template in range(count)])
+        for array in (pixels * weights, weights)
+    ]
+
+
+def _plain_sums(count: int, item: tuple[Callable[[], Stack], Array]) -> list[Array]:
+    stack = item[0]()
+    pixels = stack.pixels
+    return [*_sums(count, item[1], pixels, _weights(stack)), pixels.min(), pixels.max()]
+
+
+def _on_batch(
+    work: Callable[[Pairs, ControlPoints, Settings, Array], Any],
+    images: Array,
+    control: ControlPoints,
+    settings: Settings,
+    item: tuple[Callable[[], Stack], Array, Array],
+) -> Any:
+    load, assignment, momenta = item
+    members = load()
+    indices = np.stack([assignment, np.arange(len(assignment))], axis=1)
+    moving = Stack(np.require(images, np.float32, ["C", "W"]), members.lattice)
+    return work(Pairs.aligned(moving, members, indices), control, settings, momenta)
+
+
+def _register(pairs: Pairs, control: ControlPoints, settings: Settings, _: Array) -> Array:
+    return match_pairs(pairs, control, settings).momenta
+
+
+def _splat(
+    pairs: Pairs, control: ControlPoints, settings: Settings, momenta: Array
+) -> tuple[Array, Array]:
+    field = displacement_of(control, settings.deformation, momenta, pairs.fixed.lattice)
+    warp = pairs.warp(field, np.arange(len(pairs)))
+    images, weights = pairs.moving.pixels, _weights(pairs.fixed)
+    residuals, mass = np.zeros_like(images), np.zeros_like(images[:, :1], order="C")
+    warp.splat((pairs.fixed.pixels - warp.sample(images)) * weights, residuals)
+    warp.splat(weights, mass)
+    return residuals, mass
+
+
+def _pull_back(
+    pairs: Pairs, control: ControlPoints, settings: Settings, momenta: Array
+) -> list[Array]:
+    forward = forward_displacement(control, settings.deformation, momenta, pairs.fixed.lattice)
+    return _carried(pairs, forward)
+
+
+def _warp(
+    channels: Channels, pairs: Pairs, control: ControlPoints, settings: Settings, _: Array
+) -> list[Array]:
+    templates = pairs.moving.pixels[pairs.sources]
+    found = match(channels(pairs.fixed.pixels), channels(templates), settings)
+    return _carried(pairs, np.ascontiguousarray(np.moveaxis(found.displacement(), -1, 1)))
+
+
+def _carried(pairs: Pairs, field: Array) -> list[Array]:
+    warp = Warp(field, place_on_itself(pairs.fixed.lattice), pairs.targets)
+    pixels, weights = warp.sample(pairs.fixed.pixels), warp.sample(_weights(pairs.fixed))
+    return _sums(len(pairs.moving.pixels), pairs.sources, pixels, weights)
+
+
+def _gradients(
+    by_images: bool,
+    by_points: bool,
+    pairs: Pairs,
+    control: ControlPoints,
+    settings: Settings,
+    momenta: Array,
+) -> tuple[float, list[Array], Array | float, Array | float]:
+    # The image's gradient is the splat only under squared differences.
+    settings = replace(settings, similarity="squared") if by_images else settings
+    model = model_for(control, replace(settings, optimizer="descent", move_points=by_points))
+    parameters, similarity = (
+        model.parameters(momenta),
+        similarity_for(settings, pairs.fixed.lattice),
+    )
+    evaluate = objective(
+        pairs, model, COSTS[similarity](pairs), regularization_for(pairs, control, settings)
+    )
+    energy, differentiate = evaluate(parameters, np.arange(len(pairs)))
+    gradient = differentiate()
+    points = model.offsets(gradient).sum(axis=0) if by_points else 0.0
+    images = -2 * _splat(pairs, control, settings, momenta)[0] if by_images else 0.0
+    return float(energy.sum()), [model.momenta(gradient)], points, images

@@ -1,0 +1,55 @@
+"""Every number that shapes a template."""
+
+from dataclasses import dataclass
+from numbers import Integral
+
+from morphora.registration.settings import check_choice, check_number
+from morphora.runtime.errors import InputError
+
+# Those that a user may choose. "warping" only blurs less than a plain average does.
+METHODS = ("splatting", "joint", "averaging")
+
+
+@dataclass(frozen=True)
+class TemplateRecipe:
+    """How templates are estimated (thesis, section 3.1).
+
+    Attributes
+    ----------
+    method
+        "splatting" registers, centres the momenta, and moves the templates toward their
+        least-squares fit. "joint" descends on everything at once. "averaging" and "warping" average
+        the images on the template, by registering the template to them, or them to it.
+    sparsity
+        The group-L1 penalty on control points, as a share of the least that removes them all.
+    alignments
+        Rounds of pre-alignment. The second is to the sharper average that the first gives.
+    splats
+        Least-squares steps for each registration. One leaves edges blurred.
+    joint_evaluations, joint_tolerance
+        The effort of one joint descent, as in the thesis.
+    joint_step
+        The step of a pixel against that of a momentum, for a template of one image.
+    moves, stride
+        How often shared control points move in one round, and typically how many kernel widths.
+        Longer strides leave the minima that the last registrations found.
+    """
+
+    method: str = "splatting"
+    iterations: int = 4
+    sparsity: float = 0.0
+    alignments: int = 2
+    splats: int = 2
+    joint_evaluations: int = 40
+    joint_tolerance: float = 1e-4
+    joint_step: float = 4.0
+    moves: int = 6
+    stride: float = 0.08
+
+    def __post_init__(self) -> None:
+        if self.method != "warping":
+            check_choice("method", self.method, METHODS)
+        check_number("iterations", self.iterations, Integral, may_be_zero=True)
+        check_number("sparsity", self.sparsity, may_be_zero=True)
+        if self.sparsity >= 1:
+            raise InputError(f"sparsity={self.sparsity!r} removes every point; expected under 1.")
