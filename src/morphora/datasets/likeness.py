@@ -16,9 +16,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from morphora.datasets.digest import digest, read_each
 from morphora.datasets.groups import linked_groups, merge_groups
-from morphora.images.image import Image
+from morphora.images.image import Image, about
 from morphora.images.resample import reorient, resize
-from morphora.images.survey import about
 from morphora.numerics.arrays import Array
 from morphora.runtime.errors import InputError
 from morphora.runtime.parallel import chunks, one_blas_thread

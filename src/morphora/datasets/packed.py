@@ -9,9 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from morphora.datasets.dataset import Found, split_named
-from morphora.images.image import has_channels
+from morphora.images.image import check_size, has_channels
 from morphora.io.formats.array import array_header
-from morphora.io.formats.stored import check_size
 from morphora.numerics.arrays import Array
 from morphora.runtime.errors import InputError
 

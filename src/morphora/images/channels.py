@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from morphora.images.image import BIT_RANGES, Image, as_image
+from morphora.images.image import BIT_RANGES, Image, as_image, is_image
 from morphora.numerics.arrays import Array
 from morphora.runtime.errors import InputError
 
@@ -31,11 +31,6 @@ def as_viewed(image: Any) -> Image:
             "expected RGBA. Give other channels as Image(pixels, channel_axis=-1)."
         )
     return Image(colours, channel_axis=-1, bit_range=loaded.bit_range)
-
-
-def is_image(image: Any) -> bool:
-    """Tell our images and handles from arrays, and from Pillow's images, which also `load`."""
-    return hasattr(image, "load") and not hasattr(image, "__array_interface__")
 
 
 def distinct_channels(image: Image) -> int:

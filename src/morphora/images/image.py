@@ -1,6 +1,7 @@
 """A picture or a volume, with its place in space."""
 
 import copy
+import math
 from collections.abc import Iterable
 from os import PathLike
 from typing import Any, Protocol, runtime_checkable
@@ -12,6 +13,9 @@ from morphora.numerics.arrays import Array
 from morphora.runtime.errors import InputError
 
 BIT_RANGES: dict[type, int] = {np.uint8: 255, np.uint16: 65535}
+# Far above what is brought to be classified, and within a workstation's memory as float32.
+MAX_PICTURE_PIXELS = 2**27
+MAX_VALUES = 2**29
 
 
 class Image:
@@ -67,7 +71,7 @@ class Image:
                 "Replace them, and give a mask if they mark background."
             )
         self.affine = None if affine is None else _checked_affine(affine, self.ndim)
-        self.mask: Array | None = None if mask is None else np.asarray(mask) != 0
+        self.mask: Array | None = None if mask is None else np.not_equal(mask, 0, order="C")
         if self.mask is not None and self.mask.shape != self.shape:
             raise InputError(
                 f"A mask of shape {self.mask.shape} arrived; expected the image's {self.shape}."
@@ -101,6 +105,18 @@ class Image:
     def planes(self) -> Array:
         """A view of the pixels as `(channels, *shape)`."""
         return self.pixels[None] if self.channel_axis is None else np.moveaxis(self.pixels, -1, 0)
+
+    @property
+    def is_masked(self) -> bool:
+        return self.mask is not None
+
+    def arrays(self) -> dict[str, Array]:
+        """Return the attributes that lie on the grid, by name."""
+        return {"pixels": self.pixels} | ({} if self.mask is None else {"mask": self.mask})
+
+    def replaced(self, **changes: Any) -> "Image":
+        """Return an image made with other values for some arguments of the constructor."""
+        return Image(**vars(self) | changes)
 
     def placed(self, affine: ArrayLike) -> "Image":
         """The same pixels and mask, with another affine."""
@@ -142,6 +158,29 @@ def as_image(image: ImageLike) -> Image:
         raise InputError(f"The path {image} arrived; expected an image. Use read_image(path).")
     pixels = np.asarray(image)
     return Image(pixels, channel_axis=-1 if has_channels(pixels.shape) else None)
+
+
+def is_image(image: Any) -> bool:
+    """Tell our images and handles from arrays, and from Pillow's images, which also `load`."""
+    return hasattr(image, "load") and not hasattr(image, "__array_interface__")
+
+
+def about(image: Any, error: InputError) -> InputError:
+    """Put a handle's file before an error that does not name it yet."""
+    path = str(getattr(image, "path", ""))
+    return error if path in str(error) else InputError(f"{path}: {error}")
+
+
+def check_size(shape: tuple[int, ...], n_channels: int) -> None:
+    """Refuse a grid that is past the limits, before it is allocated."""
+    pixels = math.prod(map(int, shape))
+    is_picture = sum(side > 1 for side in shape) <= 2
+    if pixels * n_channels > MAX_VALUES or (is_picture and pixels > MAX_PICTURE_PIXELS):
+        raise InputError(
+            f"The header claims {'×'.join(map(str, shape))} pixels; the limit is "
+            f"{MAX_PICTURE_PIXELS:,} for a picture, and {MAX_VALUES:,} for a volume or over all "
+            "channels. If the file is sound, crop or tile it."
+        )
 
 
 def has_channels(shape: tuple[int, ...]) -> bool:

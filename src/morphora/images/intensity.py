@@ -3,40 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
+from morphora.images import levels
 from morphora.images.image import Image
+from morphora.images.levels import Levels, counted
 from morphora.numerics.arrays import Array
 from morphora.runtime.errors import InputError
 
 Intensity = str | float | Sequence[float]
 
-_TAIL = 0.005
-_MOST_VALUES = 2**16
 _FEWEST_PIXELS_FOR_PERCENTILES = 64
-# Ranges that reach beyond this are in the numbers that files store, not fractions of a bit range.
-_LARGEST_FRACTION = 2.0
-# Twelve bits in a 16-bit file reach only 1/16, and would leave every default without contrast.
-_DIM = 0.07
-
-
-class Levels(NamedTuple):
-    """What one image says about the intensity scale."""
-
-    low: float
-    high: float
-    peak: float
-    bit_range: int
-    type_range: int
-
-    @classmethod
-    def of(cls, pixels: Array, mask: Array | None, source: Image) -> "Levels":
-        """Measure some or all of the pixels of `source`."""
-        values = _counted(pixels, mask)
-        peak = float(values.max())
-        return cls(*_percentiles(values), peak, source.bit_range or 1, _divisor(source, peak))
 
 
 @dataclass(frozen=True)
@@ -45,6 +24,13 @@ class IntensityRule:
 
     A fixed scale refuses an image with many values outside `limits`, or with detail but no value
     larger than `faintest`. With `clip`, values outside the range are set to its ends.
+
+    Attributes
+    ----------
+    tail, most_values, largest_fraction, least_fill
+        The constants of `levels`, as they were at the fit.
+    most_strays
+        The share of values that may lie outside `limits`, as metal and hot pixels do.
     """
 
     per_image: bool
@@ -53,13 +39,18 @@ class IntensityRule:
     clip: bool = False
     limits: tuple[float, float] = (-1.5, 3.0)
     faintest: float = 0.0
+    tail: float = levels.TAIL
+    most_values: int = levels.MOST_VALUES
+    largest_fraction: float = levels.LARGEST_FRACTION
+    least_fill: float = levels.LEAST_FILL
+    most_strays: float = 0.05
 
     @classmethod
     def fit(cls, choice: Any, sample: Sequence[Levels], shape: tuple[int, ...]) -> Self:
         """Follow the user's `choice`, given the levels of some training images of about `shape`."""
         given = _given_range(choice)
         table = np.array(sample)
-        if given is not None and given[1] > _LARGEST_FRACTION:
+        if given is not None and given[1] > levels.LARGEST_FRACTION:
             table[:, :3] *= table[:, 3:4]
         elif table[:, 3].max() > 1:
             table[:, :3] /= table[:, 4:]
@@ -67,10 +58,10 @@ class IntensityRule:
         is_tiny = np.prod(shape) < _FEWEST_PIXELS_FOR_PERCENTILES
         lows, highs, peaks, *_ = (table if is_tiny or not detailed.any() else table[detailed]).T
         if given is None and choice != "fixed":
-            shared = is_tiny or _share_a_scale(lows, highs, peaks, len(shape))
+            shared = is_tiny or levels.share_a_scale(lows, highs, peaks, len(shape))
             if choice == "percentile" or not shared:
                 return cls(per_image=True)
-        low, high = given or _common_range(lows, highs, peaks)
+        low, high = given or levels.common_range(lows, highs, peaks)
         bottom, top = min(low, float(lows.min())), max(high, float(highs.max()))
         # A camera whose sampled pictures were all dim can still fill its fourteen bits.
         headroom = 0.25 if low == 0 and high > 1e-3 else -np.inf
@@ -88,9 +79,9 @@ class IntensityRule:
     def __call__(self, batch: Array, bit_range: int | None, mask: Array | None = None) -> Array:
         """Scale float32 images, stacked along the first axis, into a new array."""
         if self.per_image:
-            return np.stack([_by_own_percentiles(pixels, mask) for pixels in batch])
+            return np.stack([self._by_own_percentiles(pixels, mask) for pixels in batch])
         # A picture's scale is known, however dark it is, if it can be the training scale at all.
-        is_known = bit_range is not None and max(-self.low, self.high) <= _LARGEST_FRACTION
+        is_known = bit_range is not None and max(-self.low, self.high) <= self.largest_fraction
         if bit_range and self._is_in_numbers_up_to(bit_range):
             batch, is_known = batch * np.float32(bit_range), True
         rows = batch.reshape(len(batch), -1)
@@ -98,7 +89,7 @@ class IntensityRule:
         for index, (least, most) in enumerate(ends):
             is_faint = not is_known and max(-least, most) <= self.faintest
             if is_faint or least < self.limits[0] or most > self.limits[1]:
-                self._check_scale(_counted(batch[index], mask), is_faint)
+                self._check_scale(counted(batch[index], mask, self.most_values), is_faint)
         scaled: Array = batch - np.float32(self.low)
         if self.high - self.low != 1:
             scaled /= np.float32(self.high - self.low)
@@ -106,28 +97,31 @@ class IntensityRule:
 
     def in_own_units(self, image: Image) -> Image:
         """Divide a NIfTI's or a series' unsigned numbers, if this is a scale of fractions."""
-        if image.type_range is None or self.per_image or self.high > _LARGEST_FRACTION:
+        if image.type_range is None or self.per_image or self.high > self.largest_fraction:
             return image
-        if (divisor := _divisor(image, float(image.pixels.max()))) == 1:
+        divisor = levels.type_divisor(image, float(image.pixels.max()), self.least_fill)
+        if divisor == 1:
             return image
         pixels = image.pixels / np.float32(divisor)
-        return Image(
-            pixels,
-            image.affine,
-            channel_axis=image.channel_axis,
-            mask=image.mask,
-            bit_range=divisor,
-        )
+        return image.replaced(pixels=pixels, bit_range=divisor, type_range=None)
 
     def describe(self) -> str:
         if self.per_image:
             return "Each image is scaled by its own intensity percentiles."
         return f"Intensities are on one fixed scale, {self.low:.6g} to {self.high:.6g}."
 
+    def _by_own_percentiles(self, pixels: Array, mask: Array | None) -> Array:
+        low, high = levels.percentiles(counted(pixels, mask, self.most_values), self.tail)
+        if high - low <= 1e-5 * max(-low, high):  # Blank, but for the rounding of a resampling.
+            return np.zeros_like(pixels)
+        scaled: Array = pixels - np.float32(low)
+        scaled /= np.float32(high - low)
+        return np.clip(scaled, 0, 1, out=scaled)
+
     def _is_in_numbers_up_to(self, bit_range: int) -> bool:
         """Say whether the range is meant for the numbers that a picture's file stores."""
         could_be = self.low > -0.1 * self.high and self.high <= 2 * bit_range
-        return self.high > _LARGEST_FRACTION and (self.clip or could_be)
+        return self.high > self.largest_fraction and (self.clip or could_be)
 
     def _check_scale(self, values: Array, is_faint: bool) -> None:
         if is_faint:
@@ -137,7 +131,7 @@ class IntensityRule:
             # A few wild values are metal or hot pixels, and a constant below the range is padding.
             values = values[values > values.min()] if np.ptp(values) else values
             outside = (values < self.limits[0]) | (values > self.limits[1])
-            differs = bool(outside.mean() > 0.05)
+            differs = bool(outside.mean() > self.most_strays)
         if differs:
             raise InputError(
                 f"An image with intensities up to {values.max():.6g} arrived; expected the fixed "
@@ -157,66 +151,3 @@ def _given_range(choice: Any) -> tuple[float, float] | None:
             "number to divide by, or a range (low, high)."
         )
     return float(ends[0]), float(ends[1])
-
-
-def _divisor(image: Image, peak: float) -> int:
-    """Return the type's range if the values use it, as a picture's do and labels or MRI do not."""
-    return image.type_range if image.type_range and peak > image.type_range / 16 else 1
-
-
-def _are_fractions(lows: Array, highs: Array) -> bool:
-    """Say whether values are 0-1, allowing for noise and ringing."""
-    return bool(np.median(lows) >= -0.6 * np.median(highs) and highs.max() <= _LARGEST_FRACTION)
-
-
-def _share_a_scale(lows: Array, highs: Array, peaks: Array, ndim: int) -> bool:
-    sizes = np.maximum(-lows, highs)
-    if sizes.min() == 0:
-        return True
-    variation = sizes.max() / sizes.min()
-    if _are_fractions(lows, highs):
-        # Among pictures, only mostly dim ones are MRI that happens to lie in 16-bit files.
-        return bool(variation <= 8 or (ndim == 2 and np.median(highs) >= _DIM))
-    if np.median(lows) < -0.1 * np.median(highs):
-        # Signed values, such as Hounsfield units, have a meaning that magnitudes in MRI lack.
-        return bool(variation <= 30)
-    if ndim == 3:
-        return bool(peaks.max() <= 1.01 * peaks.min())
-    return bool(variation <= 2 or (peaks.max() == 255 and sizes.min() > _LARGEST_FRACTION))
-
-
-def _common_range(lows: Array, highs: Array, peaks: Array) -> tuple[float, float]:
-    low, high = float(lows.min()), float(highs.max())
-    if _are_fractions(lows, highs) and not 0 < high < _DIM:
-        return 0.0, 1.0
-    if low >= 0:
-        return 0.0, 255.0 if peaks.max() == 255 else high
-    return (low, high) if high > low else (low, 0.0)
-
-
-def _counted(pixels: Array, mask: Array | None) -> Array:
-    """Return the values inside the mask, thinned evenly if there are very many."""
-    values = pixels.ravel() if mask is None or not mask.any() else pixels[mask].ravel()
-    step = len(values) // _MOST_VALUES
-    # A stride with no small factor visits every column and channel.
-    while step > 1 and any(np.gcd(step, size) > 1 for size in pixels.shape):
-        step += 1
-    return values[:: max(step, 1)]
-
-
-def _percentiles(values: Array) -> tuple[float, float]:
-    """Return a low and a high value that neither stray pixels nor empty background move."""
-    ordered = np.sort(values)
-    foreground = len(ordered) - int(ordered.searchsorted(ordered[0], side="right"))
-    low = float(ordered[int(_TAIL * len(ordered))])
-    high = float(ordered[-1 - int(_TAIL * foreground)])
-    return (low, high) if high > low else (float(ordered[0]), float(ordered[-1]))
-
-
-def _by_own_percentiles(pixels: Array, mask: Array | None) -> Array:
-    low, high = _percentiles(_counted(pixels, mask))
-    if high - low <= 1e-5 * max(-low, high):  # Blank, but for the rounding of a resampling.
-        return np.zeros_like(pixels)
-    scaled: Array = pixels - np.float32(low)
-    scaled /= np.float32(high - low)
-    return np.clip(scaled, 0, 1, out=scaled)

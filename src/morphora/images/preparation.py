@@ -1,6 +1,6 @@
 """What every estimator does to an image first, as decided once from the training set."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, Self
@@ -9,14 +9,25 @@ import numpy as np
 
 from morphora.images import resample
 from morphora.images.channels import as_viewed, match_channels
-from morphora.images.image import BIT_RANGES, Image, ImageLike, Images, as_list, has_channels
+from morphora.images.image import (
+    BIT_RANGES,
+    Image,
+    ImageLike,
+    Images,
+    about,
+    check_size,
+    has_channels,
+)
 from morphora.images.intensity import Intensity, IntensityRule
-from morphora.images.survey import about, are_masked, channel_count, survey_sample
-from morphora.io.formats.stored import check_size
+from morphora.images.survey import Survey
 from morphora.numerics.arrays import Array
 from morphora.runtime.errors import InputError
 
 _KINDS = {2: "2-D picture", 3: "3-D volume"}
+# Fields of view within these factors of the median show one anatomy, whose size means something.
+_LIKE_FIELDS = (0.4, 2.5)
+# The grid holds the whole field of view of this share of the images.
+_COVERED = 0.75
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +52,12 @@ class Preparation:
         The typical spacing of the training images, assumed for a volume that states none.
     masked
         Whether every training image came with a mask. An image without one is then refused.
+    negligible_tilt
+        A grid that a tilt moves by fewer pixels than this is not worth the blur of resampling.
+    most_enlargement
+        Enlarging more would add no detail, and a wrong header could exhaust memory.
+    most_size_ratio
+        An image this many times larger or smaller than the grid has a wrong unit, and is refused.
     """
 
     ndim: int
@@ -53,18 +70,25 @@ class Preparation:
     resolution: int | None
     common_grid: bool
     masked: bool = False
+    negligible_tilt: float = 0.1
+    most_enlargement: float = 2.0
+    most_size_ratio: float = 10.0
 
     @classmethod
-    def fit(
+    def fit(cls, images: Images, *, n_jobs: int | None = None, **choices: Any) -> Self:
+        """Survey the images, and decide as `of` does."""
+        return cls.of(Survey.of(images, n_jobs), **choices)
+
+    @classmethod
+    def of(
         cls,
-        images: Images,
+        survey: Survey,
         *,
         intensity: Intensity = "auto",
-        resolution: int | None = None,
+        resolution: int | Mapping[int, int] | None = None,
         common_grid: bool = False,
-        n_jobs: int | None = None,
     ) -> Self:
-        """Decide from an evenly spaced sample; only the search for colour goes through all.
+        """Decide how images like the surveyed ones are prepared.
 
         Parameters
         ----------
@@ -72,22 +96,22 @@ class Preparation:
             "fixed" for one scale found from the images, "percentile" to scale each by its own,
             "auto" to choose, a number to divide by, or a window `(low, high)` to clip to.
         resolution
-            The most pixels along the longest side. None sets no limit.
+            The most pixels along the longest side, or that for each number of axes. None sets no
+            limit.
         """
+        if isinstance(resolution, Mapping):
+            resolution = resolution[survey.ndim]
         if resolution is not None and not (isinstance(resolution, Integral) and resolution > 0):
             raise InputError(
                 f"resolution={resolution!r} arrived; expected a positive whole number or None."
             )
-        listed = as_list(images)
-        sample = survey_sample(listed, n_jobs)
-        shapes = np.array([survey.shape for survey in sample])
-        spacings = np.array([survey.spacing for survey in sample])
-        extents, native = shapes * spacings, np.median(spacings, axis=0)
+        spacings, centres = survey.spacings, survey.centres
+        extents, native = survey.shapes * spacings, np.median(spacings, axis=0)
         ratios = extents / np.median(extents, axis=0)
-        centres = [survey.centre for survey in sample if survey.centre is not None]
-        is_placed = len(centres) == len(sample) and ratios.min() > 0.4 and ratios.max() < 2.5
-        if is_placed:
-            extent = np.quantile(extents, 0.75, axis=0, method="higher")
+        middle = None
+        if centres is not None and _LIKE_FIELDS[0] < ratios.min() <= ratios.max() < _LIKE_FIELDS[1]:
+            middle = np.median(centres, axis=0)
+            extent = np.quantile(extents, _COVERED, axis=0, method="higher")
             pixel = _square_side(native)
         else:
             sides = np.array([_square_side(spacing) for spacing in spacings])
@@ -95,19 +119,18 @@ class Preparation:
             pixel = 1.0
         pixel = max(pixel, float(extent.max()) / (resolution or np.inf))
         shape = resample.covering_shape(extent, pixel)
-        spacing = np.full(len(shape), pixel) if is_placed else extent / shape
-        middle = np.median(centres, axis=0) if is_placed else None
+        spacing = extent / shape if middle is None else np.full(len(shape), pixel)
         return cls(
             ndim=len(shape),
-            n_channels=channel_count(listed, sample, n_jobs),
-            intensity=IntensityRule.fit(intensity, [s.levels for s in sample], sample[0].shape),
+            n_channels=survey.n_channels,
+            intensity=IntensityRule.fit(intensity, survey.levels, tuple(survey.shapes[0])),
             shape=shape,
             spacing=tuple(spacing.tolist()),
             native_spacing=tuple(native.tolist()),
             affine=None if middle is None else resample.centred_affine(middle, shape, spacing),
             resolution=None if resolution is None else int(resolution),
             common_grid=common_grid,
-            masked=are_masked(listed),
+            masked=survey.masked,
         )
 
     def __call__(self, image: ImageLike) -> Image:
@@ -134,7 +157,7 @@ class Preparation:
             pixels = self.intensity(placed.pixels[None], placed.bit_range, placed.mask)[0]
         except InputError as error:
             raise about(image, error) from None
-        return Image(pixels, placed.affine, channel_axis=placed.channel_axis, mask=placed.mask)
+        return placed.replaced(pixels=pixels, bit_range=None, type_range=None)
 
     def stack(self, images: Sequence[Any] | Array) -> Array:
         """Prepare images as `(n, channels, *shape)` float32, with zero outside their masks."""
@@ -189,12 +212,8 @@ class Preparation:
         if (image.n_channels, image.channel_axis) == (self.n_channels, channel_axis):
             return image
         pixels = match_channels(image.pixels.reshape(*image.shape, -1), self.n_channels)
-        return Image(
-            pixels if channel_axis else pixels[..., 0],
-            image.affine,
-            channel_axis=channel_axis,
-            mask=image.mask,
-            bit_range=image.bit_range,
+        return image.replaced(
+            pixels=pixels if channel_axis else pixels[..., 0], channel_axis=channel_axis
         )
 
     def _on_grid(self, image: Image) -> Image:
@@ -211,12 +230,11 @@ class Preparation:
             return self._about_middle(image)
         pixel = _square_side(image.spacing)
         if self.affine is not None:
-            # Enlarging much would add no detail, and a wrong header could exhaust memory.
-            pixel = max(_square_side(np.array(self.native_spacing)), pixel / 2)
+            pixel = max(_square_side(np.array(self.native_spacing)), pixel / self.most_enlargement)
         extent = image.spacing * image.shape
         pixel = max(pixel, float(extent.max()) / (self.resolution or np.inf))
         check_size(resample.covering_shape(extent, pixel), image.n_channels)
-        if resample.is_oblique(image):
+        if resample.is_oblique(image, self.negligible_tilt):
             image = resample.upright(image, np.full(self.ndim, pixel), self.resolution)
             extent = image.spacing * image.shape
         shape = self.shape if self.common_grid else resample.covering_shape(extent, pixel)
@@ -226,12 +244,12 @@ class Preparation:
         spacing = np.array(self.spacing)
         middle = resample.centre(image)
         size, typical = max(image.spacing * image.shape), max(spacing * self.shape)
-        if not typical / 10 < size < typical * 10:
+        if not 1 / self.most_size_ratio < size / typical < self.most_size_ratio:
             raise InputError(
                 f"An image {size:.4g} mm across arrived; expected about {typical:.4g} mm, as in "
                 "training. Check the spacing and its unit in the header."
             )
-        if not resample.is_oblique(image):
+        if not resample.is_oblique(image, self.negligible_tilt):
             image = image.placed(resample.centred_affine(middle, image.shape, image.spacing))
             # Cropping by whole pixels blurs nothing, where centring exactly would.
             is_half = np.isclose(image.spacing, spacing, rtol=1e-4)

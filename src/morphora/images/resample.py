@@ -13,8 +13,7 @@ import numpy as np
 from morphora.images.image import Image
 from morphora.numerics.arrays import Array
 
-# A grid that a tilt moves by less than this many pixels is not worth the blur of resampling.
-_NEGLIGIBLE_TILT = 0.1
+# Rows of a resampling matrix that are multiplied at once: few enough that most of it is skipped.
 _BAND = 32
 
 
@@ -36,17 +35,16 @@ def reorient(image: Image) -> Image:
     def turned(values: Array) -> Array:
         return np.flip(values.transpose(*order, *range(image.ndim, values.ndim)), flipped)
 
-    mask = None if image.mask is None else np.ascontiguousarray(turned(image.mask))
-    return _like(image, turned(image.pixels), affine, mask)
+    return image.replaced(affine=affine, **{name: turned(a) for name, a in image.arrays().items()})
 
 
-def is_oblique(image: Image) -> bool:
-    """Say whether the axes of a reoriented image are tilted against the world's."""
+def is_oblique(image: Image, tolerance: float) -> bool:
+    """Say whether its tilt moves a corner of a reoriented image by over `tolerance` pixels."""
     if image.affine is None:
         return False
     linear = image.affine[:-1, :-1]
     drift = np.abs(linear - np.diag(np.diag(linear))) @ np.array(image.shape) / 2
-    return bool((drift > _NEGLIGIBLE_TILT * image.spacing).any())
+    return bool((drift > tolerance * image.spacing).any())
 
 
 def upright(image: Image, spacing: Array, longest_side: int | None = None) -> Image:
@@ -103,9 +101,17 @@ def resample(image: Image, shape: tuple[int, ...], to_world: Array) -> Image:
     if not _is_separable(to_source, shape):
         steps = np.linalg.norm(to_source[:-1, :-1], axis=1)
         reduced = covering_shape(np.array(image.shape), np.maximum(steps / 1.4, 1))
-        image = resize(_like(image, image.pixels, image.to_world, image.mask), reduced)
+        image = resize(image.placed(image.to_world), reduced)
         to_source = np.linalg.solve(image.to_world, to_world)
     return _sampled(image, tuple(shape), to_source, to_world)
+
+
+def carried(mask: Image, shape: tuple[int, ...], to_world: Array) -> Array:
+    """Return the pixels of another grid that lie mostly in a mask of zeros and ones."""
+    # A rim of zeros, since samples outside an image take its edge values.
+    affine = mask.to_world.copy()
+    affine[:-1, -1] -= affine[:-1, :-1].sum(axis=1)
+    return np.asarray(resample(Image(np.pad(mask.pixels, 1), affine), shape, to_world).pixels > 0.5)
 
 
 def _is_separable(to_source: Array, shape: tuple[int, ...]) -> bool:
@@ -125,12 +131,7 @@ def _sampled(image: Image, shape: tuple[int, ...], to_source: Array, affine: Arr
         inside = sample(image.pixels * image.mask.reshape(image.shape + channels), shape, to_source)
         share = share.reshape(shape + channels)
         pixels = np.divide(inside, share, out=pixels.copy(), where=share > 0)
-    return _like(image, pixels, affine, mask)
-
-
-def _like(image: Image, pixels: Array, affine: Array | None, mask: Array | None) -> Image:
-    ranges = {"bit_range": image.bit_range, "type_range": image.type_range}
-    return Image(pixels, affine, channel_axis=image.channel_axis, mask=mask, **ranges)
+    return image.replaced(pixels=pixels, affine=affine, mask=mask)
 
 
 def _point_by_point(values: Array, shape: tuple[int, ...], to_source: Array) -> Array:

@@ -1,24 +1,70 @@
 """Learning what a training set is like without reading all of it."""
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from morphora.images import resample
 from morphora.images.channels import as_viewed, distinct_channels
-from morphora.images.image import Image, ImageLike, has_channels
-from morphora.images.intensity import Levels
-from morphora.io.read import ImageFile
+from morphora.images.decoded import Decoded
+from morphora.images.image import Image, ImageLike, Images, about, as_list, has_channels, is_image
+from morphora.images.levels import Levels
 from morphora.numerics.arrays import Array
 from morphora.runtime.errors import InputError
 from morphora.runtime.parallel import chunks, spread
 
+# Enough images for a median and a range; fewer if they are so large that reading them takes long.
 _SAMPLE_IMAGES = (8, 64)
 _SAMPLE_PIXELS = 2**26
+# A lattice with this many pixels a side gives the percentiles closely enough to choose a scale.
 _THINNED_SIDES = {2: 64, 3: 24}
 
 
-class Survey(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """What preparations are decided from: the same few images every time, from all over a list.
+
+    Attributes
+    ----------
+    shapes, spacings
+        `(images, ndim)`, in the order of the world's axes.
+    centres
+        The middle of each image in the world, if all have a place there.
+    n_channels
+        3 if any picture of the whole list has colour, 1 if none has, or the number that all have.
+    masked
+        Whether every image of the whole list was given a mask.
+    """
+
+    shapes: Array
+    spacings: Array
+    centres: Array | None
+    levels: tuple[Levels, ...]
+    n_channels: int
+    masked: bool
+
+    @classmethod
+    def of(cls, images: Images, n_jobs: int | None = None) -> Self:
+        """Measure a sample; only the search for colour goes through all images."""
+        listed = as_list(images)
+        sample = _sample(listed, n_jobs)
+        shapes, spacings, centres, _, levels = zip(*sample, strict=True)
+        return cls(
+            np.array(shapes),
+            np.array(spacings),
+            None if any(centre is None for centre in centres) else np.array(centres),
+            levels,
+            _channel_count(listed, sample, n_jobs),
+            _are_masked(listed),
+        )
+
+    @property
+    def ndim(self) -> int:
+        return int(self.shapes.shape[1])
+
+
+class _Measures(NamedTuple):
     """One image in canonical axis order. Channels and levels are from a lattice of its pixels."""
 
     shape: tuple[int, ...]
@@ -28,28 +74,26 @@ class Survey(NamedTuple):
     levels: Levels
 
 
-def survey_sample(images: list[Any], n_jobs: int | None) -> list[Survey]:
-    """Survey the same few images every time, from all over the list."""
-    first = _survey(images[0])
+def _sample(images: list[Any], n_jobs: int | None) -> list[_Measures]:
+    first = _measure(images[0])
     count = int(np.clip(_SAMPLE_PIXELS // np.prod(first.shape), *_SAMPLE_IMAGES))
     # Steps of the golden ratio cannot fall in with a period of the list, as even steps can.
     spaced = sorted({int(step * 0.6180339887 % 1 * len(images)) for step in range(1, count)})
     others = images[1:] if len(images) <= count else [images[index] for index in spaced]
     are_files = not isinstance(images[0], np.ndarray | Image)
-    sample = [first, *(spread(_survey, others, n_jobs) if are_files else map(_survey, others))]
-    for image, survey in zip(others, sample[1:], strict=True):
-        if len(survey.shape) != len(first.shape):
+    sample = [first, *(spread(_measure, others, n_jobs) if are_files else map(_measure, others))]
+    for image, measures in zip(others, sample[1:], strict=True):
+        if len(measures.shape) != len(first.shape):
             mixed = InputError(
-                f"An image of shape {survey.shape} arrived after one of shape {first.shape}; "
+                f"An image of shape {measures.shape} arrived after one of shape {first.shape}; "
                 "expected only 2-D pictures or only 3-D volumes. Fit a model for each kind."
             )
             raise about(image, mixed)
     return sample
 
 
-def channel_count(images: list[Any], sample: list[Survey], n_jobs: int | None) -> int:
-    """Return 3 if any picture has colour, 1 if none has, or the number that all images have."""
-    counts = {survey.n_channels for survey in sample}
+def _channel_count(images: list[Any], sample: list[_Measures], n_jobs: int | None) -> int:
+    counts = {measures.n_channels for measures in sample}
     if len(counts) > 1 and counts != {1, 3}:
         raise InputError(
             f"Images with {' and '.join(map(str, sorted(counts)))} channels arrived; expected "
@@ -66,26 +110,15 @@ def channel_count(images: list[Any], sample: list[Survey], n_jobs: int | None) -
     return 1
 
 
-def are_masked(images: list[Any]) -> bool:
-    """Say whether all images were given masks, without reading any.
-
-    Other handles than files are views of images in the list, and have no say.
-    """
-    masks = [
-        image.mask if isinstance(image, Image) else getattr(image, "mask_path", None)
-        for image in images
-        if isinstance(image, Image | ImageFile) or not hasattr(image, "load")
-    ]
-    return bool(masks) and all(mask is not None for mask in masks)
+def _are_masked(images: list[Any]) -> bool:
+    """Read no image. A handle that does not say is a view of another in the list."""
+    says = [getattr(image, "is_masked", None) if is_image(image) else False for image in images]
+    return True in says and False not in says
 
 
-def about(image: Any, error: InputError) -> InputError:
-    """Put a handle's file before an error that does not name it yet."""
-    path = str(getattr(image, "path", ""))
-    return error if path in str(error) else InputError(f"{path}: {error}")
-
-
-def _survey(image: ImageLike) -> Survey:
+def _measure(image: ImageLike) -> _Measures:
+    if isinstance(image, Decoded):
+        return image.measured(_measure)
     if isinstance(image, np.ndarray) and image.ndim in (2, 3, 4):
         shape = image.shape[:-1] if has_channels(image.shape) else image.shape
         loaded = as_viewed(image[_lattice(shape)])
@@ -97,9 +130,8 @@ def _survey(image: ImageLike) -> Survey:
         pixels, mask = loaded.pixels[lattice if loaded.mask is None else ...], loaded.mask
     count = distinct_channels(Image(pixels, channel_axis=loaded.channel_axis))
     levels = Levels.of(pixels if count == loaded.n_channels else pixels[..., 0], mask, loaded)
-    if loaded.affine is None:
-        return Survey(shape, np.ones(len(shape)), None, count, levels)
-    return Survey(shape, loaded.spacing, resample.centre(loaded), count, levels)
+    centre = None if loaded.affine is None else resample.centre(loaded)
+    return _Measures(shape, loaded.spacing, centre, count, levels)
 
 
 def _lattice(shape: tuple[int, ...]) -> tuple[slice, ...]:

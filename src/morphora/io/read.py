@@ -59,6 +59,10 @@ class ImageFile:
         return _has_colour(self, (status.st_size, status.st_mtime_ns))
 
     @property
+    def is_masked(self) -> bool:
+        return self.mask_path is not None
+
+    @property
     def shape(self) -> tuple[int, ...]:
         return self.load().shape
 

@@ -71,9 +71,7 @@ def _on_grid_of(image: Image, mask: Image) -> Image:
     """Move a mask that was saved cropped, or in an axis order of its own. Beyond it is outside."""
     if mask.ndim != image.ndim or _has_lost_its_affine(image, mask):
         return mask
-    affine = mask.to_world.copy()
-    affine[:-1, -1] -= affine[:-1, :-1].sum(axis=1)
-    return resample.resample(Image(np.pad(mask.pixels, 1), affine), image.shape, image.to_world)
+    return Image(resample.carried(mask, image.shape, image.to_world))
 
 
 def _has_lost_its_affine(image: Image, mask: Image) -> bool:

@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 
 from morphora.atlas.template import choose_points, wanted_points
-from morphora.images.channels import is_image
-from morphora.images.image import Image, ImageLike, Images, as_image, as_list
+from morphora.images.image import Image, ImageLike, Images, as_image, as_list, is_image
 from morphora.numerics import slabs
 from morphora.numerics.arrays import Array
 from morphora.registration.control_points import lay_out

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from morphora.images.channels import as_viewed, is_image
-from morphora.images.image import Image, as_image
+from morphora.images.channels import as_viewed
+from morphora.images.image import Image, as_image, is_image
 from morphora.io.write import write_image
 from morphora.numerics.arrays import Array
 from morphora.registration import inversion

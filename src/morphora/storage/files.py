@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from morphora.images.image import ImageHandle
-from morphora.io.formats.stored import check_size
+from morphora.images.image import ImageHandle, check_size
 from morphora.runtime.archive import PathLike, read_archive, write_archive
 from morphora.runtime.errors import InputError
 from morphora.storage.format_1 import migrated

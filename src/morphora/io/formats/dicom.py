@@ -7,14 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from morphora.images.image import Image
-from morphora.io.formats.stored import (
-    Stored,
-    check_size,
-    fractions,
-    naming_failures,
-    time_series,
-)
+from morphora.images.image import Image, check_size
+from morphora.io.formats.stored import Stored, fractions, naming_failures, time_series
 from morphora.numerics.arrays import Array
 from morphora.runtime.errors import InputError
 

@@ -1,6 +1,5 @@
 """What all readers share: a header that can be judged before any pixel is decoded."""
 
-import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -8,12 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from morphora.images.image import Image
+from morphora.images.image import Image, check_size
 from morphora.numerics.arrays import Array
 from morphora.runtime.errors import InputError
-
-MAX_PICTURE_PIXELS = 2**27
-MAX_VALUES = 2**29
 
 
 @dataclass(frozen=True)
@@ -42,17 +38,6 @@ def naming_failures(path: Path) -> Iterator[None]:
     except Exception as error:  # Decoders raise nearly every type on damaged bytes.
         cause = " ".join(str(error).split()).rstrip(".") or type(error).__name__
         raise InputError(f"{path} cannot be read: {cause}. Replace or remove it.") from error
-
-
-def check_size(shape: tuple[int, ...], n_channels: int) -> None:
-    pixels = math.prod(map(int, shape))
-    is_picture = sum(side > 1 for side in shape) <= 2
-    if pixels * n_channels > MAX_VALUES or (is_picture and pixels > MAX_PICTURE_PIXELS):
-        raise InputError(
-            f"The header claims {'×'.join(map(str, shape))} pixels; the limit is "
-            f"{MAX_PICTURE_PIXELS:,} for a picture, and {MAX_VALUES:,} for a volume or over all "
-            "channels. If the file is sound, crop or tile it."
-        )
 
 
 def time_series(count: int, parts: str) -> InputError:

@@ -10,14 +10,8 @@ from typing import Any
 import numpy as np
 
 from morphora.images.channels import laid_over
-from morphora.images.image import Image
-from morphora.io.formats.stored import (
-    Stored,
-    check_size,
-    fractions,
-    time_series,
-    turned_upright,
-)
+from morphora.images.image import Image, check_size
+from morphora.io.formats.stored import Stored, fractions, time_series, turned_upright
 from morphora.numerics.arrays import Array
 from morphora.runtime.errors import InputError
 

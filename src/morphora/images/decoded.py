@@ -1,0 +1,151 @@
+"""Decoding each file once, however many passes a fit makes over it.
+
+Decoded pixels are kept exactly, in the smallest type that holds them: in memory while they are few,
+and then in a temporary file without a name, which the system removes even if the process is killed.
+If the disk has no room, files are decoded again, and nothing else changes.
+"""
+
+import copy
+import shutil
+import tempfile
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from morphora.images.channels import distinct_channels
+from morphora.images.image import Image, ImageHandle, is_image
+from morphora.numerics.arrays import Array
+
+Result = TypeVar("Result")
+
+MEMORY_BYTES = 2**26
+# Others need the disk too, and on some systems the temporary folder is itself in memory.
+SHARE_OF_FREE_DISK = 0.25
+
+
+@contextmanager
+def decoded_once(images: Sequence[Any]) -> Iterator[list[Any]]:
+    """Give the images with each lazy one wrapped, so that only its first `load` decodes it."""
+    with _Store() as store:
+        yield [
+            Decoded(image, store)
+            if is_image(image) and not isinstance(image, Image | Decoded)
+            else image
+            for image in images
+        ]
+
+
+class Decoded:
+    """A lazy image that keeps its pixels in a store. It is pickled as the image that it wraps."""
+
+    def __init__(self, source: ImageHandle, store: "_Store") -> None:
+        self._source, self._store = source, store
+        self._kept: tuple[Image, dict[str, _Place]] | None = None
+        self._results: dict[Any, Any] = {}
+
+    def load(self) -> Image:
+        if self._kept is not None:
+            shell, places = self._kept
+            with suppress(OSError):
+                image = copy.copy(shell)
+                vars(image).update({name: self._store.get(at) for name, at in places.items()})
+                return image
+        image = self._source.load()
+        with suppress(OSError):
+            self._keep(image)
+        return image
+
+    def measured(self, measure: Callable[[Image], Result]) -> Result:
+        """Apply a function whose result is small, or recall what it gave."""
+        if measure not in self._results:
+            self._results[measure] = measure(self.load())
+        result: Result = self._results[measure]
+        return result
+
+    def has_colour(self) -> bool:
+        is_grey = self._kept is not None and self._kept[0].channel_axis is None
+        return not is_grey and self.measured(distinct_channels) == 3
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.load().shape
+
+    def _keep(self, image: Image) -> None:
+        shell, places = copy.copy(image), {}
+        for name, values in image.arrays().items():
+            places[name] = self._store.put(values, image.bit_range if name == "pixels" else None)
+            setattr(shell, name, None)
+        self._kept = shell, places
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._source, name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return copy.copy, (self._source,)
+
+
+class _Place(NamedTuple):
+    offset: int
+    shape: tuple[int, ...]
+    packed_type: np.dtype[Any]
+    given_type: np.dtype[Any]
+    divisor: int | None
+
+
+class _Store(tempfile.SpooledTemporaryFile[bytes]):
+    """Arrays end to end, for any thread. It raises `OSError` when it is full or closed."""
+
+    def __init__(self) -> None:
+        super().__init__(MEMORY_BYTES)
+        self._lock, self._size, self._room = threading.Lock(), 0, MEMORY_BYTES
+        with suppress(OSError):
+            self._room += int(SHARE_OF_FREE_DISK * shutil.disk_usage(tempfile.gettempdir()).free)
+
+    def put(self, values: Array, bit_range: int | None) -> _Place:
+        packed, divisor = _packed(values, bit_range)
+        with self._lock:
+            offset = self._size
+            if self.closed or offset + packed.nbytes > self._room:
+                raise OSError("The store of decoded images is full.")
+            try:
+                self.seek(offset)
+                self.write(packed.data)
+                self.flush()
+            except OSError:
+                self.close()  # What it held may be lost too.
+                raise
+            self._size += packed.nbytes
+        return _Place(offset, packed.shape, packed.dtype, values.dtype, divisor)
+
+    def get(self, place: _Place) -> Array:
+        packed = np.empty(place.shape, place.packed_type)
+        with self._lock:
+            if self.closed:
+                raise OSError("The store of decoded images is closed.")
+            self.seek(place.offset)
+            self.readinto(packed.data.cast("B"))
+        return _unpacked(packed, place.given_type, place.divisor)
+
+
+def _packed(values: Array, bit_range: int | None) -> tuple[Array, int | None]:
+    """Return the whole numbers that float pixels were made from, if they were, and the divisor."""
+    if values.dtype.kind == "f":
+        numbers = np.rint(values * np.float32(bit_range)) if bit_range else values
+        low, high = numbers.min(), numbers.max()
+        for kind in (np.uint8, np.int16, np.uint16):
+            if np.iinfo(kind).min <= low and high <= np.iinfo(kind).max:
+                packed = numbers.astype(kind, order="C")
+                if np.array_equal(_unpacked(packed, values.dtype, bit_range), values):
+                    return packed, bit_range
+                break
+    return np.ascontiguousarray(values), None
+
+
+def _unpacked(packed: Array, kind: np.dtype[Any], divisor: int | None) -> Array:
+    values = packed.astype(kind, copy=False)
+    if divisor:
+        values /= np.float32(divisor)
+    return values
