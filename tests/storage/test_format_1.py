@@ -1,0 +1,88 @@
+import json
+import re
+import zipfile
+
+import numpy as np
+import pytest
+from format_1_files import FOLDER, answers
+
+import morphora as mo
+
+RECORDED = json.loads((FOLDER / "answers.json").read_text())
+TOLERANCE = 1e-4
+
+
+def assert_answers(found, recorded):
+    for name, expected in recorded.items():
+        if name == "figures":
+            assert set(expected) <= set(found[name])
+        elif np.asarray(expected).dtype.kind == "f":
+            scale = np.abs(expected).max(initial=1)
+            np.testing.assert_allclose(found[name], expected, 0, TOLERANCE * scale, err_msg=name)
+        else:
+            np.testing.assert_array_equal(found[name], expected, err_msg=name)
+
+
+@pytest.mark.parametrize("name", RECORDED)
+def test_a_file_gives_its_answers_also_after_saving_again(name, tmp_path):
+    # Through today's format, so that what the migration fills in must also be stored.
+    mo.save(mo.load(FOLDER / f"{name}.morphora"), tmp_path / "again")
+    found = answers(mo.load(tmp_path / "again"), RECORDED[name]["kind"])
+    assert_answers(found, RECORDED[name]["answers"])
+
+
+def test_the_files_hold_every_type_and_block_of_the_first_release():
+    types = set()
+    for path in FOLDER.glob("*.morphora"):
+        with zipfile.ZipFile(path) as archive:
+            types.update(
+                re.findall(r'"type": "([A-Z]\w+)"', archive.read("manifest.json").decode())
+            )
+    terms = {
+        name
+        for each in RECORDED.values()
+        for name, value in each["answers"].items()
+        if name.startswith(("term shape", "term texture")) and value
+    }
+    assert (len(types), len(terms)) == (29, 11)
+
+
+@pytest.fixture
+def real(data_folder):
+    """Return a model of real images, its queries and its recorded answers."""
+
+    def opened(name):
+        recorded = np.load(data_folder / "saved" / "1" / f"{name}.npz")
+        queries = [
+            mo.read_image(*(data_folder / query[key] for key in ("image", "mask") if key in query))
+            for query in json.loads(str(recorded["queries"]))
+        ]
+        return mo.load(data_folder / "saved" / "1" / f"{name}.morphora"), queries, recorded
+
+    return opened
+
+
+@pytest.mark.parametrize(
+    "name", ["colour", "covariance", "masked", "shape", "texture", "thesis", "volumes"]
+)
+def test_a_real_classifier_gives_its_probabilities(real, name):
+    model, queries, recorded = real(name)
+    np.testing.assert_allclose(
+        model.predict_proba(queries), recorded["probabilities"], 0, TOLERANCE
+    )
+
+
+def test_a_real_atlas_gives_its_template_and_momenta(real):
+    atlas, queries, recorded = real("atlas")
+    np.testing.assert_array_equal(atlas.template_[::2, ::2], recorded["template"])
+    momenta = atlas.transform(queries[:1])
+    np.testing.assert_allclose(momenta.ravel(), recorded["momenta"].ravel(), 0, TOLERANCE)
+
+
+def test_a_real_registration_gives_its_field(real):
+    result, queries, recorded = real("registration")
+    applied = np.asarray(result.apply(queries[0]))
+    np.testing.assert_allclose(
+        result.displacement[::4, ::4], recorded["displacement"], 0, TOLERANCE
+    )
+    np.testing.assert_allclose(applied[::4, ::4], recorded["applied"], TOLERANCE, TOLERANCE)
