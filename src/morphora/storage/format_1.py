@@ -37,12 +37,14 @@ def _image(old: Fields) -> Record:
 
 @_migrates("IntensityRule")
 def _intensity_rule(old: Fields) -> Record:
-    return Record("IntensityRule", old)
+    constants = {"tail": 0.005, "most_values": 65536, "largest_fraction": 2.0, "least_fill": 0.0625}
+    return Record("IntensityRule", old | constants | {"most_strays": 0.05})
 
 
 @_migrates("Preparation")
 def _preparation(old: Fields) -> Record:
-    return Record("Preparation", old)
+    constants = {"negligible_tilt": 0.1, "most_enlargement": 2.0, "most_size_ratio": 10.0}
+    return Record("Preparation", old | constants)
 
 
 @_migrates("RegistrationSettings")

@@ -5,12 +5,15 @@ from morphora.storage.schema import Schema
 SCHEMAS = [
     Schema("Image", "images.image:Image", "pixels affine channel_axis mask bit_range type_range"),
     Schema(
-        "IntensityRule", "images.intensity:IntensityRule", "per_image low high clip limits faintest"
+        "IntensityRule",
+        "images.intensity:IntensityRule",
+        "per_image low high clip limits faintest "
+        "tail most_values largest_fraction least_fill most_strays",
     ),
     Schema(
         "Preparation",
         "images.preparation:Preparation",
         "ndim n_channels intensity shape spacing native_spacing affine resolution "
-        "common_grid masked",
+        "common_grid masked negligible_tilt most_enlargement most_size_ratio",
     ),
 ]
