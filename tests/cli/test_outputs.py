@@ -65,7 +65,7 @@ def test_an_unwritable_output_is_reported_before_any_image_is_read(command):
 
 def test_a_folder_keeps_its_results_if_writing_fails_and_other_files_always(here):
     def write(name, fail=False):
-        with ResultFolder(here / "out", ["a", "b"], [], overwrite=True).writing() as folder:
+        with ResultFolder(here / "out", ["a", "b"]).writing() as folder:
             (folder / name).write_text("new")
             if fail:
                 raise KeyboardInterrupt

@@ -7,11 +7,13 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
+from pathlib import Path
 from typing import Any
 
 import typer
 
 from morphora.cli.interrupt import INTERRUPTED
+from morphora.cli.outputs import Outputs
 from morphora.cli.terminal import say, showing_progress
 from morphora.runtime.errors import InputError
 
@@ -30,9 +32,13 @@ def as_command(function: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(function)
     def command(**values: Any) -> None:
+        given = [
+            v for each in values.values() for v in (each if isinstance(each, list) else [each])
+        ]
+        paths = [value for value in given if isinstance(value, Path)]
         for name, group in groups.items():
             values[name] = group(*(values.pop(field.name) for field in dataclasses.fields(group)))
-        with _plain_errors(), showing_progress():
+        with _plain_errors(), values.get("outputs", Outputs()).guarding(paths), showing_progress():
             function(**values)
 
     command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}

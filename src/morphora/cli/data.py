@@ -1,6 +1,5 @@
 """How a DATA argument is read: the options that every command shares."""
 
-from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -79,14 +78,3 @@ class DataOptions:
             notes.append(on_groups)  # Groups matter only to training and testing.
         say(f"Found {found}{f' in {source}' if isinstance(source, Path) else ''}.", *notes)
         return data
-
-
-def files_of(*datasets: "Dataset | None") -> Iterator[Path]:
-    """Yield the files that data sets will read, so that no output replaces one."""
-    for data in datasets:
-        if data is not None and isinstance(data.images, list):
-            for image in data.images:
-                yield image.path
-                yield from (image.path / name for name in image.slices)
-                if image.mask_path:
-                    yield image.mask_path

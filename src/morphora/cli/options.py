@@ -1,9 +1,6 @@
 """Options that several commands share."""
 
-import glob
-import hashlib
 import logging
-import os
 import shlex
 import sys
 from collections.abc import Iterator
@@ -14,15 +11,11 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from morphora.cli.outputs import check_distinct, check_file
-from morphora.cli.terminal import say
-
 Data = Annotated[
     Path, Argument(metavar="DATA", help="A folder, a table, a MedMNIST .npz or USPS text.")
 ]
 Model = Annotated[Path, Argument(metavar="MODEL", help="A file that `fit` wrote.")]
 Folder = Annotated[Path, Option("-o", "--output", metavar="FOLDER", help="Where to write.")]
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier results.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object instead of text.")]
 Report = Annotated[Path | None, Option(metavar="FILE.html", help="Write a report with figures.")]
 Seed = Annotated[int, Option(min=0, max=2**32 - 1, metavar="N", help="Seed of random choices.")]
@@ -62,20 +55,6 @@ class Workers:
         logging.getLogger("distributed.client").disabled = True
         with cluster(self.scheduler):
             yield -1
-
-
-def choose_checkpoint(given: Path | None, outputs: list[Path | None], *run: object) -> Path | None:
-    """Return the checkpoint asked for, or else one in the current folder named after `run`."""
-    if given is None and not os.access(".", os.W_OK):
-        say("The current folder is read-only, so this run cannot resume. Give --checkpoint.")
-        return None
-    path = given or Path(f".morphora-{hashlib.sha256(ascii(run).encode()).hexdigest()[:12]}")
-    check_distinct(path, *outputs)
-    # The library refuses any file here that is not this run's checkpoint.
-    check_file(path, [], overwrite=True)
-    if any(path.parent.glob(f"{glob.escape(path.name)}*")):  # `compare` keeps several files.
-        say(f"Resuming from {path}.")
-    return path
 
 
 def command_line() -> str:

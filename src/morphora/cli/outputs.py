@@ -1,64 +1,120 @@
 """Where results go: checked before the work, and written without losing anything."""
 
 import csv
+import glob
+import hashlib
 import os
 import re
 import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
 
 from morphora.cli.terminal import printable, say
 from morphora.runtime.errors import InputError
+
+if TYPE_CHECKING:
+    from morphora.datasets.dataset import Dataset
 
 # What a spreadsheet would run. A signed number is only a number.
 _FORMULA = re.compile(r"(?![+-]\d+(\.\d*)?$)\s*[=@+-]")
 
 
-def check_file(path: Path | None, inputs: Iterable[Path | None], overwrite: bool) -> None:
-    """Refuse an output that cannot be written, is an input, or would replace something."""
-    if path is None or path.is_char_device() or path.is_fifo():
-        return
-    if path.is_dir():
-        raise InputError(f"{path} is a folder; expected the name of a file to write.")
-    if path.exists():
-        found = path.stat()
-        if any(i and i.exists() and os.path.samestat(i.stat(), found) for i in inputs):
-            raise InputError(f"{path} is an input of this command. Choose another output.")
-        if found.st_size and not overwrite:
-            raise InputError(f"{path} exists. Give --overwrite to replace it, or another name.")
-    _check_writable(path.resolve().parent, path)
+@dataclass
+class Outputs:
+    """What a command will write. It names each output before the work, to have it checked.
 
+    No output may be another path on the command line, or a file given to `spare`.
+    """
 
-def check_report_name(path: Path | None) -> None:
-    if path:
-        from morphora.report.parts.html import check_page_name
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace earlier results.")] = False
 
-        check_page_name(path)
+    def __post_init__(self) -> None:
+        self._given: list[Path] = []
+        self._before: dict[Path, os.stat_result | None] = {}
+        self._announced: list[Path] = []
 
+    @contextmanager
+    def guarding(self, given: Iterable[Path]) -> Iterator[None]:
+        """Span a command that was given these paths, and then say which files it wrote."""
+        self._given += given
+        try:
+            yield
+        finally:
+            for path in self._announced:
+                if not _is_same(_status(path), self._before[path]) and path.is_file():
+                    say(f"Wrote {path}.")
 
-def check_distinct(*paths: Path | None) -> None:
-    resolved = [path.resolve() for path in paths if path]
-    if len(set(resolved)) < len(resolved):
-        raise InputError("Two outputs have the same name; expected a file for each.")
+    def file(self, path: Path | None) -> None:
+        """Refuse a file that cannot be written, is an input, or would replace something."""
+        if path is not None and not (path.is_char_device() or path.is_fifo()):
+            self._check(path, self.overwrite)
+            self._announced.append(path)
 
+    def report(self, path: Path | None) -> None:
+        self.file(path)
+        if path:
+            from morphora.report.parts.html import check_page_name
 
-class ResultFolder:
-    """A folder for a command's files, which may have any of `names`. Others are left alone."""
+            check_page_name(path)
 
-    def __init__(
-        self, path: Path, names: Sequence[str], inputs: Iterable[Path | None], overwrite: bool
-    ) -> None:
-        self.path, self.names = path, names
+    def folder(self, path: Path, names: Sequence[str]) -> "ResultFolder":
+        """Check a folder for the command's files, which may have any of `names`."""
         if path.exists() and not path.is_dir():
             raise InputError(f"{path} is a file; expected a folder for the results.")
         _check_writable(next(p for p in (path, *path.absolute().parents) if p.exists()), path)
-        inputs = list(inputs)
         for name in names:
             if (path / name).exists():
-                check_file(path / name, inputs, overwrite)
+                self._check(path / name, self.overwrite)
+        return ResultFolder(path, names)
+
+    def checkpoint(self, given: Path | None, *run: object) -> Path | None:
+        """Return the checkpoint asked for, or else one in the current folder named after `run`."""
+        if given is None and not os.access(".", os.W_OK):
+            say("The current folder is read-only, so this run cannot resume. Give --checkpoint.")
+            return None
+        path = given or Path(f".morphora-{hashlib.sha256(ascii(run).encode()).hexdigest()[:12]}")
+        # The library refuses any file here that is not this run's checkpoint.
+        self._check(path, overwrite=True)
+        if any(path.parent.glob(f"{glob.escape(path.name)}*")):  # `compare` keeps several files.
+            say(f"Resuming from {path}.")
+        return path
+
+    def spare(self, *inputs: "Dataset | Path | None") -> None:
+        """Refuse to replace these files, or those that these data sets will read."""
+        files = [
+            file
+            for each in inputs
+            if each is not None
+            for file in ([each] if isinstance(each, Path) else each.files())
+        ]
+        self._given += files
+        for path, status in self._before.items():
+            _check_apart(path, status, files)
+
+    def _check(self, path: Path, overwrite: bool) -> None:
+        if path.is_dir():
+            raise InputError(f"{path} is a folder; expected the name of a file to write.")
+        if path.resolve() in [other.resolve() for other in self._before]:
+            raise InputError("Two outputs have the same name; expected a file for each.")
+        self._before[path] = status = _status(path)
+        _check_apart(path, status, [other for other in self._given if other is not path])
+        if status and status.st_size and not overwrite:
+            raise InputError(f"{path} exists. Give --overwrite to replace it, or another name.")
+        _check_writable(path.resolve().parent, path)
+
+
+@dataclass(frozen=True)
+class ResultFolder:
+    """A folder in which a command owns the files of these names. Others are left alone."""
+
+    path: Path
+    names: Sequence[str]
 
     @contextmanager
     def writing(self) -> Iterator[Path]:
@@ -106,3 +162,16 @@ def _check_writable(folder: Path, output: Path) -> None:
             f"Cannot write {output} ({error.strerror}: {folder}); expected a folder that exists "
             "and can be written."
         ) from error
+
+
+def _status(path: Path) -> os.stat_result | None:
+    return path.stat() if path.exists() else None
+
+
+def _is_same(first: os.stat_result | None, second: os.stat_result | None) -> bool:
+    return first is not None and second is not None and os.path.samestat(first, second)
+
+
+def _check_apart(output: Path, status: os.stat_result | None, inputs: Iterable[Path]) -> None:
+    if status and any(_is_same(_status(path), status) for path in inputs):
+        raise InputError(f"{output} is an input of this command. Choose another output.")

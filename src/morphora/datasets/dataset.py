@@ -1,7 +1,7 @@
 """Images with their labels, names and groups."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from morphora.images.image import as_list
+from morphora.io.read import ImageFile
 from morphora.numerics.arrays import Array
 from morphora.runtime.errors import InputError
 
@@ -98,6 +99,15 @@ class Dataset:
         """False for rows of features."""
         first = self.images[0]
         return hasattr(first, "load") or np.ndim(first) > 1
+
+    def files(self) -> Iterator[Path]:
+        """Yield every file that the images will read."""
+        for image in self.images if isinstance(self.images, list) else ():
+            if isinstance(image, ImageFile):
+                yield image.path
+                yield from (image.path / name for name in image.slices)
+                if image.mask_path:
+                    yield image.mask_path
 
     def followed_by(self, other: "Dataset") -> "Dataset":
         """Join two labelled sets. A group ID that is in both is one group."""

@@ -6,9 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import morphora
-from morphora.cli.options import Overwrite
-from morphora.cli.outputs import check_file
-from morphora.cli.terminal import say
+from morphora.cli.outputs import Outputs
 from morphora.runtime.errors import InputError
 
 
@@ -25,12 +23,13 @@ def apply(
     inverse: Annotated[
         bool, Option("--inverse", help="Go from the fixed image's space to the moving image's.")
     ] = False,
-    overwrite: Overwrite = False,
+    outputs: Outputs,
 ) -> None:
     """Deform an image or a label map with a saved registration."""
     if registration.is_dir():
         registration /= "registration.morphora"
-    check_file(output, [registration, image], overwrite)
+    outputs.spare(registration)
+    outputs.file(output)
     if labels and output.suffix.lower() in (".jpg", ".jpeg"):
         raise InputError(f"{output} would be JPEG, which changes labels. Write .png or .nii.gz.")
     result = morphora.load(registration)
@@ -43,7 +42,6 @@ def apply(
     if labels and image.suffix.lower() == ".png":
         given = _palette_numbers(image) or given
     morphora.write_image(carry.apply(given, labels), output)
-    say(f"Wrote {output}.")
 
 
 def _palette_numbers(path: Path) -> "morphora.Image | None":

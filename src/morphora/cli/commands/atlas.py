@@ -6,9 +6,9 @@ from typing import Annotated
 from typer import Option
 
 import morphora
-from morphora.cli.data import DataOptions, files_of
-from morphora.cli.options import Data, Folder, Overwrite, Workers, choose_checkpoint
-from morphora.cli.outputs import ResultFolder, csv_rows
+from morphora.cli.data import DataOptions
+from morphora.cli.options import Data, Folder, Workers
+from morphora.cli.outputs import Outputs, csv_rows
 from morphora.cli.settings import Settings, configured_atlas
 from morphora.cli.terminal import say, show
 
@@ -36,7 +36,7 @@ def atlas(
             help="Where to keep progress, so that the same command resumes.",
         ),
     ] = None,
-    overwrite: Overwrite = False,
+    outputs: Outputs,
     reading: DataOptions,
     workers: Workers,
 ) -> None:
@@ -50,9 +50,10 @@ def atlas(
     model = configured_atlas(settings)
     with workers.started() as n_jobs:
         data = reading.load(source, labelled=False)
-        results = ResultFolder(output, _NAMES, [source, *files_of(data)], overwrite)
+        outputs.spare(data)
+        results = outputs.folder(output, _NAMES)
         output.mkdir(parents=True, exist_ok=True)
-        checkpoint = choose_checkpoint(checkpoint or output / ".checkpoint", [])
+        checkpoint = outputs.checkpoint(checkpoint or output / ".checkpoint")
         model.set_params(n_jobs=n_jobs).fit(data.images, checkpoint=checkpoint)
     show(*model.describe())
     with results.writing() as folder:

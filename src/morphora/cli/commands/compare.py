@@ -6,22 +6,20 @@ from typing import Annotated
 from typer import Option
 
 import morphora
-from morphora.cli.data import DataOptions, files_of
+from morphora.cli.data import DataOptions
 from morphora.cli.options import (
     CheckpointFile,
     Data,
     Json,
     NearCopies,
-    Overwrite,
     Report,
     Seed,
     Workers,
-    choose_checkpoint,
     command_line,
 )
-from morphora.cli.outputs import ResultFolder, check_file, check_report_name
+from morphora.cli.outputs import Outputs
 from morphora.cli.settings import Settings, configured_atlas
-from morphora.cli.terminal import say, show_result
+from morphora.cli.terminal import show_result
 
 
 def compare(
@@ -60,7 +58,7 @@ def compare(
     ] = None,
     report: Report = None,
     checkpoint: CheckpointFile = None,
-    overwrite: Overwrite = False,
+    outputs: Outputs,
     reading: DataOptions,
     workers: Workers,
 ) -> None:
@@ -72,15 +70,13 @@ def compare(
     from morphora.morphometry.comparison import MAP_FILES
 
     atlas = configured_atlas(settings)
-    run = source, classes, atlas, smoothing, reading
-    checkpoint = choose_checkpoint(checkpoint, [report, output], *run)
+    checkpoint = outputs.checkpoint(checkpoint, source, classes, atlas, smoothing, reading)
     mask = None if region is None else morphora.read_image(region)
     with workers.started() as n_jobs:
         data = reading.load(source)
-        inputs = [source, region, *files_of(data)]
-        check_file(report, inputs, overwrite)
-        check_report_name(report)
-        maps = None if output is None else ResultFolder(output, MAP_FILES, inputs, overwrite)
+        outputs.spare(data)
+        outputs.report(report)
+        maps = None if output is None else outputs.folder(output, MAP_FILES)
         comparison = morphora.compare(
             data,
             classes=classes,
@@ -102,4 +98,3 @@ def compare(
             comparison.write_maps(folder)
     if report:
         morphora.report.write_comparison(comparison, report, command=command_line())
-        say(f"Wrote {report}.")

@@ -4,8 +4,8 @@ import shlex
 from pathlib import Path
 
 import morphora
-from morphora.cli.options import Folder, Jobs, Overwrite, command_line
-from morphora.cli.outputs import ResultFolder
+from morphora.cli.options import Folder, Jobs, command_line
+from morphora.cli.outputs import Outputs
 from morphora.cli.settings import Method, classifiers
 from morphora.cli.terminal import say, show, show_tables
 
@@ -13,14 +13,12 @@ _NAMES = ["templates.png", "registration.png", "report.html", "digits.morphora",
 _COUNT = 500  # The first digits train, and as many of the last ones test.
 
 
-def demo(
-    *, output: Folder = Path("morphora-demo"), overwrite: Overwrite = False, jobs: Jobs = -1
-) -> None:
+def demo(*, output: Folder = Path("morphora-demo"), outputs: Outputs, jobs: Jobs = -1) -> None:
     """Train, score and explain classifiers of digits.
 
     Uses the digits that come with scikit-learn, so it needs no network.
     """
-    results = ResultFolder(output, _NAMES, [], overwrite)
+    results = outputs.folder(output, _NAMES)
     say("Training on digits. The first run also compiles the inner loops, for up to a minute.")
     from scipy.ndimage import zoom
     from sklearn.datasets import load_digits

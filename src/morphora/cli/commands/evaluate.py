@@ -7,22 +7,20 @@ from typing import Annotated
 from typer import Option
 
 import morphora
-from morphora.cli.data import DataOptions, files_of
+from morphora.cli.data import DataOptions
 from morphora.cli.options import (
     CheckpointFile,
     Data,
     Json,
     NearCopies,
-    Overwrite,
     Report,
     Seed,
     Workers,
-    choose_checkpoint,
     command_line,
 )
-from morphora.cli.outputs import check_file, check_report_name, csv_rows
+from morphora.cli.outputs import Outputs, csv_rows
 from morphora.cli.settings import Method, Settings, classifiers, parse_sweep
-from morphora.cli.terminal import say, show_result
+from morphora.cli.terminal import show_result
 from morphora.runtime.errors import InputError
 
 
@@ -59,7 +57,7 @@ def evaluate(
     ] = None,
     report: Report = None,
     checkpoint: CheckpointFile = None,
-    overwrite: Overwrite = False,
+    outputs: Outputs,
     reading: DataOptions,
     workers: Workers,
 ) -> None:
@@ -70,22 +68,19 @@ def evaluate(
     """
     if folds and test_source:
         raise InputError("Both --folds and --test arrived; expected one way to hold images out.")
-    outputs = [predictions, report]
-    for output in outputs:
-        check_file(output, [source, test_source], overwrite)
+    outputs.file(predictions)
     models = classifiers(methods or [Method.auto], settings)
     grid = parse_sweep(sweep, {name for model in models.values() for name in model.get_params()})
     run = source, test_source, models, grid, folds, permutations, baseline, near_copies, seed
-    checkpoint = choose_checkpoint(checkpoint, outputs, reading, *run)
+    checkpoint = outputs.checkpoint(checkpoint, reading, *run)
     with workers.started() as n_jobs:
         data, test = reading.load(source), None
         if test_source:
             test = replace(reading, split=None).load(test_source, prefer="test")
         elif not folds and "test" in data.splits and data.split in ("train", "val"):
             test = replace(reading, split="test").load(source)
-        for output in outputs:
-            check_file(output, files_of(data, test), overwrite)
-        check_report_name(report)
+        outputs.spare(data, test)
+        outputs.report(report)
         evaluation = morphora.evaluate(
             models,
             data,
@@ -106,7 +101,5 @@ def evaluate(
             write(rows[0])
             for row in rows:
                 write(row.values())
-        say(f"Wrote {predictions}.")
     if report:
         morphora.report.write_evaluation(evaluation, report, command=command_line())
-        say(f"Wrote {report}.")

@@ -6,11 +6,11 @@ from typing import Annotated
 from typer import Argument, Option
 
 import morphora
-from morphora.cli.data import DataOptions, files_of
-from morphora.cli.options import Model, Overwrite, command_line
-from morphora.cli.outputs import check_file
+from morphora.cli.data import DataOptions
+from morphora.cli.options import Model, command_line
+from morphora.cli.outputs import Outputs
 from morphora.cli.settings import load_classifier
-from morphora.cli.terminal import say, show
+from morphora.cli.terminal import show
 
 
 def explain(
@@ -25,7 +25,7 @@ def explain(
         Path | None,
         Option(metavar="DATA", help="What `fit` was given, to show the examples that weigh most."),
     ] = None,
-    overwrite: Overwrite = False,
+    outputs: Outputs,
     reading: DataOptions,
 ) -> None:
     """Show why a model gives an image its label."""
@@ -34,7 +34,8 @@ def explain(
     if mask is None and reading.masks:
         listed = morphora.load_dataset(image, masks=reading.masks, labelled=False, ndim=model.ndim_)
         mask = listed.images[0].mask_path
-    check_file(output, [model_file, image, mask, training, *files_of(data)], overwrite)
+    outputs.spare(mask, data)
+    outputs.file(output)
     explanation = model.explain(morphora.read_image(image, mask))
     shares = dict(zip(explanation.classes.tolist(), explanation.probabilities, strict=True))
     label, second = explanation.label, explanation.runner_up
@@ -49,4 +50,3 @@ def explain(
     morphora.report.write_explanation(
         explanation, output, name=image.name, training=data, command=command_line()
     )
-    say(f"Wrote {output}.")

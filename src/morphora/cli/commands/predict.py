@@ -7,9 +7,9 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from morphora.cli.data import DataOptions, files_of
-from morphora.cli.options import Model, Overwrite, Workers
-from morphora.cli.outputs import check_file, csv_rows
+from morphora.cli.data import DataOptions
+from morphora.cli.options import Model, Workers
+from morphora.cli.outputs import Outputs, csv_rows
 from morphora.cli.settings import load_classifier
 from morphora.cli.terminal import say
 from morphora.runtime.errors import InputError
@@ -27,7 +27,7 @@ def predict(
         Path | None,
         Option("-o", "--output", metavar="FILE.csv", help="Instead of standard output."),
     ] = None,
-    overwrite: Overwrite = False,
+    outputs: Outputs,
     reading: DataOptions,
     workers: Workers,
 ) -> None:
@@ -38,12 +38,12 @@ def predict(
     """
     from morphora.runtime.parallel import chunks, spread, worker_count
 
-    check_file(output, [model_file, *sources], overwrite)
+    outputs.file(output)
     model = load_classifier(model_file)
     failed = unfamiliar = 0
     with workers.started() as n_jobs:
         data = reading.load(sources, labelled=False, prefer="all", ndim=model.ndim_)
-        check_file(output, files_of(data), overwrite)
+        outputs.spare(data)
         count = len(data.images)
         size = -(-count // max(_FEWEST_BATCHES, 2 * worker_count(n_jobs)))
         batches = [data.images[part] for part in chunks(count, min(size, _LARGEST_BATCH))]
@@ -63,8 +63,6 @@ def predict(
                 raise InputError("No image could be classified.")
     if unfamiliar:
         say(f"Unlike the training set: {unfamiliar} of {count} images. Do not trust their rows.")
-    if output:
-        say(f"Wrote {output}.")
     if failed:
         raise InputError(f"{failed} of {count} images failed, and have no row.")
 

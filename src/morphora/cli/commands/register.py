@@ -7,8 +7,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 import morphora
-from morphora.cli.options import Folder, Jobs, Overwrite
-from morphora.cli.outputs import ResultFolder
+from morphora.cli.options import Folder, Jobs
+from morphora.cli.outputs import Outputs
 from morphora.cli.settings import Settings, parse_settings
 from morphora.cli.terminal import show
 
@@ -35,7 +35,7 @@ def register(
     moving_mask: Annotated[Path | None, Option(metavar="FILE", help="Where MOVING counts.")] = None,
     fixed_mask: Annotated[Path | None, Option(metavar="FILE", help="Where FIXED counts.")] = None,
     settings: Settings = None,
-    overwrite: Overwrite = False,
+    outputs: Outputs,
     jobs: Jobs = -1,
 ) -> None:
     """Deform one image onto another.
@@ -45,7 +45,7 @@ def register(
     """
     from morphora.registration.settings import Settings as Known
 
-    results = ResultFolder(output, _NAMES, [moving, fixed, moving_mask, fixed_mask], overwrite)
+    results = outputs.folder(output, _NAMES)
     keywords = parse_settings(settings, [field.name for field in fields(Known)])
     source, target = (
         morphora.read_image(moving, moving_mask),
