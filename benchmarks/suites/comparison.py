@@ -7,7 +7,7 @@ import morphora as mo
 from benchmarks.measure import Row, cpu_seconds, data_folder, duration
 from benchmarks.synthetic import shrunken_hippocampi
 from morphora.datasets.duplicates import find_duplicates
-from morphora.evaluation.trial import shuffled_labels
+from morphora.evaluation.permutation import shuffled_labels
 from morphora.images.resample import centre, centred_affine, resample
 
 RELABELLINGS = 200

@@ -7,7 +7,7 @@ import pytest
 from evaluation_cases import textures
 
 import morphora as mo
-from morphora.datasets.cohort import Cohort
+from morphora.datasets.dataset import as_dataset
 from morphora.datasets.duplicates import find_duplicates, independent_units
 
 
@@ -55,10 +55,8 @@ def test_flat_images_are_copies_only_if_equal():
 def test_a_likeness_of_whole_classes_is_not_taken_for_copying(rng):
     images = np.repeat(textures(20, rng), 3, axis=0) + 0.01 * rng.normal(size=(60, 20, 20))
     for labels, count in ((np.arange(60) // 3, 60), (np.arange(60) // 30, 20)):
-        cohort = Cohort.of((images, labels))
-        _, units, notes = independent_units(
-            find_duplicates(cohort.images), cohort.labels, cohort.groups
-        )
+        data = as_dataset((images, labels))
+        _, units, notes = independent_units(find_duplicates(data.images), data.labels, data.groups)
         assert (len(set(units)), bool(notes)) == (count, count == 60)
 
 
@@ -72,9 +70,9 @@ def test_memory_is_far_from_quadratic(rng):
 
 
 def test_repeated_ultrasound_frames_are_found(data_folder):
-    cohort = Cohort.of(mo.load_dataset(data_folder / "breastmnist.npz", split="all"))
-    codes = find_duplicates(cohort.images).codes
-    correlations = np.triu(np.corrcoef(cohort.images.reshape(len(cohort), -1)), 1)
+    data = as_dataset(mo.load_dataset(data_folder / "breastmnist.npz", split="all"))
+    codes = find_duplicates(data.images).codes
+    correlations = np.triu(np.corrcoef(data.images.reshape(len(data), -1)), 1)
     same = codes[:, None] == codes
     assert same[correlations > 0.99].mean() > 0.95
     assert not np.triu(same, 1)[correlations < 0.85].any()
@@ -89,10 +87,8 @@ def test_distinct_digits_and_anatomy_are_not_merged(data_folder, source):
 def test_long_runs_of_near_copies_are_each_one_unit(rng, specimens, frames):
     specimen = rng.permutation(specimens * frames) % specimens
     images = textures(specimens, rng)[specimen] + 0.01 * rng.normal(size=(len(specimen), 20, 20))
-    cohort = Cohort.of((images, specimen % 2))
-    _, units, notes = independent_units(
-        find_duplicates(cohort.images), cohort.labels, cohort.groups
-    )
+    data = as_dataset((images, specimen % 2))
+    _, units, notes = independent_units(find_duplicates(data.images), data.labels, data.groups)
     assert np.array_equal(units[:, None] == units, specimen[:, None] == specimen)
     assert not notes
 
@@ -101,9 +97,7 @@ def test_a_run_that_is_most_of_its_class_is_named_and_not_merged(rng):
     images = textures(90, rng)
     images[:40] = images[0] + 0.01 * rng.normal(size=(40, 20, 20))
     images[89] = images[88] + 0.01 * rng.normal(size=(20, 20))
-    cohort = Cohort.of((images, np.where(np.arange(90) < 44, "disc", "other")))
-    copies, _, notes = independent_units(
-        find_duplicates(cohort.images), cohort.labels, cohort.groups
-    )
+    data = as_dataset((images, np.where(np.arange(90) < 44, "disc", "other")))
+    copies, _, notes = independent_units(find_duplicates(data.images), data.labels, data.groups)
     assert [each.tolist() for each in copies.sets()] == [[88, 89]]
     assert notes[0].startswith("Most images of disc are")

@@ -96,13 +96,12 @@ def test_the_suffix_chooses_an_explanations_format(explanation, tmp_path, suffix
 
 def test_an_explanation_page_warns_and_names_its_examples(explanation, explained, tmp_path):
     train = explained.protocol.folds[explained.protocol.fold_of[0]][0]
-    cohort = explained.protocol.trial.cohort.subset(train)
-    training = mo.Dataset(cohort.images, cohort.labels, cohort.names)
+    training = explained.protocol.data[train]
     strange = replace(explanation, unfamiliar=True, matches=[])
     report.write_explanation(strange, tmp_path / "why.html", "query.png", training)
     text = Page(tmp_path / "why.html").text
     assert "This image is unfamiliar" in text
-    assert cohort.names[explanation.examples[0].index] in text
+    assert training.names[explanation.examples[0].index] in text
 
 
 def test_a_failure_leaves_the_old_file(explanation, tmp_path, monkeypatch):

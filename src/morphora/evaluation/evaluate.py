@@ -6,14 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from morphora.datasets.cohort import Cohort, Labelled
+from morphora.datasets.dataset import Labelled, as_dataset
 from morphora.datasets.duplicates import find_duplicates, independent_units
 from morphora.evaluation.baseline import PixelBaseline
-from morphora.evaluation.evaluation import BASELINE, Evaluation, Outcome, Protocol
-from morphora.evaluation.metrics import balanced_accuracy
-from morphora.evaluation.trial import Method, Sweep, Trial, shuffled_labels
-from morphora.learning.folds import Fold, folds
-from morphora.numerics.arrays import Array
+from morphora.evaluation.held_out import Method, Sweep, held_out
+from morphora.evaluation.outcome import BASELINE, Outcome
+from morphora.evaluation.permutation import null_score
+from morphora.evaluation.protocol import Protocol
+from morphora.evaluation.result import Evaluation
+from morphora.learning.folds import folds
 from morphora.runtime.archive import PathLike
 from morphora.runtime.checkpoint import Checkpoint, fingerprint
 from morphora.runtime.errors import InputError
@@ -61,26 +62,25 @@ def evaluate(
     """
     if permutations < 0:
         raise InputError(f"{permutations} permutations were asked for; expected 0 or more.")
-    training = Cohort.of(data)
-    classes = np.unique(training.labels)
+    training = as_dataset(data)
+    classes = np.unique(training.y)
     if len(classes) < 2:
         raise InputError(f"All images have the label {classes[0]}; expected at least two classes.")
-    methods = _methods(models, sweep or {}, baseline and training.has_images)
-    cohort = training if test is None else training.followed_by(Cohort.of(test))
-    known, tested = np.split(cohort.labels, [len(training)])
+    methods = _methods(models, sweep or {}, baseline and training.has_images, n_jobs)
+    data = training if test is None else training.followed_by(as_dataset(test))
+    known, tested = np.split(data.y, [len(training)])
     if len(tested) and not np.isin(tested, known).any():
         raise InputError(
             f"The test labels, such as {tested[0]}, are not among the training labels, "
             f"such as {classes[0]}; expected the same classes in both."
         )
-    copies, units, notes = independent_units(
-        find_duplicates(cohort.images, near_copies, n_jobs), cohort.labels, cohort.groups
-    )
-    trial = Trial(cohort, np.unique(cohort.labels), units, random_state, n_jobs)
+    found = find_duplicates(data.images, near_copies, n_jobs)
+    duplicates, units, notes = independent_units(found, data.y, data.groups)
     if test is None:
-        parts = folds(cohort.labels, units, n_splits, random_state)
+        parts = folds(data.y, units, n_splits, random_state)
     else:
-        parts = [(np.arange(len(training)), np.arange(len(training), len(cohort)))]
+        parts = [(np.arange(len(training)), np.arange(len(training), len(data)))]
+    protocol = Protocol(data, duplicates, units, parts, random_state)
     settings = {
         "models": {name: plain(method.model) for name, method in methods.items()},
         "sweep": plain(sweep or {}),
@@ -89,26 +89,32 @@ def evaluate(
         "near_copies": near_copies,
         "random_state": random_state,
     }
-    identity = fingerprint(copies.digest, cohort.labels, units, len(training), settings)
+    identity = fingerprint(duplicates.digest, data.y, units, len(training), settings)
     progress = Checkpoint(checkpoint, identity)
     state = progress.load() or {name: {"folds": [], "null": []} for name in methods}
-    fitted = _run_folds(trial, methods, parts, state, progress)
-    protocol = Protocol(trial, parts, copies)
-    outcomes = {}
+    outcomes: dict[str, Outcome] = {}
     for name, method in methods.items():
-        answers, null = state[name]["folds"], state[name]["null"]
-        if name != BASELINE:
-            repeat = partial(_relabelled_score, trial, method, parts, answers[0]["predicted"])
-            for score in spread(repeat, range(len(null), permutations), n_jobs, "Relabelling"):
-                null.append(score)
-                if test is None:
-                    progress.save(state)
-        outcomes[name] = Outcome(protocol, method, answers, null, fitted[name])
+        answers, null, fitted = state[name]["folds"], state[name]["null"], {}
+        keep = not outcomes  # The first method's models explain its mistakes.
+        for model, answer in held_out(method, protocol, len(answers), keep, f"Testing {name}"):
+            if keep:
+                fitted[len(answers)] = model
+            answers.append(answer)
+            progress.save(state)
+        repeats = range(len(null), 0 if name == BASELINE else permutations)
+        relabel = partial(null_score, method, protocol, answers)
+        for score in spread(relabel, repeats, n_jobs, "Relabelling" if repeats else None):
+            null.append(score)
+            if test is None:
+                progress.save(state)
+        outcomes[name] = Outcome(protocol, method, answers, null, fitted)
     progress.clear()
     return Evaluation(protocol, outcomes, settings, notes)
 
 
-def _methods(models: Any, sweep: Sweep, with_baseline: bool) -> dict[str, Method]:
+def _methods(
+    models: Any, sweep: Sweep, with_baseline: bool, n_jobs: int | None
+) -> dict[str, Method]:
     named: dict[str, Any] = {}
     if isinstance(models, Mapping):
         named = {str(name): model for name, model in models.items()}
@@ -132,49 +138,11 @@ def _methods(models: Any, sweep: Sweep, with_baseline: bool) -> dict[str, Method
         ):
             raise InputError(f"{values!r} arrived to sweep {parameter}; expected a list of values.")
     methods = {
-        name: Method(model, {key: list(sweep[key]) for key in sweep if key in model.get_params()})
+        name: Method(
+            model, {key: list(sweep[key]) for key in sweep if key in model.get_params()}, n_jobs
+        )
         for name, model in named.items()
     }
     if with_baseline:
-        methods.setdefault(BASELINE, Method(PixelBaseline(), {}))
+        methods.setdefault(BASELINE, Method(PixelBaseline(), {}, n_jobs))
     return methods
-
-
-def _run_folds(
-    trial: Trial,
-    methods: dict[str, Method],
-    parts: list[Fold],
-    state: dict[str, Any],
-    progress: Checkpoint,
-) -> dict[str, dict[int, Any]]:
-    """Add the missing folds to `state`. Return the first method's models, to explain mistakes."""
-    fitted: dict[str, dict[int, Any]] = {name: {} for name in methods}
-    headline = next(iter(methods))
-    for name, method in methods.items():
-        answers = state[name]["folds"]
-        run = partial(_run_fold, trial, method, name == headline)
-        for model, answer in spread(run, parts[len(answers) :], trial.n_jobs, f"Testing {name}"):
-            if model is not None:
-                fitted[name][len(answers)] = model
-            answers.append(answer)
-            progress.save(state)
-    return fitted
-
-
-def _run_fold(trial: Trial, method: Method, keep: bool, fold: Fold) -> tuple[Any, dict[str, Any]]:
-    model, answers = trial.run(method, fold)
-    return model if keep else None, answers
-
-
-def _relabelled_score(
-    trial: Trial, method: Method, parts: list[Fold], predicted: Array, repeat: int
-) -> float:
-    """Score once under the hypothesis that labels have nothing to do with images."""
-    rng = np.random.default_rng([trial.random_state or 0, repeat])
-    labels, units = trial.cohort.labels, trial.units
-    if len(parts) == 1:  # The model never saw the test labels, so it need not be fitted again.
-        test = parts[0][1]
-        shuffled = shuffled_labels(labels[test], units[test], rng)
-        return balanced_accuracy(shuffled, trial.classes[predicted])
-    relabelled = trial.relabelled(shuffled_labels(labels, units, rng))
-    return relabelled.cross_validated(method, np.arange(len(labels)), len(parts))

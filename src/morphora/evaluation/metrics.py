@@ -56,6 +56,12 @@ class Predictions:
         """
         return self[~np.isin(self.truth, self.unlearned)]
 
+    @property
+    def merit(self) -> float:
+        """The balanced accuracy: the mean recall of the classes that are present."""
+        truth = self.truth
+        return float(np.mean([np.mean(self.predicted[truth == k] == k) for k in np.unique(truth)]))
+
     def by_group(self, groups: Array) -> "Predictions":
         """Let each group's images vote, with ties broken by their mean score.
 
@@ -143,11 +149,6 @@ class Metrics:
             },
             "confusion": self.confusion.tolist(),
         }
-
-
-def balanced_accuracy(truth: Array, predicted: Array) -> float:
-    """Return the mean recall of the classes that are present."""
-    return float(np.mean([np.mean(predicted[truth == each] == each) for each in np.unique(truth)]))
 
 
 def gain(predictions: Predictions, rival: Predictions) -> Estimate:

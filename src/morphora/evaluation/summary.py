@@ -1,42 +1,43 @@
 """An evaluation in words and in tables of text, for the terminal and the report alike."""
 
 from collections import Counter
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from morphora.evaluation.metrics import Estimate, Metrics
+from morphora.evaluation.outcome import Outcome
+from morphora.evaluation.protocol import Protocol
 from morphora.runtime.wording import Table, counted, listed, p_text, percent, signed
 
-if TYPE_CHECKING:
-    from morphora.evaluation.evaluation import Evaluation, Outcome, Protocol
+Outcomes = dict[str, Outcome]
 
 
-def sentences(evaluation: "Evaluation") -> list[str]:
+def sentences(outcomes: Outcomes, gains: dict[str, Estimate]) -> list[str]:
     """Return the findings first, then how they were reached, then what to beware of."""
-    protocol, outcome = evaluation.protocol, evaluation[None]
+    name, outcome = next(iter(outcomes.items()))
+    protocol = outcome.protocol
     return [
-        *_findings(evaluation.method, outcome),
+        *_findings(name, outcome),
         *_subsets(outcome),
-        *_rivals(evaluation),
+        *_rivals(gains, protocol),
         *_procedure(protocol),
         *_resolution(outcome),
-        *_sweeps(evaluation),
+        *_sweeps(outcomes),
         *_cautions(protocol, outcome),
-        *evaluation.notes,
     ]
 
 
-def tables(evaluation: "Evaluation") -> dict[str, Table]:
+def tables(outcomes: Outcomes) -> dict[str, Table]:
     """Return the scores, the first method's classes and confusion, and conflicting copies."""
-    protocol, metrics = evaluation.protocol, evaluation[None].metrics
-    names = [str(label) for label in evaluation.classes]
+    first = next(iter(outcomes.values()))
+    protocol, metrics = first.protocol, first.metrics
+    names = [str(label) for label in protocol.classes]
     per_class = zip(names, metrics.support, metrics.precision, metrics.recall, strict=True)
     confusion = zip(names, metrics.confusion.tolist(), strict=True)
     result = {
         "Scores": (
             ["Method", "Tested on", "Accuracy", "Balanced accuracy", "AUC"],
-            _score_rows(evaluation),
+            _score_rows(outcomes),
         ),
         "Classes": (
             ["Class", "Images", "Precision", "Recall"],
@@ -48,7 +49,7 @@ def tables(evaluation: "Evaluation") -> dict[str, Table]:
         ),
     }
     if protocol.conflicts:
-        labels = protocol.trial.cohort.labels
+        labels = protocol.data.y
         result["Copies whose labels conflict"] = (
             ["Set", "Image", "Label"],
             [
@@ -60,19 +61,19 @@ def tables(evaluation: "Evaluation") -> dict[str, Table]:
     return result
 
 
-def _score_rows(evaluation: "Evaluation") -> list[list[str]]:
+def _score_rows(outcomes: Outcomes) -> list[list[str]]:
     rows = [
         _score_row(name, tested, metrics)
-        for name, outcome in evaluation.outcomes.items()
+        for name, outcome in outcomes.items()
         for tested, metrics in _scopes(outcome).items()
     ]
-    for tested, metrics in _scopes(evaluation[None]).items():
+    for tested, metrics in _scopes(next(iter(outcomes.values()))).items():
         accuracy, balanced, auc = metrics.chance.values()
         rows.append(["chance", tested, percent(accuracy), percent(balanced), f"{auc:.3f}"])
     return rows
 
 
-def _scopes(outcome: "Outcome") -> dict[str, Metrics]:
+def _scopes(outcome: Outcome) -> dict[str, Metrics]:
     """Return each set of scores, by what it was tested on."""
     scopes = {counted(outcome.metrics.count, "image"): outcome.metrics}
     if (unseen := outcome.without_overlap) and unseen is not outcome.metrics:
@@ -105,7 +106,7 @@ def _spelled(estimate: Estimate) -> str:
     return f"{estimate.value:.1%} ({estimate.low:.1%} to {estimate.high:.1%})"
 
 
-def _findings(name: str, outcome: "Outcome") -> list[str]:
+def _findings(name: str, outcome: Outcome) -> list[str]:
     metrics = outcome.metrics
     accuracy, chance = metrics.accuracy, metrics.chance
     image = "test image" if outcome.protocol.overlap.any() else "unseen image"
@@ -123,23 +124,23 @@ def _findings(name: str, outcome: "Outcome") -> list[str]:
     return found
 
 
-def _rivals(evaluation: "Evaluation") -> list[str]:
+def _rivals(gains: dict[str, Estimate], protocol: Protocol) -> list[str]:
     leads: dict[str, list[str]] = {}
-    for name, lead in evaluation.gains.items():
+    for name, lead in gains.items():
         value, low, high = (signed(100 * each, 1) for each in (lead.value, lead.low, lead.high))
         if lead.low > 0:
             verdict = "Better than"
         else:
             verdict = "Worse than" if lead.high < 0 else "Not distinguishable from"
         leads.setdefault(verdict, []).append(f"{name} at {value} points ({low} to {high})")
-    scope = ", overlap included" * bool(evaluation.protocol.overlap.any())
+    scope = ", overlap included" * bool(protocol.overlap.any())
     return [
         f"{verdict} a baseline on plain pixels, in balanced accuracy{scope}: {listed(methods)}."
         for verdict, methods in leads.items()
     ]
 
 
-def _subsets(outcome: "Outcome") -> list[str]:
+def _subsets(outcome: Outcome) -> list[str]:
     said = []
     if overlap := int(outcome.protocol.overlap.sum()):
         unseen = outcome.without_overlap
@@ -161,8 +162,8 @@ def _subsets(outcome: "Outcome") -> list[str]:
     return said
 
 
-def _procedure(protocol: "Protocol") -> list[str]:
-    sets = protocol.copies.sets()
+def _procedure(protocol: Protocol) -> list[str]:
+    sets = protocol.duplicates.sets()
     copies = "No copies or near-copies were found."
     if sets:
         copies = (
@@ -172,7 +173,7 @@ def _procedure(protocol: "Protocol") -> list[str]:
     if protocol.has_test_set:
         trained = counted(len(protocol.folds[0][0]), "image")
         return [f"Each model learned from {trained} and was scored on the given test set. {copies}"]
-    kept = ["group"] * (protocol.trial.cohort.groups is not None) + ["set of copies"] * bool(sets)
+    kept = ["group"] * (protocol.data.groups is not None) + ["set of copies"] * bool(sets)
     whole = f" No {' or '.join(kept)} straddles a fold." if kept else ""
     return [
         f"The scores come from {len(protocol.folds)}-fold stratified cross-validation, with all "
@@ -180,15 +181,15 @@ def _procedure(protocol: "Protocol") -> list[str]:
     ]
 
 
-def _resolution(outcome: "Outcome") -> list[str]:
+def _resolution(outcome: Outcome) -> list[str]:
     """Pick from the first model's account of itself what it said of the working resolution."""
     account = outcome.answers[0]["description"]
     return list(dict.fromkeys(each for each in account if "working resolution" in each.lower()))
 
 
-def _sweeps(evaluation: "Evaluation") -> list[str]:
+def _sweeps(outcomes: Outcomes) -> list[str]:
     said = []
-    for name, outcome in evaluation.outcomes.items():
+    for name, outcome in outcomes.items():
         if outcome.method.sweep:
             choices = Counter(
                 ", ".join(f"{key}={value}" for key, value in choice.items())
@@ -202,7 +203,7 @@ def _sweeps(evaluation: "Evaluation") -> list[str]:
     return said
 
 
-def _cautions(protocol: "Protocol", outcome: "Outcome") -> list[str]:
+def _cautions(protocol: Protocol, outcome: Outcome) -> list[str]:
     said = []
     if protocol.conflicts:
         said.append(f"The labels conflict in {counted(len(protocol.conflicts), 'set')} of copies.")
@@ -212,7 +213,7 @@ def _cautions(protocol: "Protocol", outcome: "Outcome") -> list[str]:
             f"A class that {reason} cannot be predicted, so it is left out of the AUC and counts "
             f"as wrong: {listed(protocol.unlearned)}."
         )
-    if len(absent := protocol.trial.classes[outcome.metrics.support == 0]):
+    if len(absent := protocol.classes[outcome.metrics.support == 0]):
         said.append(f"Left out of the class means, for lack of a test image: {listed(absent)}.")
     if unfamiliar := int(np.count_nonzero(outcome.unfamiliar)):
         said.append(f"The model flagged {counted(unfamiliar, 'image')} as unlike its training set.")

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from matplotlib.colors import to_hex
 
-from morphora.evaluation.evaluation import Evaluation, Outcome
+from morphora.evaluation.outcome import Outcome
+from morphora.evaluation.result import Evaluation
 from morphora.images.image import Image, as_image
 from morphora.report.explanation_page import reasons
 from morphora.report.parts.html import embedded, write_page
@@ -80,8 +81,8 @@ def _roc(evaluation: Evaluation) -> dict[str, Any]:
 
 def _templates(evaluation: Evaluation) -> dict[str, Any]:
     """Return the class templates, or for a method without any, a typical image of each class."""
-    outcome, cohort = evaluation[None], evaluation.protocol.trial.cohort
-    if not cohort.has_images:
+    outcome, data = evaluation[None], evaluation.protocol.data
+    if not data.has_images:
         return {"templates": [], "are_templates": False}
     templates: dict[Any, list[Image]] = {}
     if hasattr(outcome.method.model, "class_templates"):
@@ -102,29 +103,29 @@ def _typical_images(outcome: Outcome) -> list[Panel]:
     for column in np.unique(found.truth)[:_MOST_TEMPLATES]:
         rows = np.flatnonzero(found.truth == column)
         index = protocol.tested[rows[found.scores[rows, column].argmax()]]
-        image = as_image(protocol.trial.cohort.images[index])
-        panels.append(picture(str(protocol.trial.classes[column]), image))
+        image = as_image(protocol.data.images[index])
+        panels.append(picture(str(protocol.classes[column]), image))
     return panels
 
 
 def _mistake(evaluation: Evaluation, row: int) -> dict[str, Any]:
     outcome, protocol = evaluation[None], evaluation.protocol
-    cohort, found = protocol.trial.cohort, outcome.predictions
+    data, found = protocol.data, outcome.predictions
     index, fold = protocol.tested[row], int(protocol.fold_of[row])
     truth, predicted = found.truth[row], found.predicted[row]
     mistake: dict[str, Any] = {
-        "name": cohort.names[index],
+        "name": data.names[index],
         "label": evaluation.classes[truth],
         "predicted": evaluation.classes[predicted],
         "shares": found.scores[row, [truth, predicted]].tolist() * outcome.has_probabilities,
         "picture": None,
         "reasons": None,
     }
-    if cohort.has_images:
-        image = as_image(cohort.images[index])
+    if data.has_images:
+        image = as_image(data.images[index])
         mistake["picture"] = picture("Image", image)
         if hasattr(outcome.method.model, "explain") and hasattr(outcome.model(fold), "explain"):
-            training = cohort.subset(protocol.folds[fold][0])
+            training = data[protocol.folds[fold][0]]
             explanation = outcome.model(fold).explain(image)
             mistake["reasons"] = reasons(explanation, list(training.images), training.names)
     return mistake

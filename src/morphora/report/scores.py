@@ -9,8 +9,8 @@ from matplotlib.ticker import PercentFormatter
 from scipy.special import betaincinv
 from sklearn.metrics import roc_curve
 
-from morphora.evaluation.evaluation import Evaluation
 from morphora.evaluation.metrics import CONFIDENCE
+from morphora.evaluation.result import Evaluation
 from morphora.numerics.arrays import Array
 from morphora.report.parts.canvas import (
     BLUE,
