@@ -29,7 +29,7 @@ KINDS = {
 
 
 def scans(kind, count, seed=0):
-    """Return soft, noisy ellipsoids, long along their first and their last axis in turn."""
+    """Return soft ellipsoids: in turn long on the first axis, and long on the last and noisier."""
     shape, channels, spacing, is_masked, top = KINDS[kind]
     random, images = np.random.RandomState(seed), []  # Its stream never changes.
     axes = np.stack(np.meshgrid(*(np.linspace(-1, 1, side) for side in shape), indexing="ij"), -1)
@@ -39,7 +39,7 @@ def scans(kind, count, seed=0):
         distance = np.linalg.norm((axes - random.normal(0, 0.04, len(shape))) / radii, axis=-1)
         body = 0.8 / (1 + np.exp(8 * (distance - 1))) - 0.3 * np.exp(-6 * distance**2)
         pixels = body[..., None] * random.uniform(0.7, 1, channels)
-        pixels = np.float32(top * (pixels + random.uniform(0, 0.08, pixels.shape)))
+        pixels = np.float32(top * (pixels + random.uniform(0, 0.04 + index % 2 / 15, pixels.shape)))
         image = mo.Image(
             pixels if channels > 1 else pixels[..., 0],
             None if spacing is None else np.diag([*spacing, 1]),

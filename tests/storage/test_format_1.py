@@ -44,7 +44,7 @@ def test_the_files_hold_every_type_and_block_of_the_first_release():
         for name, value in each["answers"].items()
         if name.startswith(("term shape", "term texture")) and value
     }
-    assert (len(types), len(terms)) == (29, 11)
+    assert (len(types), len(terms)) == (29, 14)
 
 
 @pytest.fixture
