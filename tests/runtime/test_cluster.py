@@ -15,7 +15,8 @@ from shell import run, write_classes
 
 import morphora as mo
 from morphora.runtime import progress
-from morphora.runtime.parallel import cluster, on_cluster, spread, worker_count
+from morphora.runtime.cluster import connected
+from morphora.runtime.parallel import on_cluster, spread, worker_count
 
 distributed = pytest.importorskip("distributed")
 
@@ -101,7 +102,7 @@ def test_nested_work_stays_on_its_worker(remote):
     def outer(item):
         return {os.getpid(), *spread(lambda _: os.getpid(), range(item + 2), -1)}
 
-    with cluster(remote.address):
+    with connected(remote.address):
         assert all(len(ids) == 1 for ids in spread(outer, range(4), None))
         with joblib.parallel_config(backend="dask"):
             found = joblib.Parallel()(joblib.delayed(outer)(item) for item in range(4))
@@ -109,7 +110,7 @@ def test_nested_work_stays_on_its_worker(remote):
 
 
 def test_items_arrive_untouched_and_errors_come_back(remote):
-    with cluster(remote.address):
+    with connected(remote.address):
         items = [(abs, -1), {"key": [1]}, "text"]
         assert list(spread(lambda item: item, items, None)) == items
         with pytest.raises(mo.InputError, match="NaN"):
@@ -120,7 +121,7 @@ def test_an_unreachable_scheduler_is_named():
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
-        with pytest.raises(mo.InputError, match=f"Cannot reach .*{address}"), cluster(address):
+        with pytest.raises(mo.InputError, match=f"Cannot reach .*{address}"), connected(address):
             pass
 
 
@@ -152,7 +153,7 @@ def test_registrations_and_descriptors_have_the_local_bits(remote, data):
         return [result.displacement for result in mo.register_many(files[:12], files[-12:])]
 
     for work in (registered, partial(mo.CovarianceDescriptor().fit_transform, files * 8)):
-        with cluster(remote.address):
+        with connected(remote.address):
             found = tasks_of(remote, work)
         np.testing.assert_array_equal(found, work())
 
@@ -180,7 +181,7 @@ def test_an_atlas_survives_a_worker_killed_mid_run(remote, data):
         if len(steps) >= 3 and 0 < done < total:
             victim.kill()
 
-    with cluster(remote.address), progress.listen(kill_in_the_third_step):
+    with connected(remote.address), progress.listen(kill_in_the_third_step):
         found = mo.Atlas().fit(files)
     assert victim.poll() is not None
     expected = mo.Atlas().fit(files)

@@ -32,10 +32,8 @@ def as_command(function: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(function)
     def command(**values: Any) -> None:
-        given = [
-            v for each in values.values() for v in (each if isinstance(each, list) else [each])
-        ]
-        paths = [value for value in given if isinstance(value, Path)]
+        listed = (value if isinstance(value, list) else [value] for value in values.values())
+        paths = [value for each in listed for value in each if isinstance(value, Path)]
         for name, group in groups.items():
             values[name] = group(*(values.pop(field.name) for field in dataclasses.fields(group)))
         with _plain_errors(), values.get("outputs", Outputs()).guarding(paths), showing_progress():

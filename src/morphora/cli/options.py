@@ -45,7 +45,8 @@ class Workers:
     @contextmanager
     def started(self) -> Iterator[int]:
         """Connect to the cluster, if there is one, and give the `n_jobs` for the library."""
-        from morphora.runtime.parallel import cluster, worker_count
+        from morphora.runtime.cluster import connected
+        from morphora.runtime.parallel import worker_count
 
         worker_count(self.jobs)
         if self.scheduler is None:
@@ -53,7 +54,7 @@ class Workers:
             return
         # Dask logs a traceback for a lost connection, which also arrives here as an error.
         logging.getLogger("distributed.client").disabled = True
-        with cluster(self.scheduler):
+        with connected(self.scheduler):
             yield -1
 
 

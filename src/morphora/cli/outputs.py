@@ -68,6 +68,7 @@ class Outputs:
         if path.exists() and not path.is_dir():
             raise InputError(f"{path} is a file; expected a folder for the results.")
         _check_writable(next(p for p in (path, *path.absolute().parents) if p.exists()), path)
+        self._claim(path)
         for name in names:
             if (path / name).exists():
                 self._check(path / name, self.overwrite)
@@ -95,14 +96,19 @@ class Outputs:
         ]
         self._given += files
         for path, status in self._before.items():
-            _check_apart(path, status, files)
+            if not path.is_dir():
+                _check_apart(path, status, files)
+
+    def _claim(self, path: Path) -> os.stat_result | None:
+        if path.resolve() in [other.resolve() for other in self._before]:
+            raise InputError("Two outputs have the same name; expected a file for each.")
+        self._before[path] = _status(path)
+        return self._before[path]
 
     def _check(self, path: Path, overwrite: bool) -> None:
         if path.is_dir():
             raise InputError(f"{path} is a folder; expected the name of a file to write.")
-        if path.resolve() in [other.resolve() for other in self._before]:
-            raise InputError("Two outputs have the same name; expected a file for each.")
-        self._before[path] = status = _status(path)
+        status = self._claim(path)
         _check_apart(path, status, [other for other in self._given if other is not path])
         if status and status.st_size and not overwrite:
             raise InputError(f"{path} exists. Give --overwrite to replace it, or another name.")

@@ -5,14 +5,11 @@ active, unless `n_jobs` is 1. Otherwise it goes to threads.
 """
 
 import importlib
-import pickle
-import pkgutil
-import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache, partial
 from typing import Any, TypeVar
@@ -20,7 +17,7 @@ from typing import Any, TypeVar
 import joblib
 from threadpoolctl import ThreadpoolController
 
-from morphora.runtime import progress
+from morphora.runtime import cluster, progress
 from morphora.runtime.errors import InputError
 
 Item = TypeVar("Item")
@@ -29,7 +26,6 @@ SlabRunner = Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]
 
 # Items in flight for each worker. Results wait for their turn, so this bounds their memory.
 _AHEAD = 3
-_CONNECT_SECONDS, _WORKER_SECONDS = 3, 10
 # Inside a task: the threads that its own spreads may use.
 _share: ContextVar[int | None] = ContextVar("share", default=None)
 
@@ -43,7 +39,7 @@ def worker_count(n_jobs: int | None) -> int:
         raise InputError("n_jobs=0 arrived; expected a number of threads, or -1 for all cores.")
     if client := _client(n_jobs):
         return max(1, sum(client.nthreads().values()))
-    share = 1 if _on_dask_worker() else _share.get()
+    share = 1 if cluster.is_worker() else _share.get()
     if share == 1:
         return 1
     wanted = int(joblib.effective_n_jobs(n_jobs))
@@ -130,26 +126,6 @@ def one_blas_thread() -> Iterator[None]:
                 limit.restore_original_limits()
 
 
-@contextmanager
-def cluster(address: str) -> Iterator[None]:
-    """Send all work to the Dask scheduler at `address`, once it is known to be of use."""
-    try:
-        from distributed import Client
-    except ImportError as error:
-        raise InputError("A scheduler needs Dask. Install the extra morphora[dask].") from error
-    try:
-        # Given no address, Dask would start a cluster of its own.
-        client = Client(address or "tcp://", timeout=_CONNECT_SECONDS)
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"Cannot reach a Dask scheduler at {address!r} ({error}); expected an address such as "
-            "tcp://HOST:8786. Start one with `dask scheduler`, or leave the address out."
-        ) from error
-    with client:
-        _check_workers(client)
-        yield
-
-
 @cache
 def _blas() -> Any:
     importlib.import_module("scipy.linalg")  # It brings its own BLAS, which is found if loaded.
@@ -158,22 +134,7 @@ def _blas() -> Any:
 
 def _client(n_jobs: int | None) -> Any:
     """Return the Dask client that should run the work, or None. A task never submits tasks."""
-    distributed = sys.modules.get("distributed")
-    if distributed is None or n_jobs == 1 or _share.get() or _on_dask_worker():
-        return None
-    backend, _ = joblib.parallel.get_active_backend()
-    if isinstance(getattr(backend, "client", None), distributed.Client):
-        return backend.client
-    with suppress(ValueError):
-        return distributed.default_client()
-    return None
-
-
-def _on_dask_worker() -> bool:
-    if distributed := sys.modules.get("distributed"):
-        with suppress(ValueError):
-            return distributed.get_worker() is not None
-    return False
+    return None if n_jobs == 1 or _share.get() else cluster.active_client()
 
 
 def _task(function: Callable[[Item], Result], share: int, item: Item) -> Result:
@@ -213,48 +174,5 @@ def _from_threads(
 def _from_cluster(
     function: Callable[[Item], Result], items: Sequence[Item], client: Any
 ) -> Iterator[Result]:
-    import dask.config
-    from distributed import KilledWorker
-    from distributed.comm.core import CommClosedError
-    from distributed.protocol.pickle import dumps
-
-    def submit(task: Callable[..., Any], *shared: Any, payload: Any) -> Any:
-        # As bytes, so that Dask does not search lists and tuples for tasks of its own.
-        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
-            return client.submit(task, *shared, dumps(payload), pure=False)
-
-    try:
-        # The result of a task is made again if its worker dies. Scattered data would be lost.
-        shared = submit(pickle.loads, payload=function)
-        yield from _in_order(
-            lambda item: submit(_remote_task, shared, payload=item), items, worker_count(None)
-        )
-    except KilledWorker as error:
-        raise ConnectionError(
-            "The same task ended several Dask workers. Give each thread more memory, or set a "
-            "lower resolution."
-        ) from error
-    except (CancelledError, CommClosedError) as error:
-        raise ConnectionError(f"The Dask scheduler dropped the work ({error}).") from error
-
-
-def _remote_task(function: Callable[[Any], Result], item: bytes) -> Result:
-    return _task(function, 1, pickle.loads(item))
-
-
-def _check_workers(client: Any) -> None:
-    try:
-        client.wait_for_workers(1, timeout=_WORKER_SECONDS)
-    except TimeoutError as error:
-        raise InputError(
-            f"The scheduler has no workers after {_WORKER_SECONDS} s; expected at least one. "
-            f"Start some with `dask worker {client.scheduler.address}`."
-        ) from error
-    name = "morphora:__version__"
-    ours = pkgutil.resolve_name(name)
-    for worker, version in client.run(pkgutil.resolve_name, name, on_error="return").items():
-        if version != ours:
-            raise InputError(
-                f"The worker {worker} answered {version!r} when asked for morphora's version; "
-                f"expected {ours}. Install that release on every worker."
-            )
+    with cluster.submitting(client, partial(_task, function, 1)) as submit:
+        yield from _in_order(submit, items, worker_count(None))
