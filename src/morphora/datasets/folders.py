@@ -5,7 +5,7 @@ from pathlib import Path
 
 from morphora.datasets.dataset import Found, some, split_named
 from morphora.datasets.masks import IMAGE_FOLDERS, set_aside, set_aside_note
-from morphora.io.formats.signatures import may_be_dicom
+from morphora.io.formats.table import may_be_dicom
 from morphora.io.listing import Parts, composed, list_folder
 from morphora.io.read import ImageFile
 from morphora.io.series import gather_series, is_one_series

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from morphora.datasets.dataset import some, split_named
-from morphora.io.formats.signatures import NIFTI_SUFFIXES, stem
+from morphora.io.formats.table import NIFTI, stem
 from morphora.io.listing import Parts, composed
 from morphora.io.read import ImageFile
 from morphora.runtime.errors import InputError
@@ -134,7 +134,7 @@ def _mask_files(names: list[str], recurring: set[str]) -> set[str]:
         or (_without_last_word(_key(name)) in keys and not _key(name)[-1:].isdigit())
         or _MASK_NAME.fullmatch(stem(name))
         or name in recurring
-        or name.lower().endswith(NIFTI_SUFFIXES)  # Only a photograph shows a mask that is worn.
+        or name.lower().endswith(NIFTI.suffixes)  # Only a photograph shows a mask that is worn.
     }
     return marked if 2 * len(paired) >= len(marked) else paired
 

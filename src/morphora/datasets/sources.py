@@ -14,8 +14,8 @@ from morphora.datasets.folders import read_folder
 from morphora.datasets.manifest import Columns, read_manifest
 from morphora.datasets.masks import with_masks
 from morphora.datasets.packed import read_npz, read_usps
-from morphora.io.formats.signatures import is_image
 from morphora.io.formats.stored import naming_failures
+from morphora.io.formats.table import is_image_file
 from morphora.io.listing import list_folder
 from morphora.io.read import ImageFile
 from morphora.runtime.archive import PathLike
@@ -148,7 +148,7 @@ def _read(
             found = read_manifest(path, columns)
         elif suffix == ".npz":
             found = read_npz(path, choose)
-        elif is_image(path.parent, path.name):
+        elif is_image_file(path.parent, path.name):
             found = Found([ImageFile(path)], [given.as_posix()])
         elif suffix in _USPS_SUFFIXES:
             found = read_usps(path)

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from morphora.io.formats.signatures import IMAGE_SUFFIXES
+from morphora.io.formats.table import IMAGE_SUFFIXES
 from morphora.io.listing import composed
 from morphora.runtime.errors import InputError
 

@@ -5,7 +5,7 @@ import unicodedata
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from morphora.io.formats.signatures import is_image
+from morphora.io.formats.table import is_image_file
 from morphora.runtime.errors import InputError
 
 Parts = tuple[str, ...]
@@ -48,7 +48,7 @@ def list_folder(root: Path, *, recursive: bool = True) -> Listing:
             if entry.is_dir():
                 if recursive:
                     visit(folder / entry.name, (*parts, entry.name), ancestors | {real})
-            elif (entry.is_file() or entry.is_symlink()) and is_image(folder, entry.name):
+            elif (entry.is_file() or entry.is_symlink()) and is_image_file(folder, entry.name):
                 listing.images.setdefault(parts, []).append(entry.name)
             else:
                 listing.others.append("/".join((*parts, entry.name)))

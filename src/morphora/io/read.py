@@ -1,22 +1,18 @@
 """Image files, read now or whenever they are needed."""
 
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from morphora.images.channels import BLACK, WHITE, distinct_channels
+from morphora.images.channels import distinct_channels
 from morphora.images.image import Image
-from morphora.io.formats.array import open_array
-from morphora.io.formats.dicom import WithoutPixelsError, open_dicom, read_header
-from morphora.io.formats.nifti import open_nifti
-from morphora.io.formats.picture import open_picture
-from morphora.io.formats.signatures import format_of, may_be_dicom
-from morphora.io.formats.stored import Stored, naming_failures
-from morphora.io.formats.tiff import open_tiff
+from morphora.io.formats.dicom import WithoutPixelsError, open_series, read_header
+from morphora.io.formats.stored import Request, Stored, naming_failures
+from morphora.io.formats.table import FORMATS, format_of, may_be_dicom
 from morphora.io.listing import list_folder
 from morphora.io.region import mask_for
 from morphora.numerics.arrays import Array
@@ -45,18 +41,17 @@ class ImageFile:
     slices: tuple[str, ...] = ()
 
     def load(self) -> Image:
-        with naming_failures(self.path), _open(self.path, self.slices) as stored:
+        with _opened(self.path, self.slices, Request()) as stored:
             image = stored.decode()
         if self.mask_path is not None:
-            with naming_failures(self.mask_path), _open(self.mask_path, (), BLACK) as stored:
-                image.mask = mask_for(image, self.path, stored.decode(), self.mask_path)
+            with _opened(self.mask_path, (), Request(is_mask=True)) as drawn:
+                image.mask = mask_for(image, stored, drawn)
         return image
 
     def has_colour(self) -> bool:
         """Say whether there are three unequal channels. A grey file's header is enough."""
-        with naming_failures(self.path):
-            status = self.path.stat()
-        return _has_colour(self, (status.st_size, status.st_mtime_ns))
+        with _opened(self.path, self.slices, Request()) as stored:
+            return stored.n_channels > 1 and distinct_channels(stored.decode()) == 3
 
     @property
     def is_masked(self) -> bool:
@@ -74,35 +69,20 @@ class ImageFile:
         return np.asarray(self.load().pixels, dtype=dtype)
 
 
-@lru_cache(maxsize=2**16)
-def _has_colour(file: ImageFile, version: tuple[int, int]) -> bool:
-    """Remembered, since every view of every fold asks; `version` only keys the memory."""
-    with naming_failures(file.path), _open(file.path, file.slices) as stored:
-        return stored.n_channels > 1 and distinct_channels(stored.decode()) == 3
+@contextmanager
+def _opened(path: Path, slices: tuple[str, ...], request: Request) -> Iterator[Stored]:
+    with naming_failures(path), _open(path, slices, request) as stored:
+        yield stored
 
 
-def _open(
-    path: Path, slices: tuple[str, ...], behind: int = WHITE
-) -> AbstractContextManager[Stored]:
+def _open(path: Path, slices: tuple[str, ...], request: Request) -> AbstractContextManager[Stored]:
     if path.is_dir():
-        return open_dicom(*(path / name for name in slices or _slices_in(path)))
-    match format_of(path):
-        case None:
-            found = "An empty file" if path.stat().st_size == 0 else "An unknown format"
-            raise InputError(
-                f"{found} arrived; expected PNG, JPEG, TIFF, BMP, GIF, WebP, PGM, .npy, NIfTI or "
-                "DICOM. Convert or remove it."
-            )
-        case "Nifti":
-            return open_nifti(path)
-        case "Dicom":
-            return open_dicom(path)
-        case "Tiff":
-            return open_tiff(path, behind)
-        case "Array":
-            return open_array(path)
-        case plugin:
-            return open_picture(path, plugin, behind)
+        return open_series([path / name for name in slices or _slices_in(path)])
+    if row := format_of(path):
+        return row.open(path, request)
+    found = "An empty file" if path.stat().st_size == 0 else "An unknown format"
+    known = ", ".join(row.name for row in FORMATS)
+    raise InputError(f"{found} arrived; expected one of {known}. Convert or remove it.")
 
 
 def _slices_in(folder: Path) -> list[str]:

@@ -1,24 +1,22 @@
 """From the pixels of a mask's file to the region that counts, on its image's grid."""
 
-from pathlib import Path
-
 import numpy as np
 
 from morphora.images import resample
 from morphora.images.image import Image
-from morphora.io.formats.signatures import format_of
+from morphora.io.formats.stored import Stored
 from morphora.numerics.arrays import Array
 from morphora.runtime.errors import InputError
 
 
-def mask_for(image: Image, path: Path, drawn: Image, drawn_path: Path) -> Array:
+def mask_for(image: Image, stored: Stored, drawn: Stored) -> Array:
     """Return where `drawn` is not zero, within any mask that the image already has."""
-    mask = _inside(drawn, is_lossy=_format(drawn_path) == "Jpeg")
-    if _has_place(drawn, drawn_path) and _has_place(image, path):
+    mask = _inside(drawn.decode(), drawn.is_lossy)
+    if drawn.has_place and stored.has_place:
         mask = _on_grid_of(image, mask)
-    elif _has_place(drawn, drawn_path) and not _is_in_array_order(image, mask):
+    elif drawn.has_place and not _is_in_array_order(image, mask):
         raise InputError(
-            f"A mask with axes of its own arrived for {path.name}, which has no place in space, so "
+            "A mask with axes of its own arrived for an image that has no place in space, so "
             "rows and columns could be swapped; expected both of one kind. Save the mask as PNG "
             "or TIFF, or the image as NIfTI."
         )
@@ -35,16 +33,6 @@ def mask_for(image: Image, path: Path, drawn: Image, drawn_path: Path) -> Array:
             "affine."
         )
     return inside
-
-
-def _format(path: Path) -> str | None:
-    return "Dicom" if path.is_dir() else format_of(path)
-
-
-def _has_place(image: Image, path: Path) -> bool:
-    """Say whether the affine is a position; a TIFF's or a lone DICOM slice's is only a spacing."""
-    kind = _format(path)
-    return kind == "Nifti" or (kind == "Dicom" and image.ndim == 3)
 
 
 def _is_in_array_order(image: Image, mask: Image) -> bool:

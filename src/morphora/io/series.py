@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from morphora.io.formats.dicom import Header, WithoutPixelsError, read_header
-from morphora.io.formats.signatures import may_be_dicom
+from morphora.io.formats.table import may_be_dicom
 from morphora.runtime.errors import InputError
 
 

@@ -16,7 +16,7 @@ def info(
     ],
 ) -> None:
     """Say what a file holds."""
-    from morphora.io.formats.signatures import format_of
+    from morphora.io.formats.table import format_of
     from morphora.storage.files import load_with_version
 
     if path.is_dir() or format_of(path):

@@ -11,11 +11,12 @@ from numpy.lib import format as npy
 
 from morphora.images.channels import as_viewed
 from morphora.images.image import Image, has_channels
-from morphora.io.formats.stored import Stored
+from morphora.io.formats.stored import Request, Stored, full_range
+from morphora.runtime.errors import InputError
 
 
 @contextmanager
-def open_array(path: Path) -> Iterator[Stored]:
+def open_file(path: Path, request: Request) -> Iterator[Stored]:
     with path.open("rb") as file:
         shape, _ = array_header(file)
     grid = shape[:-1] if has_channels(shape) else shape
@@ -36,3 +37,16 @@ def array_header(file: IO[bytes]) -> tuple[tuple[int, ...], np.dtype[Any]]:
     if dtype.kind not in "biufUS" or dtype.itemsize > 1024:
         raise ValueError(f"it holds values of type {dtype}, where real numbers were expected")
     return shape, dtype
+
+
+def write(image: Image, path: Path) -> None:
+    values = full_range(image)
+    values = values.reshape(image.shape) if image.n_channels == 1 else values
+    is_rgba = values.ndim == 3 and values.shape[-1] == 4
+    if is_rgba or has_channels(values.shape) != (image.n_channels > 1):
+        raise InputError(
+            f"{image} would be read back from .npy with its last axis mistaken; expected a shape "
+            "that tells channels from slices. Write .nii.gz or .tif."
+        )
+    with path.open("wb") as file:
+        np.save(file, values, allow_pickle=False)

@@ -1,14 +1,20 @@
 """DICOM: one frame is a picture, and frames at even steps through space are a volume."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from morphora.images.image import Image, check_size
-from morphora.io.formats.stored import Stored, fractions, naming_failures, time_series
+from morphora.io.formats.stored import (
+    Request,
+    Stored,
+    fractions,
+    naming_failures,
+    time_series,
+)
 from morphora.numerics.arrays import Array
 from morphora.runtime.errors import InputError
 
@@ -72,8 +78,12 @@ def read_header(path: Path) -> Header:
     )
 
 
+def open_file(path: Path, request: Request) -> AbstractContextManager[Stored]:
+    return open_series([path])
+
+
 @contextmanager
-def open_dicom(*paths: Path) -> Iterator[Stored]:
+def open_series(paths: Sequence[Path]) -> Iterator[Stored]:
     """Open one file, or the files of one series."""
     headers = []
     for path in paths:
@@ -111,7 +121,7 @@ def open_dicom(*paths: Path) -> Iterator[Stored]:
         # Grey volumes keep the scanner's numbers, as the NIfTI files made from them do.
         return Image(pixels, affine, channel_axis=channel_axis, type_range=bit_range)
 
-    yield Stored(shape, first.n_channels, decode)
+    yield Stored(shape, first.n_channels, decode, has_place=len(planes) > 1)
 
 
 def _dataset(path: Path, *, stop_before_pixels: bool = False) -> Any:

@@ -11,16 +11,24 @@ import numpy as np
 from numpy.lib.recfunctions import structured_to_unstructured
 
 from morphora.images.image import BIT_RANGES, Image, as_floats
-from morphora.io.formats.stored import Stored, time_series
+from morphora.io.formats.stored import (
+    Request,
+    Stored,
+    are_whole,
+    image_of,
+    stored_numbers,
+    time_series,
+)
 from morphora.numerics.arrays import Array
 from morphora.runtime.errors import InputError
 
 # By the low three bits of `xyzt_units`: metres and micrometres.
 _MILLIMETRES = {1: 1000.0, 3: 0.001}
+_VECTOR_INTENT = 1007
 
 
 @contextmanager
-def open_nifti(path: Path) -> Iterator[Stored]:
+def open_file(path: Path, request: Request) -> Iterator[Stored]:
     import nibabel
 
     volume: Any = nibabel.load(path, mmap=False)
@@ -30,7 +38,8 @@ def open_nifti(path: Path) -> Iterator[Stored]:
         raise time_series(volumes + 1, f"volumes (4-D, shape {tuple(volume.shape)})")
     shape = tuple(grid[:2] if grid[2] == 1 else grid)
     is_colour = volume.get_data_dtype().names is not None
-    yield Stored(shape, 3 if is_colour else components, partial(_decode, volume, shape, path))
+    decode = partial(_decode, volume, shape, path)
+    yield Stored(shape, 3 if is_colour else components, decode, has_place=True)
 
 
 def _voxels(volume: Any, path: Path) -> Array:
@@ -60,9 +69,7 @@ def _decode(volume: Any, shape: tuple[int, ...], path: Path) -> Image:
         affine[:3] *= _MILLIMETRES.get(int(volume.header["xyzt_units"]) & 7, 1.0)
     if len(shape) == 2:
         affine = _in_plane(affine)
-    if values.shape[-1] == 1:
-        return Image(values[..., 0], affine, mask=mask, type_range=type_range)
-    return Image(values, affine, channel_axis=-1, mask=mask, type_range=type_range)
+    return image_of(values, affine, mask=mask, type_range=type_range)
 
 
 def _in_plane(affine: Array) -> Array:
@@ -73,3 +80,20 @@ def _in_plane(affine: Array) -> Array:
     if normal.any():
         plane[:2, :2] *= np.linalg.norm(affine[:3, :2], axis=0) / np.hypot(*plane[:2, :2])
     return plane
+
+
+def write(image: Image, path: Path) -> None:
+    import nibabel
+
+    values, affine = stored_numbers(image), np.eye(4)
+    if image.bit_range is None and image.n_channels == 1 and are_whole(values, -(2**15), 2**15 - 1):
+        values = values.astype(np.int16)
+    axes = [*range(image.ndim), 3]
+    affine[np.ix_(axes, axes)] = image.to_world
+    if image.n_channels > 1:
+        values = values.reshape(image.shape + (1,) * (4 - image.ndim) + (-1,))
+    volume: Any = nibabel.Nifti1Image(values, affine)
+    volume.set_qform(affine, code="aligned")
+    volume.header.set_xyzt_units("mm")
+    volume.header.set_intent(_VECTOR_INTENT if image.n_channels > 1 else 0)
+    nibabel.save(volume, path)

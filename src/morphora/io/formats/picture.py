@@ -9,26 +9,39 @@ from typing import Any
 
 import numpy as np
 
-from morphora.images.channels import laid_over
+from morphora.images.channels import BLACK, WHITE, laid_over
 from morphora.images.image import BIT_RANGES, Image
-from morphora.io.formats.stored import Stored, fractions, time_series, turned_upright
+from morphora.io.formats.stored import (
+    Request,
+    Stored,
+    are_whole,
+    fractions,
+    full_range,
+    image_of,
+    stored_numbers,
+    time_series,
+    turned_upright,
+)
 from morphora.numerics.arrays import Array
+from morphora.runtime.errors import InputError
 
 _GREY_MODES = ("1", "L", "LA", "I", "I;16", "F")
 _ORIENTATION_TAG = 274
 _PNG_DEPTH_BYTE = 24
+_SIXTEEN_BIT_SUFFIXES = (".png", ".pgm", ".ppm")
 
 
 @contextmanager
-def open_picture(path: Path, plugin: str, behind: int) -> Iterator[Stored]:
-    """Open a file with one of Pillow's plugins, such as "Png". Transparent pixels show `behind`.
+def open_file(plugin: str, path: Path, request: Request) -> Iterator[Stored]:
+    """Open a file with one of Pillow's plugins, such as "Png".
 
     `PIL.Image.open` would try every format, and apply a global pixel limit in place of ours.
     """
     module = importlib.import_module(f"PIL.{plugin}ImagePlugin")
     with getattr(module, f"{plugin}ImageFile")(path) as picture:
         channels = 1 if picture.mode in _GREY_MODES else 3
-        yield Stored(picture.size[::-1], channels, partial(_decode, picture, path, behind))
+        decode = partial(_decode, picture, path, BLACK if request.is_mask else WHITE)
+        yield Stored(picture.size[::-1], channels, decode, is_lossy=plugin == "Jpeg")
 
 
 def _decode(picture: Any, path: Path, behind: int) -> Image:
@@ -51,9 +64,8 @@ def _decode(picture: Any, path: Path, behind: int) -> Image:
         bit_range = BIT_RANGES[pixels.dtype.type]
         pixels = fractions(pixels, bit_range)
         pixels = laid_over(pixels[..., :-1], pixels[..., -1], behind)
-        pixels = pixels[..., 0] if pixels.shape[-1] == 1 else pixels
     pixels = turned_upright(pixels, picture.getexif().get(_ORIENTATION_TAG, 1))
-    return Image(pixels, channel_axis=-1 if pixels.ndim == 3 else None, bit_range=bit_range)
+    return image_of(np.atleast_3d(pixels), bit_range=bit_range)
 
 
 def _is_beyond_pillow(picture: Any, path: Path) -> bool:
@@ -78,3 +90,37 @@ def _netpbm(picture: Any, path: Path) -> tuple[Array, int | None]:
     else:
         values = np.frombuffer(body, ">u2" if largest > 255 else "u1", count)
     return fractions(values.reshape(shape), largest), largest
+
+
+def write(image: Image, path: Path) -> None:
+    import PIL.Image
+
+    suffix = path.suffix.lower()
+    if image.ndim != 2 or image.n_channels not in (1, 3):
+        raise InputError(
+            f"{image} arrived for a {suffix} file; expected a grey or colour picture. "
+            "Write .nii.gz or .tif."
+        )
+    values = full_range(image)
+    largest = 65535 if suffix in _SIXTEEN_BIT_SUFFIXES else 255
+    if values.dtype.kind == "f" and values.max() > 1 and are_whole(values, 0, largest):
+        values = values.astype(np.uint8 if values.max() < 256 else np.uint16)
+    elif values.dtype.kind == "f" or (values.dtype == np.uint16 and largest == 255):
+        if image.pixels.min() < -0.5 or image.pixels.max() > 1.5:
+            raise InputError(
+                f"Values from {values.min():.6g} to {values.max():.6g} arrived for a {suffix} "
+                f"file; expected 0 to 1, or whole numbers up to {largest}. Write .nii.gz or .tif."
+            )
+        values = stored_numbers(
+            Image(image.pixels, channel_axis=image.channel_axis, bit_range=largest)
+        )
+    values = values.reshape(image.shape) if image.n_channels == 1 else values
+    if values.dtype == np.uint8 or values.ndim == 2:
+        PIL.Image.fromarray(values).save(path, quality=95, lossless=True)
+    elif suffix == ".png":
+        from imagecodecs import png_encode
+
+        path.write_bytes(png_encode(values))
+    else:
+        header = f"P6 {values.shape[1]} {values.shape[0]} 65535\n"
+        path.write_bytes(header.encode() + values.astype(">u2").tobytes())

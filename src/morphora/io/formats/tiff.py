@@ -9,9 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from morphora.images.channels import laid_over
+from morphora.images.channels import BLACK, WHITE, laid_over
 from morphora.images.image import Image, check_size
-from morphora.io.formats.stored import Stored, fractions, time_series, turned_upright
+from morphora.io.formats.stored import (
+    Request,
+    Stored,
+    fractions,
+    full_range,
+    image_of,
+    time_series,
+    turned_upright,
+)
 from morphora.numerics.arrays import Array
 from morphora.runtime.errors import InputError
 
@@ -22,7 +30,7 @@ _MILLIMETRES = {"nm": 1e-6, "um": 1e-3, "µm": 1e-3, "\\u00b5m": 1e-3, "micron":
 
 
 @contextmanager
-def open_tiff(path: Path, behind: int) -> Iterator[Stored]:
+def open_file(path: Path, request: Request) -> Iterator[Stored]:
     import tifffile
 
     with tifffile.TiffFile(path) as tiff:
@@ -44,16 +52,10 @@ def open_tiff(path: Path, behind: int) -> Iterator[Stored]:
         channels = sizes.get("C", 1) * sizes.get("S", 1)
 
         def decode() -> Image:
-            parts = [_viewed(stack, behind) for stack in stacks]
+            parts = [_viewed(stack, BLACK if request.is_mask else WHITE) for stack in stacks]
             pixels = np.concatenate([part for part, _ in parts]) if parts[1:] else parts[0][0]
             pixels = pixels if depth > 1 else pixels[0]
-            is_grey = pixels.shape[-1] == 1
-            return Image(
-                pixels[..., 0] if is_grey else pixels,
-                _affine(tiff) if depth > 1 else None,
-                channel_axis=None if is_grey else -1,
-                bit_range=parts[0][1],
-            )
+            return image_of(pixels, _affine(tiff) if depth > 1 else None, bit_range=parts[0][1])
 
         yield Stored(shape, 3 if first.photometric == _PALETTE else channels, decode)
 
@@ -157,3 +159,24 @@ def _affine(tiff: Any) -> Array | None:
         steps[1:], units[1:] = steps[:0:-1], units[:0:-1]
     spacing = np.array(steps) * [_MILLIMETRES.get(unit.lower(), 1.0) for unit in units]
     return np.diag([*spacing, 1.0]) if spacing.all() else None
+
+
+def write(image: Image, path: Path) -> None:
+    import tifffile
+
+    values = full_range(image).reshape(*image.shape, -1)
+    is_colour = image.n_channels == 3 and values.dtype == np.uint8
+    axes = "ZYX"[-image.ndim :]
+    if is_colour:
+        axes += "S"
+    else:
+        values, axes = np.moveaxis(values, -1, -3), axes.replace("Y", "CY")
+    metadata: dict[str, Any] = {"axes": axes}
+    resolution = None
+    if image.ndim == 3 and image.affine is not None:
+        metadata |= {"spacing": float(image.spacing[0]), "unit": "mm"}
+        resolution = (1 / image.spacing[2], 1 / image.spacing[1])
+    photometric = "rgb" if is_colour else "minisblack"
+    tifffile.imwrite(
+        path, values, imagej=True, photometric=photometric, resolution=resolution, metadata=metadata
+    )
