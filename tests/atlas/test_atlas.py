@@ -6,6 +6,8 @@ import morphora as mo
 from morphora.atlas.landmarks import peaks, variance_map
 from morphora.atlas.recipe import TemplateRecipe
 from morphora.atlas.template import fit_templates
+from morphora.registration.lattice import Lattice
+from morphora.registration.plan import plan_for
 from morphora.registration.settings import Settings
 from morphora.runtime import progress
 
@@ -124,8 +126,9 @@ def test_one_image_is_its_own_atlas():
 
 def test_groups_get_their_own_templates():
     images = np.concatenate([OVALS, 1 - OVALS])[:, None]
-    both = fit_templates(images, np.repeat([0, 1], 12), Settings(), TemplateRecipe())
-    one = fit_templates(images[:12], np.zeros(12, int), Settings(), TemplateRecipe())
+    plan = plan_for(Settings(), Lattice.of(images.shape[2:]))
+    both = fit_templates(images, np.repeat([0, 1], 12), plan, TemplateRecipe())
+    one = fit_templates(images[:12], np.zeros(12, int), plan, TemplateRecipe())
     np.testing.assert_allclose(both.images[0], one.images[0], atol=1e-3)
     np.testing.assert_allclose(both.images[1], 1 - one.images[0], atol=0.1)
 

@@ -5,13 +5,13 @@ import pytest
 from scenes import texture
 
 from morphora.registration.control_points import lay_out
-from morphora.registration.flows import integration as flows
+from morphora.registration.flows import FLOWS, geodesic
 from morphora.registration.kernels import hamiltonian
 from morphora.registration.lattice import Lattice
 from morphora.registration.linear.motion import LinearMotion
 from morphora.registration.model import Model
 from morphora.registration.pairs import Pairs, Stack
-from morphora.registration.similarities.costs import COSTS
+from morphora.registration.similarities import SIMILARITIES
 from morphora.registration.solver import objective
 
 LATTICES = {2: Lattice((26, 31), (1.2, 0.9)), 3: Lattice((14, 17, 13), (1.3, 0.9, 1.1))}
@@ -45,26 +45,27 @@ def check(energy, start, rng, step=0.02):
 
 def check_model(model, similarity, rng):
     pair = pair_on(LATTICES[model.ndim], rng)
-    evaluate = objective(pair, model, COSTS[similarity](pair), np.array([0.02]))
+    cost = SIMILARITIES[similarity].cost(pair, **SIMILARITIES[similarity].options)
+    evaluate = objective(pair, model, cost, np.array([0.02]), pair.fixed.lattice.coarser(2.0))
     start = model.parameters(0.6 * rng.normal(size=(1, *model.control.positions.shape)))
     check(lambda parameters: evaluate(parameters, ONLY), start, rng)
 
 
 @pytest.mark.parametrize("ndim", [2, 3])
-@pytest.mark.parametrize("similarity", COSTS)
-@pytest.mark.parametrize("deformation", ["small", "stationary", "geodesic"])
+@pytest.mark.parametrize("similarity", SIMILARITIES)
+@pytest.mark.parametrize("deformation", FLOWS)
 def test_every_flow_and_similarity(deformation, similarity, ndim, rng):
     control = lay_out(None, LATTICES[ndim], 5.0)
-    check_model(Model(control, deformation, True, False, 0.0), similarity, rng)
+    check_model(Model(control, FLOWS[deformation], True, False, 0.0), similarity, rng)
 
 
 @pytest.mark.parametrize("ndim", [2, 3])
 @pytest.mark.parametrize("whitened", [False, True])
 @pytest.mark.parametrize("moves", [False, True])
-@pytest.mark.parametrize("deformation", ["small", "stationary", "geodesic"])
+@pytest.mark.parametrize("deformation", FLOWS)
 def test_scattered_and_moving_points(deformation, moves, whitened, ndim, rng):
     control = lay_out(rng.uniform(0, LATTICES[ndim].extent, (9, ndim)), LATTICES[ndim], 5.0)
-    check_model(Model(control, deformation, whitened, moves, 0.0), "squared", rng)
+    check_model(Model(control, FLOWS[deformation], whitened, moves, 0.0), "squared", rng)
 
 
 @pytest.mark.parametrize("ndim", [2, 3])
@@ -85,7 +86,7 @@ def test_linear_motions(kind, ndim, rng):
 
     def energy(parameters):
         field, pullback = motion.deform(parameters)
-        value, by_displacement = COSTS["squared"](pair)(pair.warp(field, ONLY), ONLY)
+        value, by_displacement = SIMILARITIES["squared"].cost(pair)(pair.warp(field, ONLY), ONLY)
         return value, lambda: pullback(by_displacement())
 
     start = 0.15 * rng.normal(size=(1, motion.size)).astype(np.float32)
@@ -98,7 +99,7 @@ def test_linear_motions(kind, ndim, rng):
 def test_a_geodesic_conserves_its_hamiltonian(ndim, rng):
     points = lay_out(None, LATTICES[ndim], 4.0).positions
     state = np.array([[points.T, rng.normal(size=points.T.shape)]], np.float32, order="C")
-    path = flows.shoot(state, 4.0)[::2]
+    path = geodesic.shoot(state, 4.0)[::2]
     assert np.abs(path[-1] - state)[0, 0].max() > 2
     energies = [hamiltonian.energy(each, 4.0)[0][0] for each in path]
     np.testing.assert_allclose(energies, energies[0], rtol=5e-3)

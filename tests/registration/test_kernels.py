@@ -12,7 +12,7 @@ from morphora.registration.lattice import Lattice, enlarge, place, place_on_itse
 from morphora.registration.optimizer import STOP_REASONS, minimize
 from morphora.registration.pairs import Pairs, Stack
 from morphora.registration.similarities.correlation import Windows
-from morphora.registration.similarities.costs import mutual_information
+from morphora.registration.similarities.mutual_information import mutual_information
 
 SHAPES = [(2, 3), (13, 37), (70, 67), (5, 9, 19), (17, 18, 16)]
 ONLY = np.arange(1)
@@ -139,7 +139,7 @@ def test_correlation_is_that_of_weighted_windows(rng):
         weights = window * mask.ravel()
         moments = np.cov(fixed.ravel(), warped.ravel(), aweights=weights, ddof=0) + 3e-3
         expected += weights.sum() * (1 - moments[0, 1] / np.sqrt(moments[0, 0] * moments[1, 1]))
-    found, _ = Windows(Stack(fixed[None, None], lattice, mask[None, None])).compare(
+    found, _ = Windows(Stack(fixed[None, None], lattice, mask[None, None]), 5.0, 3.0, 3e-3).compare(
         warped[None, None], ONLY
     )
     assert found[0] == pytest.approx(expected * lattice.size / centres.size, 1e-3)
@@ -152,7 +152,7 @@ def test_mutual_information_is_that_of_a_smoothed_histogram():
     spline = (np.maximum(2 - gaps, 0) ** 3 - 4 * np.maximum(1 - gaps, 0) ** 3) / 6
     joint = np.eye(8)[np.rint(fixed.ravel() * 7).astype(int)].T @ spline + 1e-12
     pair = Pairs.aligned(Stack(moving[None, None], lattice), Stack(fixed[None, None], lattice))
-    found, _ = mutual_information(pair)(pair.warp(pair.no_displacement(), ONLY), ONLY)
+    found, _ = mutual_information(pair, 32)(pair.warp(pair.no_displacement(), ONLY), ONLY)
     assert found[0] == pytest.approx(-np.sum(joint * np.log(joint / joint.sum(axis=0))), 1e-4)
 
 

@@ -6,9 +6,9 @@ from scipy import ndimage
 from sklearn.datasets import load_digits
 
 import morphora as mo
-from morphora.registration.match import stack_of
 from morphora.registration.pairs import Pairs
-from morphora.registration.similarities.costs import squared, squared_by_image_gradient
+from morphora.registration.similarities.squared import squared, squared_by_image_gradient
+from morphora.registration.stacks import stack_of
 
 FLOWS = ["small", "stationary", "geodesic"]
 DIGITS = ndimage.zoom(load_digits().images[:300] / 16, (1, 2, 2), order=1).astype(np.float32)

@@ -133,7 +133,7 @@ def data(tmp_path_factory):
 @pytest.fixture
 def small_batches(monkeypatch):
     """Cut the small test set into several tasks, as a real cohort is."""
-    monkeypatch.setattr("morphora.registration.match._BATCH_VOXELS", 5 * 16 * 16)
+    monkeypatch.setattr("morphora.registration.stacks._BATCH_VOXELS", 5 * 16 * 16)
 
 
 def tasks_of(remote, work):

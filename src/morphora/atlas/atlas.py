@@ -19,12 +19,12 @@ from morphora.images.intensity import Intensity
 from morphora.images.preparation import Preparation
 from morphora.numerics.arrays import Array
 from morphora.numerics.sampling import Warp
-from morphora.registration.control_points import ControlPoints, lay_out
-from morphora.registration.lattice import Lattice, place_on_itself
-from morphora.registration.linear.prealign import is_worthwhile
+from morphora.registration.control_points import ControlPoints
+from morphora.registration.lattice import place_on_itself
 from morphora.registration.pairs import Stack
+from morphora.registration.plan import Plan, is_worth_aligning, plan_for
 from morphora.registration.settings import Settings, check_choice
-from morphora.registration.solver import displacement_of, similarity_for
+from morphora.registration.solver import displacement_of
 from morphora.runtime.archive import PathLike
 from morphora.runtime.checkpoint import Checkpoint, fingerprint
 from morphora.runtime.errors import InputError
@@ -128,10 +128,10 @@ class Atlas(TransformerMixin, BaseEstimator):
         check_choice("method", self.method, METHODS)
         recipe = TemplateRecipe(self.method, self.iterations, self.sparsity)
         preparation = self._prepare(images)
-        control = _control(settings, preparation)
-        settings = _resolved(settings, template_lattice(preparation), control)
+        plan = _plan(settings, preparation)
+        control = _control(plan, preparation)
 
-        scans = Scans(images, preparation, settings, saved["alignments"] if saved else None)
+        scans = Scans(images, preparation, plan, saved["alignments"] if saved else None)
         scans = scans if saved else scans.aligned_together(recipe.alignments, self.n_jobs)
         templates = estimate_templates(
             scans.population(self.n_jobs),
@@ -149,8 +149,8 @@ class Atlas(TransformerMixin, BaseEstimator):
         self.momenta_ = templates.momenta.astype(np.float32)
         self.modes_, self.mode_variances_ = principal_modes(control, self.momenta_, _MODES)
         if control.axes is None:
-            settings = replace(settings, control_points=self.control_points_)
-        self.settings_ = replace(settings, move_points=False)
+            plan = replace(plan, control_points=self.control_points_)
+        self.plan_ = replace(plan, move_points=False)
         return self
 
     @property
@@ -176,9 +176,9 @@ class Atlas(TransformerMixin, BaseEstimator):
                 f"{self.control_points_.shape}, or the same as one row."
             )
         template = self._template()
-        control = _control(self.settings_, self.preparation_)
+        control = _control(self.plan_, self.preparation_)
         shaped = np.reshape(momenta, (1, *self.control_points_.shape))
-        field = displacement_of(control, self.settings_.deformation, shaped, template.lattice)
+        field = displacement_of(control, self.plan_, shaped, template.lattice)
         warp = Warp(field, place_on_itself(template.lattice), np.zeros(1, np.intp))
         return self._image(_pixels(warp.sample(template.pixels)))
 
@@ -194,13 +194,11 @@ class Atlas(TransformerMixin, BaseEstimator):
     def describe(self) -> list[str]:
         """Say in sentences how the atlas was built, and what it holds of its images."""
         check_is_fitted(self)
-        settings, count = self.settings_, len(self.momenta_)
+        count = len(self.momenta_)
         unit = "pixels" if self.preparation_.affine is None else "mm"
         return [
             *self.preparation_.describe(),
-            f"A {settings.deformation} deformation through {len(self.control_points_)} control "
-            f"points, with a kernel {settings.kernel_width:.3g} {unit} wide.",
-            f"Similarity: {settings.similarity}. Pre-alignment: {settings.prealign}.",
+            *self.plan_.describe(unit),
             f"It holds one template, averaged over {count} image{'s' * (count > 1)}, and each "
             "image's momenta.",
         ]
@@ -215,8 +213,8 @@ class Atlas(TransformerMixin, BaseEstimator):
 
     def _measure(self, images: Images, with_jacobians: bool) -> Measurement:
         check_is_fitted(self)
-        scans = Scans(as_list(images), self.preparation_, self.settings_)
-        control = _control(self.settings_, self.preparation_)
+        scans = Scans(as_list(images), self.preparation_, self.plan_)
+        control = _control(self.plan_, self.preparation_)
         return measure(scans, self._template(), control, with_jacobians, self.n_jobs)
 
     def _template(self) -> Stack:
@@ -230,26 +228,17 @@ class Atlas(TransformerMixin, BaseEstimator):
         return Image(pixels, affine, channel_axis=-1 if preparation.n_channels > 1 else None)
 
 
-def _control(settings: Settings, preparation: Preparation) -> ControlPoints:
+def _plan(settings: Settings, preparation: Preparation) -> Plan:
     lattice = template_lattice(preparation)
-    return lay_out(settings.control_points, lattice, settings.kernel_width, preparation.affine)
+    if settings.prealign == "auto" and is_worth_aligning(lattice):
+        settings = replace(settings, prealign="rigid")
+    if lattice.ndim == 2 and lattice.side < 40 and settings.optimizer == "lbfgs":
+        settings = replace(settings, max_evaluations=settings.max_evaluations or _EVALUATIONS)
+    return plan_for(settings, lattice, preparation.affine)
 
 
-def _resolved(settings: Settings, lattice: Lattice, control: ControlPoints) -> Settings:
-    """Decide what was left to the images, so that a saved atlas keeps measuring alike."""
-    automatic = "rigid" if is_worthwhile(lattice) else "none"
-    evaluations = (
-        _EVALUATIONS
-        if lattice.ndim == 2 and lattice.side < 40 and settings.optimizer == "lbfgs"
-        else None
-    )
-    return replace(
-        settings,
-        similarity=similarity_for(settings, lattice),
-        kernel_width=control.width,
-        prealign=automatic if settings.prealign == "auto" else settings.prealign,
-        max_evaluations=settings.max_evaluations or evaluations,
-    )
+def _control(plan: Plan, preparation: Preparation) -> ControlPoints:
+    return plan.control(template_lattice(preparation), preparation.affine)
 
 
 def _pixels(templates: Array) -> Array:

@@ -6,8 +6,10 @@ import numpy as np
 from scipy import ndimage
 
 from morphora.numerics.arrays import Array
-from morphora.registration.match import match
+from morphora.registration.lattice import Lattice
+from morphora.registration.plan import plan_for
 from morphora.registration.settings import Settings
+from morphora.registration.stacks import register_stacks
 
 
 def variance_map(images: Array, settings: Settings) -> Array:
@@ -21,7 +23,8 @@ def variance_map(images: Array, settings: Settings) -> Array:
         settings, control_points=shape, move_points=False, optimizer="descent", levels=1
     )
     pairs = np.stack([np.zeros(len(images), int), np.arange(len(images))], axis=1)
-    momenta = match(images.mean(axis=0, keepdims=True), images, dense, pairs).momenta
+    plan = plan_for(dense, Lattice.of(shape))
+    momenta = register_stacks(images.mean(axis=0, keepdims=True), images, plan, pairs).momenta
     return np.asarray(np.linalg.norm(momenta.var(axis=0), axis=-1).reshape(shape))
 
 

@@ -9,9 +9,9 @@ from morphora.atlas.scans import Scans
 from morphora.numerics.arrays import Array
 from morphora.numerics.sampling import determinants
 from morphora.registration.control_points import ControlPoints
-from morphora.registration.match import match_pairs
 from morphora.registration.pairs import Pairs, Stack
 from morphora.registration.solver import forward_displacement
+from morphora.registration.stacks import register_pairs
 from morphora.runtime.parallel import spread
 
 # A small deformation can fold, and a fold has no logarithm.
@@ -43,16 +43,16 @@ def measure(
 def _measure(
     template: Stack, control: ControlPoints, with_jacobians: bool, scans: Scans
 ) -> tuple[Array, Array, Array]:
-    count, lattice, settings = len(scans.images), template.lattice, scans.settings
+    count, lattice, plan = len(scans.images), template.lattice, scans.plan
     log_sizes, log_jacobians = np.zeros(count), np.empty(0)
-    if settings.prealign != "none":
+    if plan.prealign != "none":
         alignments, _ = scans.align(template.pixels)
         scans = replace(scans, alignments=alignments)
         log_sizes = np.log(np.linalg.det(alignments))
     indices = np.stack([np.zeros(count, int), np.arange(count)], axis=1)
-    momenta = match_pairs(Pairs.aligned(template, scans.load(), indices), control, settings).momenta
+    momenta = register_pairs(Pairs.aligned(template, scans.load(), indices), control, plan).momenta
     if with_jacobians:
-        forward = forward_displacement(control, settings.deformation, momenta, lattice)
+        forward = forward_displacement(control, plan, momenta, lattice)
         local = determinants(forward, lattice.spacing)
         log_jacobians = np.log(np.maximum(local, _LEAST_DETERMINANT))
     return momenta.astype(np.float32), log_jacobians, log_sizes

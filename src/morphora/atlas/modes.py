@@ -4,6 +4,7 @@ import numpy as np
 
 from morphora.numerics.arrays import Array
 from morphora.registration.control_points import ControlPoints
+from morphora.registration.flows.small import SMALL
 from morphora.registration.model import cached_model
 from morphora.runtime.parallel import one_blas_thread
 
@@ -16,7 +17,7 @@ def principal_modes(control: ControlPoints, momenta: Array, most: int) -> tuple[
     count = len(momenta)
     centred = momenta - momenta.mean(axis=0)
     with one_blas_thread():
-        whitened = cached_model(control, "small", True, False, 0.0).whitened(centred)
+        whitened = cached_model(control, SMALL, True, False, 0.0).whitened(centred)
         # The smaller of the two Gram matrices has the same spectrum.
         is_wide = whitened.shape[1] >= count
         gram = whitened @ whitened.T if is_wide else whitened.T @ whitened

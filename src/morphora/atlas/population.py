@@ -5,7 +5,7 @@ sends back only sums and momenta.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any
 
@@ -15,18 +15,10 @@ from morphora.numerics.arrays import Array
 from morphora.numerics.sampling import Warp
 from morphora.registration.control_points import ControlPoints
 from morphora.registration.lattice import Lattice, place_on_itself
-from morphora.registration.match import match, match_pairs
 from morphora.registration.pairs import Pairs, Stack
-from morphora.registration.settings import Settings
-from morphora.registration.similarities.costs import COSTS
-from morphora.registration.solver import (
-    displacement_of,
-    forward_displacement,
-    model_for,
-    objective,
-    regularization_for,
-    similarity_for,
-)
+from morphora.registration.plan import Plan
+from morphora.registration.solver import displacement_of, energy_gradients, forward_displacement
+from morphora.registration.stacks import register_pairs, register_stacks
 from morphora.runtime.parallel import spread
 
 Channels = Callable[[Array], Array]
@@ -54,7 +46,7 @@ class Population:
     batches: list[tuple[slice, Callable[[], Stack]]]
     assignment: Array
     lattice: Lattice
-    settings: Settings
+    plan: Plan
     n_jobs: int | None
     channels: Channels = np.asarray
 
@@ -98,7 +90,7 @@ class Population:
         return np.asarray(sums / (mass + floor))
 
     def _map(self, work: Any, estimate: Estimate, label: str | None) -> Iterator[Any]:
-        task = partial(_on_batch, work, estimate.images, estimate.control, self.settings)
+        task = partial(_on_batch, work, estimate.images, estimate.control, self.plan)
         items = [
             (load, self.assignment[rows], estimate.momenta[rows]) for rows, load in self.batches
         ]
@@ -108,10 +100,6 @@ class Population:
 def _combined(parts: Iterator[Any], operations: tuple[Any, ...]) -> Any:
     """Fold tuples into one, each place by its own operation."""
     return reduce(lambda a, b: [f(x, y) for f, x, y in zip(operations, a, b, strict=True)], parts)
-
-
-def _weights(stack: Stack) -> Array:
-    return np.ones_like(stack.pixels[:, :1]) if stack.weights is None else stack.weights
 
 
 def _sums(count: int, assignment: Array, pixels: Array, weights: Array) -> list[Array]:
@@ -126,57 +114,53 @@ def _sums(count: int, assignment: Array, pixels: Array, weights: Array) -> list[
 def _plain_sums(count: int, item: tuple[Callable[[], Stack], Array]) -> list[Array]:
     stack = item[0]()
     pixels = stack.pixels
-    return [*_sums(count, item[1], pixels, _weights(stack)), pixels.min(), pixels.max()]
+    return [*_sums(count, item[1], pixels, stack.all_weights()), pixels.min(), pixels.max()]
 
 
 def _on_batch(
-    work: Callable[[Pairs, ControlPoints, Settings, Array], Any],
+    work: Callable[[Pairs, ControlPoints, Plan, Array], Any],
     images: Array,
     control: ControlPoints,
-    settings: Settings,
+    plan: Plan,
     item: tuple[Callable[[], Stack], Array, Array],
 ) -> Any:
     load, assignment, momenta = item
     members = load()
     indices = np.stack([assignment, np.arange(len(assignment))], axis=1)
     moving = Stack(np.require(images, np.float32, ["C", "W"]), members.lattice)
-    return work(Pairs.aligned(moving, members, indices), control, settings, momenta)
+    return work(Pairs.aligned(moving, members, indices), control, plan, momenta)
 
 
-def _register(pairs: Pairs, control: ControlPoints, settings: Settings, _: Array) -> Array:
-    return match_pairs(pairs, control, settings).momenta
+def _register(pairs: Pairs, control: ControlPoints, plan: Plan, _: Array) -> Array:
+    return register_pairs(pairs, control, plan).momenta
 
 
-def _splat(
-    pairs: Pairs, control: ControlPoints, settings: Settings, momenta: Array
-) -> tuple[Array, Array]:
-    field = displacement_of(control, settings.deformation, momenta, pairs.fixed.lattice)
+def _splat(pairs: Pairs, control: ControlPoints, plan: Plan, momenta: Array) -> tuple[Array, Array]:
+    field = displacement_of(control, plan, momenta, pairs.fixed.lattice)
     warp = pairs.warp(field, np.arange(len(pairs)))
-    images, weights = pairs.moving.pixels, _weights(pairs.fixed)
+    images, weights = pairs.moving.pixels, pairs.fixed.all_weights()
     residuals, mass = np.zeros_like(images), np.zeros_like(images[:, :1], order="C")
     warp.splat((pairs.fixed.pixels - warp.sample(images)) * weights, residuals)
     warp.splat(weights, mass)
     return residuals, mass
 
 
-def _pull_back(
-    pairs: Pairs, control: ControlPoints, settings: Settings, momenta: Array
-) -> list[Array]:
-    forward = forward_displacement(control, settings.deformation, momenta, pairs.fixed.lattice)
+def _pull_back(pairs: Pairs, control: ControlPoints, plan: Plan, momenta: Array) -> list[Array]:
+    forward = forward_displacement(control, plan, momenta, pairs.fixed.lattice)
     return _carried(pairs, forward)
 
 
 def _warp(
-    channels: Channels, pairs: Pairs, control: ControlPoints, settings: Settings, _: Array
+    channels: Channels, pairs: Pairs, control: ControlPoints, plan: Plan, _: Array
 ) -> list[Array]:
     templates = pairs.moving.pixels[pairs.sources]
-    found = match(channels(pairs.fixed.pixels), channels(templates), settings)
+    found = register_stacks(channels(pairs.fixed.pixels), channels(templates), plan)
     return _carried(pairs, np.ascontiguousarray(np.moveaxis(found.displacement(), -1, 1)))
 
 
 def _carried(pairs: Pairs, field: Array) -> list[Array]:
     warp = Warp(field, place_on_itself(pairs.fixed.lattice), pairs.targets)
-    pixels, weights = warp.sample(pairs.fixed.pixels), warp.sample(_weights(pairs.fixed))
+    pixels, weights = warp.sample(pairs.fixed.pixels), warp.sample(pairs.fixed.all_weights())
     return _sums(len(pairs.moving.pixels), pairs.sources, pixels, weights)
 
 
@@ -185,21 +169,11 @@ def _gradients(
     by_points: bool,
     pairs: Pairs,
     control: ControlPoints,
-    settings: Settings,
+    plan: Plan,
     momenta: Array,
 ) -> tuple[float, list[Array], Array | float, Array | float]:
     # The image's gradient is the splat only under squared differences.
-    settings = replace(settings, similarity="squared") if by_images else settings
-    model = model_for(control, replace(settings, optimizer="descent", move_points=by_points))
-    parameters, similarity = (
-        model.parameters(momenta),
-        similarity_for(settings, pairs.fixed.lattice),
-    )
-    evaluate = objective(
-        pairs, model, COSTS[similarity](pairs), regularization_for(pairs, control, settings)
-    )
-    energy, differentiate = evaluate(parameters, np.arange(len(pairs)))
-    gradient = differentiate()
-    points = model.offsets(gradient).sum(axis=0) if by_points else 0.0
-    images = -2 * _splat(pairs, control, settings, momenta)[0] if by_images else 0.0
-    return float(energy.sum()), [model.momenta(gradient)], points, images
+    plan = plan.with_similarity("squared") if by_images else plan
+    energy, by_momenta, points = energy_gradients(pairs, control, plan, momenta, by_points)
+    images = -2 * _splat(pairs, control, plan, momenta)[0] if by_images else 0.0
+    return energy, [by_momenta], points, images

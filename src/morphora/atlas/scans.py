@@ -12,10 +12,9 @@ from morphora.numerics.arrays import Array
 from morphora.registration.lattice import Lattice
 from morphora.registration.linear.motion import about, rotations, shifted
 from morphora.registration.linear.prealign import prealign
-from morphora.registration.match import batch_size
 from morphora.registration.pairs import Pairs, Stack
-from morphora.registration.settings import Settings
-from morphora.registration.solver import level_count
+from morphora.registration.plan import Plan
+from morphora.registration.stacks import batch_size
 from morphora.runtime.parallel import chunks, spread
 
 
@@ -25,7 +24,7 @@ def template_lattice(preparation: Preparation) -> Lattice:
 
 @dataclass(frozen=True)
 class Scans:
-    """Images that are read only when asked for. `settings` has no "auto" left in it.
+    """Images that are read only when asked for.
 
     An alignment maps the template's frame into an image's. Without `alignments`, images are
     centred, unless they have a place in the world and are not to be pre-aligned.
@@ -33,7 +32,7 @@ class Scans:
 
     images: list[Any]
     preparation: Preparation
-    settings: Settings
+    plan: Plan
     alignments: Array | None = None
 
     @property
@@ -51,11 +50,11 @@ class Scans:
     def population(self, n_jobs: int | None) -> Population:
         batches: list[Any] = [(rows, batch.load) for rows, batch in self.batches()]
         assignment = np.zeros(len(self.images), np.intp)
-        return Population(batches, assignment, self.lattice, self.settings, n_jobs)
+        return Population(batches, assignment, self.lattice, self.plan, n_jobs)
 
     def aligned_together(self, rounds: int, n_jobs: int | None) -> Self:
         """Align the images to their average, and again to the sharper average that this gives."""
-        scans, kind = self, self.settings.prealign
+        scans, kind = self, self.plan.prealign
         batches = [batch for _, batch in self.batches()]
         for _ in range(rounds if kind != "none" else 0):
             align = partial(Scans.align, template=scans.population(n_jobs).means()[0])
@@ -70,7 +69,7 @@ class Scans:
         pixels = np.empty((len(self.images), self.preparation.n_channels, *lattice.shape), "f4")
         weights = np.ones((len(pixels), 1, *lattice.shape), np.float32)
         for index, image in enumerate(self.images):
-            scan, alignment = self._prepared(image, self.settings.prealign == "none")
+            scan, alignment = self._prepared(image, self.plan.prealign == "none")
             alignment = alignment if self.alignments is None else self.alignments[index, None]
             if scan.lattice == lattice and (alignment == np.eye(lattice.ndim + 1)).all():
                 pixels[index] = scan.pixels[0]
@@ -90,8 +89,8 @@ class Scans:
         for image in self.images:
             scan, alignment = self._prepared(image, in_world=True)
             pair = replace(Pairs.aligned(scan, Stack(template, self.lattice)), alignment=alignment)
-            pyramid = pair.pyramid(level_count(self.lattice))
-            alignments.append(prealign(pyramid, self.settings.prealign, self.settings.similarity))
+            pyramid = pair.pyramid(self.lattice.levels)
+            alignments.append(prealign(pyramid, self.plan))
             middles.append(scan.lattice.extent / 2)
         return np.concatenate(alignments), np.array(middles)
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -12,14 +11,14 @@ from morphora.atlas.population import Channels, Estimate, Population
 from morphora.atlas.recipe import TemplateRecipe
 from morphora.atlas.shared_points import move_points, prune
 from morphora.numerics.arrays import Array
-from morphora.registration.control_points import ControlPoints, lay_out
+from morphora.registration.control_points import ControlPoints
 from morphora.registration.lattice import Lattice
-from morphora.registration.match import batch_size, stack_of
 from morphora.registration.optimizer import minimize
-from morphora.registration.pairs import Pairs, Stack
-from morphora.registration.settings import Settings
+from morphora.registration.pairs import Stack
+from morphora.registration.plan import Plan
+from morphora.registration.sparsity import wanted_points
+from morphora.registration.stacks import batch_size, stack_of
 from morphora.runtime import progress
-from morphora.runtime.errors import InputError
 from morphora.runtime.parallel import chunks, one_blas_thread
 
 State = dict[str, Any]
@@ -28,7 +27,7 @@ State = dict[str, Any]
 def fit_templates(
     images: Array,
     assignment: Array,
-    settings: Settings,
+    plan: Plan,
     recipe: TemplateRecipe,
     *,
     weights: Array | None = None,
@@ -48,8 +47,8 @@ def fit_templates(
         (rows, partial(_weighted, images[rows], None if weights is None else weights[rows]))
         for rows in chunks(len(images), batch_size(lattice.size))
     ]
-    population = Population(batches, assignment, lattice, settings, n_jobs, channels)
-    control = lay_out(settings.control_points, lattice, settings.kernel_width)
+    population = Population(batches, assignment, lattice, plan, n_jobs, channels)
+    control = plan.control(lattice)
     return estimate_templates(population, control, recipe)
 
 
@@ -64,12 +63,12 @@ def estimate_templates(
 
     `save` gets the state after each step, and `saved` resumes from one.
     """
-    settings = population.settings
-    count = wanted_points(settings, control)
-    population = replace(population, settings=replace(settings, move_points=False))
+    plan = population.plan
+    count = wanted_points(plan, control)
+    population = replace(population, plan=replace(plan, move_points=False))
     update, move = (partial(f, population, recipe) for f in (_UPDATES[recipe.method], move_points))
     steps = [update] * recipe.iterations
-    if count or recipe.sparsity or settings.move_points:
+    if count or recipe.sparsity or plan.move_points:
         steps = [update, *[move, update] * recipe.iterations]
     if count or recipe.sparsity:
         steps.insert(1, partial(prune, population, sparsity=recipe.sparsity, count=count))
@@ -93,32 +92,6 @@ def estimate_templates(
                 state = {"images": estimate.images, "momenta": estimate.momenta, "points": points}
                 save(state | {"done": done, "range": np.array([low, high])})
     return estimate
-
-
-def choose_points(
-    pair: Pairs, control: ControlPoints, settings: Settings, count: int
-) -> ControlPoints:
-    """Return the `count` points that one pair needs most: its moving image is the template."""
-    still = pair.no_displacement()
-    pair = pair.with_masks_joined(still)
-    moving = pair.warp(still, np.arange(1)).sample(pair.moving.pixels)
-    batch = slice(1), lambda: pair.fixed
-    study = Population([batch], np.zeros(1, np.intp), pair.fixed.lattice, settings, n_jobs=1)
-    dense = Estimate(moving, control, np.zeros((1, *control.positions.shape)))
-    return prune(study, dense, 0.0, count).control
-
-
-def wanted_points(settings: Settings, control: ControlPoints) -> int | None:
-    """Return the number of points that the user asked to have chosen from `control`, if any."""
-    if not isinstance(settings.control_points, Integral):
-        return None
-    count = int(settings.control_points)
-    if count > len(control.positions):
-        raise InputError(
-            f"control_points={count} arrived; expected at most the {len(control.positions)} points "
-            "of the grid that they are chosen from. Ask for fewer, or give a smaller kernel_width."
-        )
-    return count
 
 
 def _weighted(images: Array, weights: Array | None) -> Stack:
@@ -168,7 +141,7 @@ def _joint(population: Population, recipe: TemplateRecipe, estimate: Estimate) -
 
     start = np.zeros((1, momenta.size + images.size), np.float32)
     effort = recipe.joint_evaluations, recipe.joint_tolerance
-    return moved(minimize(evaluate, start, population.settings.optimizer, *effort).parameters[0])
+    return moved(minimize(evaluate, start, population.plan.optimizer, *effort).parameters[0])
 
 
 _UPDATES = {

@@ -14,7 +14,9 @@ from morphora.features.shape.bank import Bank, Fits, matched_channels, sketch, s
 from morphora.features.shape.mixture import split_classes
 from morphora.learning.training import Training
 from morphora.numerics.arrays import Array
+from morphora.registration.lattice import Lattice
 from morphora.registration.match import Matches, batch_size
+from morphora.registration.plan import plan_for
 from morphora.registration.settings import Settings
 from morphora.runtime.parallel import chunks, spread
 
@@ -82,7 +84,7 @@ class AtlasModel:
         fitted = fit_templates(
             stack,
             clusters,
-            with_defaults(settings, stack),
+            plan_for(with_defaults(settings, stack), Lattice.of(stack.shape[2:])),
             TemplateRecipe(method, iterations),
             weights=training.weights,
             n_jobs=training.n_jobs,

@@ -104,7 +104,7 @@ def measure(
 ) -> Shapes:
     """Register the images to a fitted atlas, a few at a time."""
     template: Image = atlas.image_
-    smoothing = float((atlas.settings_.kernel_width if smoothing is None else smoothing) or 0)
+    smoothing = float((atlas.plan_.kernel_width if smoothing is None else smoothing) or 0)
     sigmas = [0, *smoothing / np.sqrt(8 * np.log(2)) / template.spacing]
     count, stride = len(images), 1
     most = min(_MOST_VOXELS, _MOST_VALUES // count)

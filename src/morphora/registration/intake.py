@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from morphora.images.channels import as_viewed, match_channels
+from morphora.images.contrast import stretch_contrast
 from morphora.images.image import Image, has_channels
 from morphora.numerics.arrays import Array
 from morphora.registration.lattice import Lattice
@@ -14,10 +15,6 @@ from morphora.registration.pairs import Pairs, Stack
 from morphora.runtime.errors import InputError
 
 _LIKE_RANGES = 1.25  # Pictures whose ranges are within this factor share a scale.
-_MOST_VALUES = 2**15
-_BELOW_AIR = -1200  # Hounsfield units. CT scanners fill what they did not see with such a constant.
-_FAR, _HOT_PIXELS = 3.5, 5  # Values this many ranges up are dots, unless they are fewer than this.
-_NOISE = 0.08  # The median difference of neighbours, as a share of the range. White noise has 0.19.
 
 
 def placed_alike(moving: Any, fixed: Any) -> tuple[Image, Image]:
@@ -107,7 +104,9 @@ def on_one_scale(pairs: Pairs) -> Pairs:
     for stack in (pairs.moving, pairs.fixed):
         pixels = stack.pixels.copy()
         for row in np.flatnonzero(~shared):
-            _scale(pixels[row], None if stack.weights is None else stack.weights[row, 0] > 0)
+            stretch_contrast(
+                pixels[row], None if stack.weights is None else stack.weights[row, 0] > 0
+            )
         scaled.append(Stack(pixels, stack.lattice, stack.weights))
     return replace(pairs, moving=scaled[0], fixed=scaled[1])
 
@@ -121,28 +120,3 @@ def _ranges(pairs: Pairs) -> tuple[Array, Array]:
 def _are_alike(lows: Array, highs: Array) -> Array:
     gaps = np.maximum(np.ptp(lows, axis=0), np.ptp(highs, axis=0))
     return np.asarray(gaps < (_LIKE_RANGES - 1) * (highs - lows).min(axis=0))
-
-
-def _scale(pixels: Array, mask: Array | None) -> None:
-    """Map the darkest percent to 0, and the brightest percent of the foreground to 1.
-
-    A percentile of all voxels would depend on how much background the field of view holds.
-    """
-    counted = (pixels if mask is None else pixels[:, mask]).ravel()
-    step = counted.size // _MOST_VALUES | 1
-    values = np.sort(counted[::step])
-    scanned = values[values.searchsorted(values[0], side="right") :]
-    is_padded = len(scanned) and values[0] < _BELOW_AIR < scanned[len(scanned) // 100]
-    values = scanned if is_padded else values
-    bright = values[np.searchsorted(values, values.mean(dtype=np.float64)) :]
-    low, high = (
-        values[len(values) // 100],
-        bright[-1 - len(bright) // 100] if len(bright) else values[-1],
-    )
-    if len(far := counted[counted > low + _FAR * (high - low)]) >= _HOT_PIXELS:
-        # Among a few bright dots the percentile sees only noise, in which neighbours differ widely.
-        roughness = np.median(np.abs(counted[2::step] - counted[:-2:step]))
-        high = np.sort(far)[-_HOT_PIXELS] if roughness >= _NOISE * (high - low) else high
-    pixels -= low
-    pixels /= (high - low) or max(pixels.max(), np.float32(1e-30))
-    np.clip(pixels, 0 if is_padded else -0.25, 1.5, out=pixels)

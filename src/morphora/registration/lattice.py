@@ -52,6 +52,11 @@ class Lattice:
         """The voxels along a cube with as many."""
         return float(self.size ** (1 / self.ndim))
 
+    @property
+    def levels(self) -> int:
+        """The resolutions from this one down to a side of about eight, each half as fine."""
+        return 1 + max(int(math.log2(self.side / 8) + 1e-9), 0)
+
     @cached_property
     def extent(self) -> Array:
         return np.asarray((np.array(self.shape) - 1) * self.spacing)

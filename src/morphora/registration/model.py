@@ -2,14 +2,14 @@
 
 import math
 from functools import lru_cache
+from typing import cast
 
 import numpy as np
 
 from morphora.numerics.arrays import Array
 from morphora.numerics.separable import Separable
 from morphora.registration.control_points import ControlPoints
-from morphora.registration.flows import integration as flows
-from morphora.registration.flows.integration import Pullback
+from morphora.registration.flows.flow import Flow, Pullback
 from morphora.registration.kernels import hamiltonian, scattered
 from morphora.registration.lattice import Lattice
 
@@ -30,11 +30,11 @@ class Model:
     """
 
     def __init__(
-        self, control: ControlPoints, deformation: str, whitened: bool, moves: bool, detail: float
+        self, control: ControlPoints, flow: Flow, whitened: bool, moves: bool, detail: float
     ) -> None:
-        self.control, self.deformation, self.moves = control, deformation, moves
+        self.control, self.flow, self.moves = control, flow, moves
         self.ndim = control.positions.shape[1]
-        self._on_grid = control.axes is not None and deformation != "geodesic" and not moves
+        self._on_grid = control.axes is not None and flow.gain is not None and not moves
         self._whitened = whitened and control.factors is not None
         self._bases = self._duals = [np.eye(count) for count in control.shape if control.factors]
         if self._whitened:
@@ -96,14 +96,12 @@ class Model:
 
     def deform(self, parameters: Array, lattice: Lattice) -> tuple[Array, Pullback]:
         """Return the displacement `(pairs, d, *shape)`, and its pullback to the parameters."""
-        if self.deformation == "geodesic":
-            field, to_state = flows.geodesic(self._state(parameters), self.control.width, lattice)
-            return field, lambda cotangent: self._from_state(to_state(cotangent))
-        step, to_parameters = self._step(parameters, lattice)
-        if self.deformation == "small":
-            return step, to_parameters
-        field, to_step = flows.exponential(step, lattice)
-        return field, lambda cotangent: to_parameters(to_step(cotangent))
+        if self.flow.gain is None:
+            given, to_parameters = self._state(parameters), cast(Pullback, self._from_state)
+        else:
+            given, to_parameters = self._velocity(parameters, lattice, self.flow.gain)
+        field, to_given = self.flow.integrate(given, self.control.width, lattice)
+        return field, lambda cotangent: to_parameters(to_given(cotangent))
 
     def regularity(self, parameters: Array) -> tuple[Array, Array]:
         """Return `Σ αᵢᵀ K(cᵢ, cⱼ) αⱼ`, and half its gradient."""
@@ -116,9 +114,9 @@ class Model:
             half = parameters * self._costs
         return (parameters * half).sum(axis=1), half
 
-    def _step(self, parameters: Array, lattice: Lattice) -> tuple[Array, Pullback]:
+    def _velocity(self, parameters: Array, lattice: Lattice, gain: float) -> tuple[Array, Pullback]:
         """Return the velocity times the flow's gain."""
-        gain, width = flows.GAINS[self.deformation], self.control.width
+        width = self.control.width
         if not self._on_grid:
             state = self._state(parameters)
             return (

@@ -18,6 +18,10 @@ class Stack:
     lattice: Lattice
     weights: Array | None = None
 
+    def all_weights(self) -> Array:
+        """Return the weights, which are all 1 without masks."""
+        return np.ones_like(self.pixels[:, :1], order="C") if self.weights is None else self.weights
+
     def rows(self, rows: Array) -> tuple["Stack", Array]:
         """Return a stack of only these rows, each once, and where they now are."""
         kept, places = np.unique(rows, return_inverse=True)

@@ -10,24 +10,23 @@ from typing import Any
 
 import numpy as np
 
-from morphora.atlas.template import choose_points, wanted_points
 from morphora.images.image import Image, ImageLike, Images, as_image, as_list, is_image
 from morphora.numerics import slabs
 from morphora.numerics.arrays import Array
-from morphora.registration.control_points import lay_out
 from morphora.registration.intake import (
     are_plain,
-    have_like_ranges,
     on_one_scale,
     pairs_of,
     placed_alike,
 )
 from morphora.registration.linear import prealign
-from morphora.registration.match import batch_size
 from morphora.registration.pairs import Pairs
+from morphora.registration.plan import Plan, plans_for
 from morphora.registration.result import Registration
 from morphora.registration.settings import Settings
-from morphora.registration.solver import level_count, similarity_for, solve
+from morphora.registration.solver import solve
+from morphora.registration.sparsity import choose_points, wanted_points
+from morphora.registration.stacks import batch_size
 from morphora.runtime.errors import InputError
 from morphora.runtime.parallel import chunks, on_cluster, spread, worker_count
 
@@ -124,47 +123,36 @@ def _kept(given: Any, loaded: Image) -> Any:
 def _register_alike(
     settings: Settings, pairs: Pairs, movings: _Images, fixeds: _Images, affine: Array | None
 ) -> list[Registration]:
-    """Register pairs that share their grids, each by the similarity that suits it."""
-    is_open = settings.similarity == "auto" and settings.regularization is None
-    is_large = prealign.is_worthwhile(pairs.fixed.lattice)
-    if not (is_open and is_large and pairs.fixed.lattice.ndim == 2) or _is_thesis(settings, affine):
-        return _solve(settings, pairs, movings, fixeds, affine)
-    # Squared differences would deform a scan to make up for its shading or its scale.
-    are_scans = ~have_like_ranges(pairs) | (affine is not None)
+    """Register pairs that share their grids, each by the plan that suits it."""
     results: dict[int, Registration] = {}
-    for similarity, members in ("correlation", are_scans), ("squared", ~are_scans):
-        if rows := np.flatnonzero(members).tolist():
-            sources, targets = ([images[row] for row in rows] for images in (movings, fixeds))
-            chosen = replace(settings, similarity=similarity)
-            found = _solve(chosen, pairs.part(np.array(rows)), sources, targets, affine)
-            results.update(zip(rows, found, strict=True))
+    for plan, rows in plans_for(settings, pairs, affine):
+        sources, targets = ([images[row] for row in rows.tolist()] for images in (movings, fixeds))
+        found = _solve(plan, on_one_scale(pairs.part(rows)), sources, targets, affine)
+        results.update(zip(rows.tolist(), found, strict=True))
     return [results[row] for row in range(len(pairs))]
 
 
 def _solve(
-    settings: Settings, pairs: Pairs, movings: _Images, fixeds: _Images, affine: Array | None
+    plan: Plan, pairs: Pairs, movings: _Images, fixeds: _Images, affine: Array | None
 ) -> list[Registration]:
-    pairs, lattice = on_one_scale(pairs), pairs.fixed.lattice
-    similarity = similarity_for(settings, lattice)
-    levels = settings.levels or level_count(lattice)
-    kind = _prealignment(settings, pairs, affine)
-    pyramid = pairs.pyramid(levels if kind == "none" else max(levels, level_count(lattice)))
-    control = lay_out(settings.control_points, lattice, settings.kernel_width, affine)
-    if kind != "none":
-        alignment = prealign.prealign(pyramid, kind, similarity)
-        if settings.prealign == "auto":
-            alignment = prealign.where_needed(pyramid, alignment, similarity, control.width)
-        pyramid = [replace(level, alignment=alignment) for level in pyramid[:levels]]
-    if kind != "none" or affine is not None:
+    lattice, is_aligned = pairs.fixed.lattice, plan.prealign != "none"
+    pyramid = pairs.pyramid(max(plan.levels, is_aligned * lattice.levels))
+    if is_aligned:
+        alignment = prealign.prealign(pyramid, plan)
+        if plan.drops_slight_alignment:
+            alignment = prealign.where_needed(pyramid, alignment, plan)
+        pyramid = [replace(level, alignment=alignment) for level in pyramid[: plan.levels]]
+    if is_aligned or affine is not None:
         pyramid = _within_reach(pyramid)
-    if count := wanted_points(settings, control):
-        control = choose_points(pyramid[0], control, settings, count)
-        settings = replace(settings, move_points=True)
-    solution = solve(pyramid, control, settings)
+    control = plan.control(lattice, affine)
+    if count := wanted_points(plan, control):
+        control = choose_points(pyramid[0], control, plan, count)
+        plan = replace(plan, move_points=True)
+    solution = solve(pyramid, control, plan)
 
     to_world = lattice.frame_to_world(affine)
     points, momenta = control.positions[None], solution.model.momenta(solution.parameters)
-    if settings.move_points:
+    if plan.move_points:
         points = points + solution.model.offsets(solution.parameters)
     if affine is not None:
         points, momenta = (
@@ -187,8 +175,7 @@ def _solve(
         solution.regularization.tolist(),
         strict=True,
     )
-    shared = control.width, settings.deformation, similarity
-    return [Registration(*row + shared) for row in columns]
+    return [Registration(*(*row, plan)) for row in columns]
 
 
 def _within_reach(pyramid: list[Pairs]) -> list[Pairs]:
@@ -205,17 +192,3 @@ def _within_reach(pyramid: list[Pairs]) -> list[Pairs]:
         return pyramid
     kept = np.broadcast_to(is_whole, len(first)).reshape(-1, *[1] * (reach.ndim - 1))
     return [level.weighted(np.maximum(level.reach(), kept)) for level in pyramid]
-
-
-def _is_thesis(settings: Settings, affine: Array | None) -> bool:
-    """A small deformation of plain arrays is the thesis's model, which has no pre-alignment."""
-    return affine is None and settings.deformation == "small"
-
-
-def _prealignment(settings: Settings, pairs: Pairs, affine: Array | None) -> str:
-    if settings.prealign != "auto":
-        return settings.prealign
-    if _is_thesis(settings, affine):
-        return "none"
-    are_apart = affine is not None and not np.allclose(pairs.alignment, np.eye(len(affine)))
-    return "affine" if are_apart or prealign.is_worthwhile(pairs.fixed.lattice) else "none"

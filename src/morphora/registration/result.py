@@ -12,11 +12,10 @@ from morphora.images.image import Image, as_image, is_image
 from morphora.io.write import write_image
 from morphora.numerics.arrays import Array
 from morphora.registration import inversion
-from morphora.registration.flows import integration as flows
 from morphora.registration.frame_map import FrameMap, mapped
 from morphora.registration.intake import on_one_scale, pairs_of
 from morphora.registration.lattice import Lattice
-from morphora.registration.similarities.costs import measure
+from morphora.registration.plan import Plan
 from morphora.runtime.archive import PathLike
 from morphora.runtime.errors import InputError
 
@@ -51,10 +50,20 @@ class Registration:
     energies: Array = field(repr=False)
     stop_reason: str
     regularization: float
-    kernel_width: float
-    deformation: str
-    similarity: str
+    plan: Plan = field(repr=False)
     inverted: bool = field(default=False, repr=False)
+
+    @property
+    def kernel_width(self) -> float:
+        return self.plan.kernel_width
+
+    @property
+    def deformation(self) -> str:
+        return self.plan.deformation
+
+    @property
+    def similarity(self) -> str:
+        return self.plan.similarity
 
     @cached_property
     def displacement(self) -> Array:
@@ -131,9 +140,9 @@ class Registration:
         """Return the registration with the images' roles exchanged, by inverting this one's map."""
         self._check_invertible()
         points, momenta = self.control_points.T, self.momenta.T
-        if self.deformation == "geodesic":
+        if self.plan.flow.gain is None:
             state = np.array([[points, momenta]], np.float32, order="C")
-            points, momenta = flows.shoot(state, self.kernel_width)[-1][0]
+            points, momenta = self.plan.flow.transport(state, self.kernel_width)[0]
         return replace(
             self,
             moving=self.fixed,
@@ -207,8 +216,8 @@ class Registration:
     def _similarities(self) -> tuple[float, float]:
         pair = on_one_scale(pairs_of([as_viewed(self.moving)], [as_viewed(self.fixed)]))
         aligned = replace(pair, alignment=self._map.alignment[None])
-        before = measure(self.similarity, pair, pair.no_displacement())
-        return before, measure(self.similarity, aligned, self._map.dense_flow[None])
+        before = self.plan.measure(pair, pair.no_displacement())
+        return before, self.plan.measure(aligned, self._map.dense_flow[None])
 
     def _positions(self, affine: Array | None) -> Array:
         """Return each fixed voxel's index in an image with this affine, or on the moving grid."""
@@ -248,7 +257,7 @@ class Registration:
         return mapped(target, moved).T.reshape(given.shape)
 
     def _check_invertible(self) -> None:
-        if self.deformation == "small" and self._found.local_determinants().min() <= 0:
+        if self.plan.flow.can_fold and self._found.local_determinants().min() <= 0:
             raise InputError(
                 "This small deformation folds, so it has no inverse. Register with "
                 'deformation="stationary", or with a larger regularization.'

@@ -4,14 +4,10 @@ from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from typing import Any
 
+from morphora.registration.flows import FLOWS
+from morphora.registration.similarities import SIMILARITIES
 from morphora.runtime.errors import InputError
 
-_CHOICES = {
-    "deformation": ("stationary", "small", "geodesic"),
-    "similarity": ("auto", "squared", "correlation", "mutual_information"),
-    "prealign": ("auto", "none", "rigid", "similarity", "affine"),
-    "optimizer": ("lbfgs", "descent"),
-}
 # The kind of each number, and whether zero is allowed.
 _NUMBERS = {
     "kernel_width": (Real, False),
@@ -67,8 +63,10 @@ class Settings:
     tolerance: float | None = None
 
     def __post_init__(self) -> None:
-        for name, choices in _CHOICES.items():
-            check_choice(name, getattr(self, name), choices)
+        check_choice("deformation", self.deformation, tuple(FLOWS))
+        check_choice("similarity", self.similarity, ("auto", *SIMILARITIES))
+        check_choice("prealign", self.prealign, ("auto", "none", "rigid", "similarity", "affine"))
+        check_choice("optimizer", self.optimizer, ("lbfgs", "descent"))
         if self.move_points not in (False, True):
             raise InputError(f"move_points={self.move_points!r} arrived; expected True or False.")
         for name, (kind, may_be_zero) in _NUMBERS.items():

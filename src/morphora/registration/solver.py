@@ -1,6 +1,5 @@
 """The coarse-to-fine loop over a flow, a similarity and an optimiser."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -14,16 +13,11 @@ from morphora.registration.lattice import Lattice, enlarge, enlarge_adjoint
 from morphora.registration.model import Model, cached_model
 from morphora.registration.optimizer import STOP_REASONS, Minimum, Objective, minimize
 from morphora.registration.pairs import Pairs
-from morphora.registration.settings import Settings
-from morphora.registration.similarities.costs import COSTS, Cost, squared_by_image_gradient
+from morphora.registration.plan import Plan
+from morphora.registration.similarities import SIMILARITIES
+from morphora.registration.similarities.similarity import Cost, costs_in_place
 
-_COARSEST_SIDE = 8
-# On a coarse level, momenta keep only modes whose half wavelength is this many of its voxels.
-_DETAIL = 2.0
-_SMALL_PICTURE = 48  # Up to this side, an evaluation is too cheap to save on.
-_STIFFNESS = {"squared": 0.2, "correlation": 0.15, "mutual_information": 0.1}
-_LEAST_DETERMINANT = 0.02
-_BACK_OFF = 0.12
+_BACK_OFF = 0.12  # The share of their strength that momenta lose at a fold, in each round.
 
 
 @dataclass(frozen=True)
@@ -40,52 +34,17 @@ class Solution:
     stop_reasons: list[str]
 
 
-def similarity_for(settings: Settings, lattice: Lattice) -> str:
-    if settings.similarity != "auto":
-        return settings.similarity
-    # A given γ is the thesis's, which weighs against squared differences.
-    is_plain = lattice.ndim == 2 or settings.regularization is not None
-    return "squared" if is_plain else "correlation"
-
-
-def level_count(lattice: Lattice) -> int:
-    return 1 + max(int(math.log2(lattice.side / _COARSEST_SIDE) + 1e-9), 0)
-
-
-def flow_lattice(lattice: Lattice, model: Model, detail: float = 0.0) -> Lattice:
-    """Return the lattice on which a flow is integrated: a smooth field needs few nodes."""
-    if model.deformation == "small":
-        return lattice
-    per_width = 2 if lattice.ndim == 3 else 4 if lattice.side <= _SMALL_PICTURE else 2.5
-    return lattice.coarser(max(model.control.width, detail) / per_width)
-
-
-def model_for(control: ControlPoints, settings: Settings, detail: float = 0.0) -> Model:
-    whitened = settings.optimizer == "lbfgs"
-    return cached_model(control, settings.deformation, whitened, bool(settings.move_points), detail)
-
-
-def regularization_for(pairs: Pairs, control: ControlPoints, settings: Settings) -> Array:
-    """Return γ for each pair. The default charges a given strain the same share of the contrast."""
-    if settings.regularization is not None:
-        return np.full(len(pairs), float(settings.regularization))
-    lattice, pixels = pairs.fixed.lattice, pairs.fixed.pixels
-    similarity = similarity_for(settings, lattice)
-    scale = (
-        _STIFFNESS[similarity] * (control.width / lattice.pitch) ** lattice.ndim / control.width**2
-    )
-    if similarity != "squared":
-        return np.full(len(pairs), scale * pixels.shape[1])
-    contrast = pixels.reshape(*pixels.shape[:2], -1).var(axis=2).sum(axis=1, dtype=np.float64)
-    return np.asarray(scale * np.maximum(contrast, 1e-6)[pairs.targets])
+def flow_lattice(lattice: Lattice, plan: Plan, detail: float = 0.0) -> Lattice:
+    """Return the lattice on which a flow is integrated."""
+    spacing = max(plan.kernel_width, detail) / plan.nodes_per_width
+    return lattice if plan.flow.can_fold else lattice.coarser(spacing)
 
 
 def objective(
-    pairs: Pairs, model: Model, cost: Cost, regularization: Array, detail: float = 0.0
+    pairs: Pairs, model: Model, cost: Cost, regularization: Array, nodes: Lattice
 ) -> Objective:
     """Return `cost(moving ∘ φ⁻¹, fixed) + γ Σ αᵢᵀ K(cᵢ, cⱼ) αⱼ` and its gradient."""
     lattice = pairs.fixed.lattice
-    nodes = flow_lattice(lattice, model, detail)
     twice = (2 * regularization[:, None]).astype(np.float32)
 
     def evaluate(parameters: Array, which: Array) -> tuple[Array, Callable[[], Array]]:
@@ -103,89 +62,84 @@ def objective(
     return evaluate
 
 
-def solve(pyramid: list[Pairs], control: ControlPoints, settings: Settings) -> Solution:
+def solve(pyramid: list[Pairs], control: ControlPoints, plan: Plan) -> Solution:
     """Register a batch, given at each resolution from the finest."""
-    lattice, everyone = pyramid[0].fixed.lattice, np.arange(len(pyramid[0]))
-    similarity = similarity_for(settings, lattice)
-    is_thesis = (similarity, settings.optimizer) == ("squared", "descent")
-    cost_of = squared_by_image_gradient if is_thesis else COSTS[similarity]
-    regularization = regularization_for(pyramid[0], control, settings)
-    details = [level and _DETAIL * 2**level * lattice.pitch for level in range(len(pyramid))]
-    model = model_for(control, settings, details[-1])
-    parameters, scales = np.zeros((len(everyone), model.size), np.float32), None
+    lattice, regularization = pyramid[0].fixed.lattice, plan.regularization_for(pyramid[0])
+    is_whitened = plan.optimizer == "lbfgs"
+    stand_in = None if is_whitened else SIMILARITIES[plan.similarity].cost_for_descent
+    details = [level and plan.detail * 2**level * lattice.pitch for level in range(len(pyramid))]
+    models = [cached_model(control, plan.flow, is_whitened, plan.move_points, d) for d in details]
+    model = models[-1]
+    parameters, scales = np.zeros((len(pyramid[0]), model.size), np.float32), None
     for level, pairs in reversed(list(enumerate(pyramid))):
-        coarser, model = model, model_for(control, settings, details[level])
-        parameters = model.refine(coarser, parameters)
+        parameters, model = models[level].refine(model, parameters), models[level]
+        grid = pairs.fixed.lattice
         if pairs.moving.weights is not None:
-            pairs = pairs.with_masks_joined(displacement(model, parameters, pairs.fixed.lattice))
-        cost, weight = cost_of(pairs), regularization * pairs.fixed.lattice.size / lattice.size
-        energy = objective(pairs, model, cost, weight, details[level])
-        minimum = minimize(
-            energy,
-            parameters,
-            settings.optimizer,
-            *_effort(settings, lattice, level, len(pyramid)),
-            scales,
-        )
+            pairs = pairs.with_masks_joined(_displacement(model, plan, parameters, grid))
+        cost, weight = (stand_in or plan.cost)(pairs), regularization * grid.size / lattice.size
+        energy = objective(pairs, model, cost, weight, flow_lattice(grid, plan, details[level]))
+        effort = plan.optimizer, plan.evaluations[level], plan.tolerance
+        minimum = minimize(energy, parameters, *effort, scales)
         # The next level sums over more voxels, so its curvature is larger by as much.
         parameters, scales = minimum.parameters, minimum.scales / 2**lattice.ndim
     if len(pyramid) > 1:
-        unmoved = cost(pairs.warp(pairs.no_displacement(), everyone), everyone)[0]
-        energies = np.column_stack([unmoved, minimum.energies])
+        energies = np.column_stack([costs_in_place(cost, pairs), minimum.energies])
         minimum = replace(minimum, energies=energies, counts=minimum.counts + 1)
-    return _unfolded(minimum, model, lattice, energy, regularization)
+    return _unfolded(minimum, model, plan, lattice, energy, regularization)
 
 
-def displacement(model: Model, parameters: Array, lattice: Lattice) -> Array:
-    nodes = flow_lattice(lattice, model)
-    return enlarge(model.deform(parameters, nodes)[0], nodes, lattice)
+def energy_gradients(
+    pairs: Pairs, control: ControlPoints, plan: Plan, momenta: Array, by_points: bool = False
+) -> tuple[float, Array, Array | float]:
+    """Return the batch's summed energy, and its gradient by the momenta and the shared points."""
+    model = cached_model(control, plan.flow, False, by_points, 0.0)
+    nodes = flow_lattice(pairs.fixed.lattice, plan)
+    evaluate = objective(pairs, model, plan.cost(pairs), plan.regularization_for(pairs), nodes)
+    energy, differentiate = evaluate(model.parameters(momenta), np.arange(len(pairs)))
+    gradient = differentiate()
+    points = model.offsets(gradient).sum(axis=0) if by_points else 0.0
+    return float(energy.sum()), model.momenta(gradient), points
 
 
-def displacement_of(
-    control: ControlPoints, deformation: str, momenta: Array, lattice: Lattice
-) -> Array:
+def displacement_of(control: ControlPoints, plan: Plan, momenta: Array, lattice: Lattice) -> Array:
     """Return the displacement that momenta `(pairs, points, d)` stand for."""
-    model = cached_model(control, deformation, True, False, 0.0)
-    return displacement(model, model.parameters(momenta), lattice)
+    model = cached_model(control, plan.flow, True, False, 0.0)
+    return _displacement(model, plan, model.parameters(momenta), lattice)
 
 
 def forward_displacement(
-    control: ControlPoints, deformation: str, momenta: Array, lattice: Lattice
+    control: ControlPoints, plan: Plan, momenta: Array, lattice: Lattice
 ) -> Array:
     """Return the displacement of φ, which carries moving points to fixed ones."""
-    if deformation == "geodesic":
-        return invert(displacement_of(control, deformation, momenta, lattice), lattice)
-    return displacement_of(control, deformation, -momenta, lattice)
+    if plan.flow.gain is None:
+        return invert(displacement_of(control, plan, momenta, lattice), lattice)
+    return displacement_of(control, plan, -momenta, lattice)
 
 
-def _effort(settings: Settings, lattice: Lattice, level: int, levels: int) -> tuple[int, float]:
-    """Return the most evaluations and the tolerance. Most of the way is made on cheap levels."""
-    evaluations, tolerance = (10, 12, 15)[min(level, 2)], 2e-3
-    if lattice.ndim == 2:
-        # Larger pictures have more modes to settle.
-        evaluations = int(np.clip(lattice.side / 2.2, 7, 25 if level else 16))
-    if levels == 1 or settings.deformation == "geodesic":
-        evaluations = evaluations * 3 // 2
-    if settings.optimizer == "descent":
-        evaluations, tolerance = 200, 1e-4
-    tolerance = tolerance if settings.tolerance is None else settings.tolerance
-    return settings.max_evaluations or evaluations, tolerance
+def _displacement(model: Model, plan: Plan, parameters: Array, lattice: Lattice) -> Array:
+    nodes = flow_lattice(lattice, plan)
+    return enlarge(model.deform(parameters, nodes)[0], nodes, lattice)
 
 
 def _unfolded(
-    minimum: Minimum, model: Model, lattice: Lattice, energy: Objective, regularization: Array
+    minimum: Minimum,
+    model: Model,
+    plan: Plan,
+    lattice: Lattice,
+    energy: Objective,
+    regularization: Array,
 ) -> Solution:
     """A discretised flow can still fold. Weaken such momenta until it does not."""
-    parameters, nodes = minimum.parameters, flow_lattice(lattice, model)
+    parameters, nodes = minimum.parameters, flow_lattice(lattice, plan)
     field = model.deform(parameters, nodes)[0]
     reasons = [STOP_REASONS[reason] for reason in minimum.reasons.tolist()]
-    suspects = np.arange(len(field) if model.deformation != "small" else 0)
+    suspects = np.arange(0 if plan.flow.can_fold else len(field))
     weakened, reach = np.zeros(len(field), bool), 1.5 * model.control.width
     while len(suspects):
         local = determinants(enlarge(field[suspects], nodes, lattice), lattice.spacing)
-        is_bad = local.reshape(len(local), -1).min(axis=1) < _LEAST_DETERMINANT
+        is_bad = local.reshape(len(local), -1).min(axis=1) < plan.least_determinant
         suspects, reach = suspects[is_bad], reach * 1.25
-        for pair, bad in zip(suspects, local[is_bad] < _LEAST_DETERMINANT, strict=True):
+        for pair, bad in zip(suspects, local[is_bad] < plan.least_determinant, strict=True):
             folds = np.argwhere(bad) * lattice.spacing
             parameters[pair] = _weakened(model, parameters[pair, None], folds, reach)
         if len(suspects):

@@ -5,8 +5,11 @@ stands for it today. Format 1 left recipes and plans in the code, so they are wr
 literal numbers: never import a default, which a later release may retune.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
+
+import numpy as np
 
 from morphora.storage.schema import Record
 
@@ -52,13 +55,53 @@ def _registration_settings(old: Fields) -> Record:
     return Record("RegistrationSettings", old)
 
 
+def _plan(settings: Fields, shape: tuple[int, ...]) -> Record:
+    """Return the plan that settings with a known similarity and width stood for on a grid."""
+    side, is_descent = math.prod(shape) ** (1 / len(shape)), settings["optimizer"] == "descent"
+    levels = settings["levels"] or 1 + max(int(math.log2(side / 8) + 1e-9), 0)
+    counts = [(10, 12, 15)[min(level, 2)] for level in range(levels)]
+    if len(shape) == 2:
+        counts = [int(min(max(side / 2.2, 7), 25 if level else 16)) for level in range(levels)]
+    if levels == 1 or settings["deformation"] == "geodesic":
+        counts = [count * 3 // 2 for count in counts]
+    if settings["max_evaluations"] or is_descent:
+        counts = [settings["max_evaluations"] or 200] * levels
+    stiffness, options = {
+        "squared": (0.2, {}),
+        "correlation": (0.15, {"radius": 5.0, "stride": 3.0, "flat": 3e-3}),
+        "mutual_information": (0.1, {"most_bins": 32}),
+    }[settings["similarity"]]
+    plan = _renamed(settings, levels=None, max_evaluations=None) | {
+        "similarity_options": options,
+        "stiffness": stiffness,
+        "evaluations": tuple(counts),
+        "nodes_per_width": 2 if len(shape) == 3 else 4 if side <= 48 else 2.5,
+        "drops_slight_alignment": False,
+        "detail": 2.0,
+        "least_determinant": 0.02,
+    }
+    if plan["tolerance"] is None:
+        plan["tolerance"] = 1e-4 if is_descent else 2e-3
+    return Record("RegistrationPlan", plan)
+
+
 @_migrates("Registration")
 def _registration(old: Fields) -> Record:
-    return Record("Registration", old)
+    """A result kept four of its settings. The rest no longer bear on it, and are defaults."""
+    kept = {name: old.pop(name) for name in ("deformation", "similarity", "kernel_width")}
+    unknown = dict.fromkeys(["control_points", "levels", "max_evaluations", "tolerance"])
+    prealign = "none" if np.allclose(old["alignment"], np.eye(len(old["alignment"]))) else "affine"
+    rest = {"move_points": False, "prealign": prealign, "optimizer": "lbfgs"}
+    settings = kept | unknown | rest | {"regularization": old["regularization"]}
+    found_on = old["moving" if old["inverted"] else "fixed"]
+    pixels = found_on.fields["pixels"] if isinstance(found_on, Record) else found_on
+    return Record("Registration", old | {"plan": _plan(settings, pixels.shape[: len(old["flow"])])})
 
 
 @_migrates("Atlas")
 def _atlas(old: Fields) -> Record:
+    if "settings_" in old:
+        old["plan_"] = _plan(old.pop("settings_").fields, old["preparation_"].fields["shape"])
     return Record("Atlas", old)
 
 

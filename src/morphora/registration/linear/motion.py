@@ -4,7 +4,7 @@ import numpy as np
 
 from morphora.numerics.arrays import Array
 from morphora.numerics.separable import Separable
-from morphora.registration.flows.integration import Pullback
+from morphora.registration.flows.flow import Pullback
 from morphora.registration.lattice import Lattice
 
 

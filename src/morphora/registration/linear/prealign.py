@@ -10,12 +10,13 @@ from itertools import combinations
 
 import numpy as np
 
+from morphora.images.border import border
 from morphora.numerics.arrays import Array
-from morphora.registration.lattice import Lattice
 from morphora.registration.linear.motion import LinearMotion, about, angles, rotations, shifted
 from morphora.registration.optimizer import minimize
 from morphora.registration.pairs import Pairs, Stack
-from morphora.registration.similarities.costs import COSTS, blank_costs
+from morphora.registration.plan import Plan
+from morphora.registration.similarities.similarity import blank_costs, costs_in_place
 
 _SEARCH_SIDE = 10  # The coarsest level with at least this side is searched.
 _MOST_VOXELS = 10_000  # A dozen parameters need no finer level than this.
@@ -27,7 +28,6 @@ _WITHIN_REACH = 2.0  # Kernel widths that the deformation bridges by itself.
 _EXPLAINS = 0.45  # An alignment that leaves less than this share of the cost is worth keeping.
 _PLAIN = 0.5  # A border is plain if it varies by less than this share of the whole image.
 _RIM = 1e-3  # The weight of the border, against 1 in the middle.
-_SMALLEST_SIDE = 24  # Below this, the deformation alone reaches across the image.
 _TURNS = {2: (0.5, -0.5), 3: (0.45, -0.45)}  # Radians, in each plane.
 _SLIGHT_TURN = 0.3
 _PARTIAL = 0.7  # A moving scan is partial if it could cover no more than this share of the fixed.
@@ -37,19 +37,15 @@ _MARGIN, _NEGLIGIBLE = 0.9, 0.005
 _Misfits = Callable[[], Array]  # Costs, as shares of what a blank moving image would cost.
 
 
-def is_worthwhile(lattice: Lattice) -> bool:
-    return lattice.side >= _SMALLEST_SIDE
-
-
-def prealign(pyramid: list[Pairs], kind: str, similarity: str) -> Array:
+def prealign(pyramid: list[Pairs], plan: Plan) -> Array:
     """Return the alignments of a batch, given at each resolution from the finest."""
-    finest = pyramid[0]
+    finest, kind = pyramid[0], plan.prealign
     masks = [stack.weights for stack in (finest.moving, finest.fixed) if stack.weights is not None]
     if masks and len(finest) > 1:  # Each pair's masks choose its levels.
         alone = (
             [pairs.part(slice(row, row + 1)) for pairs in pyramid] for row in range(len(finest))
         )
-        return np.concatenate([prealign(levels, kind, similarity) for levels in alone])
+        return np.concatenate([prealign(levels, plan) for levels in alone])
     share = max(min([1.0, *(float(mask.mean()) for mask in masks)]), _LEAST_SHARE)
     fewest = _SEARCH_SIDE**finest.fixed.lattice.ndim
     usable = [pairs for pairs in pyramid if share * pairs.fixed.lattice.size >= fewest] or [finest]
@@ -65,9 +61,9 @@ def prealign(pyramid: list[Pairs], kind: str, similarity: str) -> Array:
             pairs = pairs.with_masks_joined(pairs.no_displacement())
             window = _window(pairs.fixed)[pairs.targets]
             pairs = pairs.weighted(window * pairs.reach() if is_partial else window)
-            alignment, costs = _improve(pairs, kind, similarity)
+            alignment, costs = _improve(pairs, kind, plan)
         # Where little or nothing is in view, a low cost says nothing.
-        return alignment, lambda: (costs + _DOUBT) / (blank_costs(similarity, pairs) + _DOUBT)
+        return alignment, lambda: (costs + _DOUBT) / (blank_costs(plan.cost, pairs) + _DOUBT)
 
     repeated = coarsest.part(np.tile(np.arange(len(finest)), len(starts)))
     found, misfits = descend([repeated], np.concatenate(starts), "rigid")
@@ -88,7 +84,7 @@ def prealign(pyramid: list[Pairs], kind: str, similarity: str) -> Array:
     return alignment
 
 
-def where_needed(pyramid: list[Pairs], found: Array, similarity: str, width: float) -> Array:
+def where_needed(pyramid: list[Pairs], found: Array, plan: Plan) -> Array:
     """Go back to the given alignment where the found one is slight and explains little.
 
     Between two subjects that are roughly in place, a linear fit is a compromise among structures,
@@ -97,20 +93,17 @@ def where_needed(pyramid: list[Pairs], found: Array, similarity: str, width: flo
     pairs = next(
         (each for each in pyramid if each.fixed.lattice.size <= 2 * _MOST_VOXELS), pyramid[-1]
     )
-    given, still, everyone = (
-        np.broadcast_to(pairs.alignment, found.shape),
-        pairs.no_displacement(),
-        np.arange(len(pairs)),
-    )
-    costs = []
+    given, costs = np.broadcast_to(pairs.alignment, found.shape), []
     for alignment in (given, found):
-        placed = replace(pairs, alignment=alignment).with_masks_joined(still)
-        costs.append(COSTS[similarity](placed)(placed.warp(still, everyone), everyone)[0])
+        placed = replace(pairs, alignment=alignment).with_masks_joined(pairs.no_displacement())
+        costs.append(costs_in_place(plan.cost(placed), placed))
     extent, change = pairs.fixed.lattice.extent, (found - given)[:, :-1]
     # The mean square of an affine map over a box.
     travel = np.square(change @ np.append(extent / 2, 1)).sum(axis=1)
     travel += np.square(change[:, :, :-1] * extent).sum(axis=(1, 2)) / 12
-    is_needed = (travel > (_WITHIN_REACH * width) ** 2) | (costs[1] < _EXPLAINS * costs[0])
+    is_needed = (travel > (_WITHIN_REACH * plan.kernel_width) ** 2) | (
+        costs[1] < _EXPLAINS * costs[0]
+    )
     return np.where(is_needed[:, None, None], found, given)
 
 
@@ -129,9 +122,7 @@ def _window(stack: Stack) -> Array:
 def _grey_and_rim(stack: Stack) -> tuple[Array, Array]:
     """Return each image's grey values as a row, and those on its border."""
     grey = stack.pixels.mean(axis=1, dtype=np.float64)
-    rim = np.ones(stack.lattice.shape, bool)
-    rim[(slice(1, -1),) * stack.lattice.ndim] = False
-    return grey.reshape(len(grey), -1), np.ascontiguousarray(grey[:, rim])
+    return grey.reshape(len(grey), -1), border(grey, stack.lattice.ndim)
 
 
 def _starts(pairs: Pairs, kind: str) -> list[Array]:
@@ -188,9 +179,9 @@ def _centroids(stack: Stack) -> Array:
     return np.asarray(moments / mass.sum(axis=1, keepdims=True))
 
 
-def _improve(pairs: Pairs, kind: str, similarity: str) -> tuple[Array, Array]:
+def _improve(pairs: Pairs, kind: str, plan: Plan) -> tuple[Array, Array]:
     """Return better alignments, and their costs."""
-    motion, cost = LinearMotion(pairs.fixed.lattice, kind), COSTS[similarity](pairs)
+    motion, cost = LinearMotion(pairs.fixed.lattice, kind), plan.cost(pairs)
     stiffness = np.zeros(len(pairs))
 
     def evaluate(parameters: Array, which: Array) -> tuple[Array, Callable[[], Array]]:

@@ -10,25 +10,34 @@ import numpy as np
 from morphora.numerics.arrays import Array
 from morphora.numerics.compiled import borrowing, inline
 from morphora.numerics.lanes import LANES, Lanes, fill, first, load, store
+from morphora.numerics.sampling import Warp
 from morphora.numerics.slabs import share
 from morphora.registration.lattice import smoothing
-from morphora.registration.pairs import Stack
+from morphora.registration.pairs import Pairs, Stack
+from morphora.registration.similarities.similarity import Cost, Evaluation, Similarity
 
-_RADIUS = 5.0  # Voxels.
-_STRIDE = 3.0
-# Added to both variances and the covariance, on a scale of 0-1, so that flat windows agree.
-_FLAT = 3e-3
 _SLAB = 2**13
 _NOTHING = np.empty((0, 0, 0), np.float32)
+
+
+def correlation(pairs: Pairs, **options: float) -> Cost:
+    """`Σ (1 - r)`, where r is the correlation in a window about each voxel."""
+    windows = Windows(pairs.fixed, **options)
+
+    def cost(warp: Warp, which: Array) -> Evaluation:
+        values, by_warped = windows.compare(warp.sample(pairs.moving.pixels), pairs.targets[which])
+        return values, lambda: warp.slope(pairs.moving.pixels, by_warped())
+
+    return cost
 
 
 class Windows:
     """The local statistics of some fixed images."""
 
-    def __init__(self, fixed: Stack) -> None:
-        lattice = fixed.lattice
-        centres = lattice.coarser(_STRIDE * lattice.pitch)
-        self._window = smoothing(lattice, centres, _RADIUS * lattice.pitch)
+    def __init__(self, fixed: Stack, radius: float, stride: float, flat: float) -> None:
+        lattice, self._flat = fixed.lattice, flat
+        centres = lattice.coarser(stride * lattice.pitch)
+        self._window = smoothing(lattice, centres, radius * lattice.pitch)
         self._fixed = (
             _flat(fixed.pixels),
             _NOTHING if fixed.weights is None else _flat(fixed.weights),
@@ -40,14 +49,14 @@ class Windows:
         self._per_weight = 1 / (coverage + 1e-6)
         self._voxels = coverage * (lattice.size / centres.size)
         self._mean, square, _ = self._moments(fixed.pixels, np.arange(len(coverage)))
-        self._variance = np.maximum(square - self._mean**2, 0) + _FLAT
+        self._variance = np.maximum(square - self._mean**2, 0) + self._flat
 
     def compare(self, warped: Array, rows: Array) -> tuple[Array, Callable[[], Array]]:
         """Return `Σ (1 - r)` against these rows, and a function for its gradient by `warped`."""
         mean, square, product = self._moments(warped, rows)
         their_mean, voxels = self._mean[rows], self._voxels[rows]
-        variance = np.maximum(square - mean**2, 0) + _FLAT
-        covariance = product - mean * their_mean + _FLAT
+        variance = np.maximum(square - mean**2, 0) + self._flat
+        covariance = product - mean * their_mean + self._flat
         inverse_norm = 1 / np.sqrt(variance * self._variance[rows])
         costs = (voxels * (1 - covariance * inverse_norm)).reshape(len(rows), -1)
 
@@ -119,3 +128,13 @@ def _combine(
             value += load(factors, warped.size + place, mask) * load(warped, place, mask)
             value += load(factors, 2 * warped.size + place, mask) * load(fixed, theirs + step, mask)
             store(factors, place, value * _weight(weights, weight + step, mask), mask)
+
+
+CORRELATION = Similarity(
+    correlation,
+    stiffness=0.15,
+    figure=lambda cost, _: 1 - cost,
+    # Windows have this radius and stride in voxels. `flat` is added to both variances and to the
+    # covariance, on a scale of 0-1, so that flat windows agree.
+    options={"radius": 5.0, "stride": 3.0, "flat": 3e-3},
+)

@@ -9,6 +9,6 @@ SCHEMAS = [
         "deformation similarity kernel_width regularization control_points move_points "
         "sparsity prealign method iterations levels optimizer max_evaluations tolerance "
         "intensity resolution n_jobs random_state",
-        fitted="preparation_ template_ control_points_ momenta_ modes_ mode_variances_ settings_",
+        fitted="preparation_ template_ control_points_ momenta_ modes_ mode_variances_ plan_",
     ),
 ]

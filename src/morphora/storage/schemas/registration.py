@@ -4,6 +4,13 @@ from morphora.storage.schema import Schema
 
 SCHEMAS = [
     Schema(
+        "RegistrationPlan",
+        "registration.plan:Plan",
+        "deformation similarity similarity_options kernel_width regularization stiffness "
+        "control_points move_points prealign optimizer evaluations tolerance nodes_per_width "
+        "drops_slight_alignment detail least_determinant",
+    ),
+    Schema(
         "RegistrationSettings",
         "registration.settings:Settings",
         "deformation similarity kernel_width regularization control_points move_points "

@@ -7,6 +7,6 @@ SCHEMAS = [
         "Registration",
         "registration.result:Registration",
         "moving fixed flow alignment momenta control_points energies stop_reason "
-        "regularization kernel_width deformation similarity inverted",
+        "regularization plan inverted",
     ),
 ]

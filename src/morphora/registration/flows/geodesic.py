@@ -1,49 +1,14 @@
-"""From a velocity, or from points and momenta, to a displacement on the same lattice.
-
-Each flow returns the displacement of φ⁻¹ and its pullback, which takes a gradient by the
-displacement to the gradient by the flow's input. The pullbacks are exact for the discrete flows.
-"""
-
-from collections.abc import Callable
+"""Geodesic shooting: the points and their momenta move each other, and carry the image."""
 
 import numpy as np
 
 from morphora.numerics.arrays import Array
 from morphora.numerics.sampling import Warp
+from morphora.registration.flows.flow import Flow, Pullback
 from morphora.registration.kernels import hamiltonian, scattered
 from morphora.registration.lattice import Lattice, place_on_itself
 
-Pullback = Callable[[Array], Array]
-
-_SQUARINGS = 2
 _SHOOTING_STEPS = 4
-# What each flow wants its velocity multiplied by. Callers fold it into the kernel, for free.
-GAINS = {"small": -1.0, "stationary": -(0.5**_SQUARINGS)}
-
-
-def exponential(step: Array, lattice: Lattice) -> tuple[Array, Pullback]:
-    """Return `exp(-v)` by scaling and squaring, from `step = GAINS["stationary"] · v`.
-
-    The first step follows the midpoint rule, which is worth two further squarings.
-    """
-    pairs = np.arange(len(step))
-    halfway = Warp(step, place_on_itself(lattice, 0.5), pairs)
-    displacement = halfway.sample(step)
-    squarings = []
-    for _ in range(_SQUARINGS):
-        squarings.append(Warp(displacement, place_on_itself(lattice), pairs))
-        displacement = squarings[-1].sample(displacement, plus=displacement)
-
-    def pullback(cotangent: Array) -> Array:
-        for warp in reversed(squarings):
-            earlier = warp.slope(warp.displacement, cotangent, plus=cotangent)
-            warp.splat(cotangent, earlier)
-            cotangent = earlier
-        gradient = halfway.slope(step, cotangent)
-        halfway.splat(cotangent, gradient)
-        return gradient
-
-    return displacement, pullback
 
 
 def shoot(state: Array, width: float) -> list[Array]:
@@ -56,7 +21,7 @@ def shoot(state: Array, width: float) -> list[Array]:
     return path
 
 
-def geodesic(state: Array, width: float, lattice: Lattice) -> tuple[Array, Pullback]:
+def _trace(state: Array, width: float, lattice: Lattice) -> tuple[Array, Pullback]:
     """Shoot the points, and trace each node back through their velocities from time 1 to 0."""
     path = shoot(state, width)
     pairs, on_itself = np.arange(len(state)), place_on_itself(lattice)
@@ -89,3 +54,11 @@ def geodesic(state: Array, width: float, lattice: Lattice) -> tuple[Array, Pullb
         return gradient
 
     return displacement, pullback
+
+
+GEODESIC = Flow(
+    _trace,
+    gain=None,
+    transport=lambda state, width: shoot(state, width)[-1],
+    is_slow_to_converge=True,
+)

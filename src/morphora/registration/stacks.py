@@ -1,0 +1,120 @@
+"""Lean registration of stacks on one pixel grid, for classifiers that need thousands."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from morphora.numerics.arrays import Array
+from morphora.registration.control_points import ControlPoints
+from morphora.registration.lattice import Lattice, enlarge
+from morphora.registration.pairs import Pairs, Stack
+from morphora.registration.plan import Plan
+from morphora.registration.solver import Solution, solve
+from morphora.runtime.errors import InputError
+from morphora.runtime.parallel import chunks, one_blas_thread
+
+# A batch this large hides Python's overhead, which also holds the lock that threads share.
+_BATCH_VOXELS, _BATCH_PAIRS = 2**19, 512
+
+
+def batch_size(voxels: int) -> int:
+    return min(max(_BATCH_VOXELS // voxels, 1), _BATCH_PAIRS)
+
+
+@dataclass(frozen=True)
+class Deformations:
+    """The registrations of many pairs. All lengths are pixels."""
+
+    _solutions: list[Solution]
+    _batches: list[Pairs]
+
+    @cached_property
+    def energy(self) -> Array:
+        """The data term plus γ times the regularity."""
+        return np.concatenate([each.energies[:, -1] for each in self._solutions])
+
+    @cached_property
+    def regularity(self) -> Array:
+        """`Σ αᵢᵀ K(cᵢ, cⱼ) αⱼ`, without γ."""
+        parts = [each.model.regularity(each.parameters)[0] for each in self._solutions]
+        return np.concatenate(parts, dtype=np.float64)
+
+    @property
+    def regularization(self) -> Array:
+        return np.concatenate([each.regularization for each in self._solutions])
+
+    @property
+    def data(self) -> Array:
+        return np.asarray(np.maximum(self.energy - self.regularization * self.regularity, 0))
+
+    @cached_property
+    def momenta(self) -> Array:
+        """`(pairs, points, d)`."""
+        return np.concatenate([each.model.momenta(each.parameters) for each in self._solutions])
+
+    @property
+    def control_points(self) -> Array:
+        return self._solutions[0].model.control.positions
+
+    def displacement(self) -> Array:
+        """Return `(pairs, *shape, d)`."""
+        return np.moveaxis(np.concatenate(self._fields()), 1, -1)
+
+    def warped(self) -> Array:
+        """Return the deformed moving images, `(pairs, channels, *shape)`."""
+        return np.concatenate(
+            [
+                pairs.warp(field, np.arange(len(pairs))).sample(pairs.moving.pixels)
+                for pairs, field in zip(self._batches, self._fields(), strict=True)
+            ]
+        )
+
+    def _fields(self) -> list[Array]:
+        lattice = self._batches[0].fixed.lattice
+        return [enlarge(each.field, each.lattice, lattice) for each in self._solutions]
+
+
+def register_stacks(
+    movings: Array,
+    fixeds: Array,
+    plan: Plan,
+    pairs: Array | None = None,
+    weights: Array | None = None,
+) -> Deformations:
+    """Register stacks `(count, channels, *shape)` as they are: no pre-alignment, no rescaling.
+
+    `pairs` is `(n, 2)`, indices into both stacks; by default they pair row by row. `weights`,
+    `(count, *shape)`, masks the fixed images. It runs on the calling thread.
+    """
+    moving, fixed = stack_of(movings), stack_of(fixeds, weights)
+    whole = Pairs.aligned(moving, fixed, None if pairs is None else np.asarray(pairs))
+    in_range = all(
+        len(rows) and rows.min() >= 0 and rows.max() < len(stack.pixels)
+        for rows, stack in ((whole.sources, moving), (whole.targets, fixed))
+    )
+    if not in_range or movings.shape[1:] != fixeds.shape[1:]:
+        raise InputError(
+            f"Stacks of shapes {movings.shape} and {fixeds.shape} arrived; expected images of one "
+            "shape, and at least one pair of indices that lie within them."
+        )
+    return register_pairs(whole, plan.control(fixed.lattice), plan)
+
+
+def register_pairs(whole: Pairs, control: ControlPoints, plan: Plan) -> Deformations:
+    lattice = whole.fixed.lattice
+    solutions, batches = [], []
+    with one_blas_thread():
+        for part in chunks(len(whole), batch_size(lattice.size)):
+            batches.append(whole.part(part))
+            solutions.append(solve(batches[-1].pyramid(plan.levels), control, plan))
+    return Deformations(solutions, batches)
+
+
+def stack_of(pixels: Array, weights: Array | None = None) -> Stack:
+    """Wrap `(count, channels, *shape)` on a grid of unit pixels."""
+    if weights is not None:
+        weights = np.require(weights, np.float32, ["C", "W"]).reshape(
+            len(pixels), 1, *pixels.shape[2:]
+        )
+    return Stack(np.require(pixels, np.float32, ["C", "W"]), Lattice.of(pixels.shape[2:]), weights)
