@@ -1,7 +1,6 @@
 """Images with their labels, names and groups."""
 
-import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -14,16 +13,6 @@ from morphora.io.read import ImageFile
 from morphora.numerics.arrays import Array
 from morphora.runtime.errors import InputError
 
-_FILLER = r"(?:data[ _-]?set|data|set|split|images?|imgs?|seg)"
-_SPLIT = re.compile(
-    rf"(?:{_FILLER}[ _-])?"
-    r"(?:(?P<train>train(?:ing)?|imagestr)"
-    r"|(?P<val>val(?:id(?:ate|ation)?)?|dev)"
-    r"|(?P<test>test(?:ing)?|imagests))"
-    rf"(?:[ _-]?{_FILLER})?",
-    re.IGNORECASE,
-)
-_PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 # Bytes. A larger stack is held as a list of views, since each fold would copy it.
 _LARGE_STACK = 2**28
 
@@ -84,14 +73,12 @@ class Dataset:
                 "image is data.images[row]."
             )
         indices = np.arange(len(self))[wanted if isinstance(wanted, slice) or wanted.size else []]
-        return self._with_rows(lambda values: _take(values, indices))
-
-    def _with_rows(self, change: Callable[[Any], Any]) -> Self:
-        """Apply a function to everything that has a value for each row."""
+        if len(indices) == len(self) and (np.diff(indices) == 1).all():
+            return self  # A stack is not copied.
         return replace(
             self,
-            columns={name: change(cells) for name, cells in self.columns.items()},
-            **{name: change(getattr(self, name)) for name in self._ROWS},
+            columns={name: _take(cells, indices) for name, cells in self.columns.items()},
+            **{name: _take(getattr(self, name), indices) for name in self._ROWS},
         )
 
     @property
@@ -183,55 +170,3 @@ def _one_each(values: ArrayLike, count: int, what: str) -> Array:
     if any(value is None or value != value for value in array.tolist()):
         raise InputError(f"{what} with missing values arrived; expected one for each image.")
     return np.array(array.tolist()) if array.dtype == object else array
-
-
-@dataclass
-class Found:
-    """What a reader found in one source, before a split is chosen. A blank is a missing value."""
-
-    images: list[Any] | Array
-    names: list[str]
-    labels: list[str] | Array | None = None
-    groups: list[str] | None = None
-    splits: list[str] | None = None
-    columns: dict[str, list[str]] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
-    group_origin: str = ""
-    set_aside: list[Path] = field(default_factory=list)
-
-    def subset(self, kept: Sequence[bool]) -> "Found":
-        if all(kept):
-            return self
-
-        def cut(values: Any) -> Any:
-            if values is None or isinstance(values, np.ndarray):
-                return None if values is None else values[np.asarray(kept)]
-            return [value for value, keep in zip(values, kept, strict=True) if keep]
-
-        return Found(
-            cut(self.images),
-            cut(self.names),
-            cut(self.labels),
-            cut(self.groups),
-            cut(self.splits),
-            {name: cut(values) for name, values in self.columns.items()},
-            self.notes,
-            self.group_origin,
-            self.set_aside,
-        )
-
-
-def split_named(name: str) -> str | None:
-    """Return "train", "val" or "test" for the usual spellings, such as `Training_set`."""
-    match = _SPLIT.fullmatch(name)
-    return match.lastgroup if match else None
-
-
-def are_integers(labels: Sequence[str]) -> bool:
-    """Say whether all labels would be written again exactly as typed, were they integers."""
-    return all(_PLAIN_INTEGER.fullmatch(label) for label in set(labels) - {""})
-
-
-def some(names: Sequence[str]) -> str:
-    """List a few names in a sentence."""
-    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")

@@ -1,6 +1,6 @@
 """Numbers and lists as they stand in a sentence."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 Table = tuple[list[str], list[list[str]]]
@@ -13,6 +13,11 @@ def counted(count: int, noun: str) -> str:
 def listed(items: Iterable[Any]) -> str:
     *others, last = map(str, items)
     return f"{', '.join(others)} and {last}" if others else last
+
+
+def some(names: Sequence[str]) -> str:
+    """List the first few of many names."""
+    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
 
 
 def percent(share: float | None) -> str:

@@ -1,25 +1,26 @@
 """One way in for every kind of data set."""
 
 import os
-import re
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from morphora.datasets.dataset import Dataset, Found, are_integers, some, split_named
-from morphora.datasets.folders import read_folder
-from morphora.datasets.manifest import Columns, read_manifest
-from morphora.datasets.masks import with_masks
-from morphora.datasets.packed import read_npz, read_usps
+from morphora.datasets.dataset import Dataset
+from morphora.datasets.labels import are_integers, chosen_groups, with_labels
+from morphora.datasets.layouts.folders import read_folder
+from morphora.datasets.layouts.found import Found, as_typed, split_named
+from morphora.datasets.layouts.manifest import Columns, read_manifest
+from morphora.datasets.layouts.masks import with_masks
+from morphora.datasets.layouts.packed import read_npz, read_usps
 from morphora.io.formats.stored import naming_failures
 from morphora.io.formats.table import is_image_file
 from morphora.io.listing import list_folder
 from morphora.io.read import ImageFile
 from morphora.runtime.archive import PathLike
 from morphora.runtime.errors import InputError
+from morphora.runtime.wording import some
 
 _SPLIT_ORDER = ("train", "val", "test")
 _USPS_SUFFIXES = (".gz", ".txt", ".train", ".test", ".dat", ".data")
@@ -72,44 +73,43 @@ def load_dataset(
     if not paths:
         raise InputError("No source arrived; expected a folder, a table or image files.")
     columns = Columns(file_column, label_column, group_column, mask_column, file_pattern)
-    parts, splits, used = [], set(), None
+    notes: list[str] = []
+    parts, splits, used, are_numbers = [], set[str](), None, True
     for path in paths:
         if len(paths) > 1 and not labelled and _is_stray(path):
-            found, own = Found([ImageFile(path.absolute())], [path.as_posix()]), list[str]()
+            found = Found([ImageFile(path.absolute())], None, [path.as_posix()])
         else:
-            found, own = _read(path, columns, split, masks, labelled, ndim)
-        is_text = isinstance(found.labels, list) and are_integers(found.labels)
-        if own:
-            chosen = _choose(own, split, path)
+            found = _read(path, columns, split, masks, labelled, ndim, notes)
+        are_numbers &= are_integers(found)
+        if found.splits:
+            chosen = _choose(found.splits, split, path)
             used = "all" if split == "all" else chosen[0]
-            if split != "all":
-                found = found.subset([name in chosen for name in found.splits or ()])
-        parts.append((found, is_text))
-        splits.update(own)
+            found = found[found.split_of == used] if used != "all" else found
+        parts.append(found)
+        splits.update(found.splits)
     ordered = tuple(name for name in _SPLIT_ORDER if name in splits)
     if not ordered and split not in (None, "all", "train"):
         _choose([], split, paths[0])
-    found = _joined([part for part, _ in parts], paths)
     if used:
         which = "all splits" if used == "all" else f"the {used} split"
-        found.notes.insert(0, f"Using {which}; the source has {', '.join(ordered)}.")
-    found = _with_labels(found, paths[0], labelled, drop_unlabelled)
+        notes.insert(0, f"Using {which}; the source has {', '.join(ordered)}.")
+    found = with_labels(_joined(parts, paths), paths[0], labelled, drop_unlabelled, notes)
     if masks:
-        found.images = _masked(found, paths[0] if masks is True else Path(masks), paths)
+        folder = paths[0] if masks is True else Path(masks)
+        notes.append(f"Masks are from {folder}.")
+        found = replace(found, images=_masked(found, folder, paths))
     elif labelled:
         _check_masks(found)
-    groups = _groups(found, group_pattern, independent, labelled)
-    labels = None if found.labels is None else np.asarray(found.labels)
-    if labels is not None and all(is_text for _, is_text in parts):
-        labels = labels.astype(np.int64)
+    groups = chosen_groups(found, group_pattern, independent, labelled, notes)
+    labels = None if found.labels is None else np.array(found.labels.tolist())
     return Dataset(
         found.images,
-        labels,
+        labels.astype(np.int64) if labels is not None and are_numbers else labels,
         found.names,
         None if groups is None else np.array(groups),
         found.columns,
         ordered,
-        tuple(dict.fromkeys(found.notes)),
+        tuple(dict.fromkeys(notes)),
         used,
     )
 
@@ -126,8 +126,8 @@ def _read(
     masks: PathLike | bool,
     labelled: bool,
     ndim: int | None,
-) -> tuple[Found, list[str]]:
-    """Read one source, and name the splits that it has."""
+    notes: list[str],
+) -> Found:
     path = given.resolve() if given.is_dir() else given.absolute()
     suffix, splits = given.suffix.lower(), []
     is_table = suffix in (".csv", ".tsv") and not path.is_dir()
@@ -143,13 +143,13 @@ def _read(
     with naming_failures(given):
         if path.is_dir():
             where = (path if masks else None) if isinstance(masks, bool) else Path(masks).resolve()
-            found = read_folder(path, ndim=ndim, labelled=labelled, masks=where)
+            found = read_folder(path, notes, ndim=ndim, labelled=labelled, masks=where)
         elif is_table:
-            found = read_manifest(path, columns)
+            found = read_manifest(path, columns, notes)
         elif suffix == ".npz":
             found = read_npz(path, choose)
         elif is_image_file(path.parent, path.name):
-            found = Found([ImageFile(path)], [given.as_posix()])
+            found = Found([ImageFile(path)], None, [given.as_posix()])
         elif suffix in _USPS_SUFFIXES:
             found = read_usps(path)
         else:
@@ -160,7 +160,8 @@ def _read(
             )
         if not found.names:
             raise InputError("No images arrived; expected at least one.")
-    return found, splits or sorted(set(found.splits or ()) - {""})
+    own = set(() if found.split_of is None else found.split_of) - {""}
+    return replace(found, splits=tuple(splits or own))
 
 
 def _choose(available: Sequence[str], split: str | None, path: Path) -> list[str]:
@@ -183,23 +184,26 @@ def _joined(parts: list[Found], paths: list[Path]) -> Found:
         for part, path in zip(parts, paths, strict=True)
         for name in part.names
     ]
-    joined = Found([image for part in parts for image in part.images], names)
-    labels = [part.labels for part in parts]
-    if all(isinstance(own, np.ndarray) and own.dtype.kind == "i" for own in labels):
-        joined.labels = np.concatenate([np.asarray(own) for own in labels])
-    elif any(own is not None for own in labels):
-        filled = [[""] * len(p.names) if p.labels is None else p.labels for p in parts]
-        joined.labels = [str(label) for own in filled for label in own]
-    if origins := [part.group_origin for part in parts if part.groups]:
-        rest = iter(names)
-        own = [(part.groups, [next(rest) for _ in part.names]) for part in parts]
-        joined.groups = [group for groups, alone in own for group in groups or alone]
-        joined.group_origin = origins[0]
+    labels = groups = None
+    if any(part.labels is not None for part in parts):
+        own = [as_typed([""] * len(p)) if p.labels is None else p.labels for p in parts]
+        labels = np.concatenate(own)
+        labels = labels if labels.dtype.kind == "i" else as_typed(map(str, labels))
+    if origins := [part.group_origin for part in parts if part.groups is not None]:
+        given = [
+            group for p in parts for group in ([None] * len(p) if p.groups is None else p.groups)
+        ]
+        groups = as_typed(n if g is None else g for g, n in zip(given, names, strict=True))
     shared = [key for key in parts[0].columns if all(key in part.columns for part in parts)]
-    joined.columns = {key: [c for part in parts for c in part.columns[key]] for key in shared}
-    joined.set_aside = [path for part in parts for path in part.set_aside]
-    joined.notes = [note for part in parts for note in part.notes]
-    return joined
+    return Found(
+        [image for part in parts for image in part.images],
+        labels,
+        names,
+        groups,
+        {key: [cell for part in parts for cell in part.columns[key]] for key in shared},
+        group_origin=next(iter(origins), ""),
+        set_aside=tuple(path for part in parts for path in part.set_aside),
+    )
 
 
 def _is_one_image(part: Found, source: Path) -> bool:
@@ -212,7 +216,6 @@ def _is_one_image(part: Found, source: Path) -> bool:
 def _masked(found: Found, folder: Path, sources: list[Path]) -> list[ImageFile]:
     if not all(isinstance(image, ImageFile) for image in found.images):
         raise InputError("A folder of masks arrived for packed arrays; expected image files.")
-    found.notes.append(f"Masks are from {folder}.")
     if folder.is_dir() and folder.resolve() in [source.resolve() for source in sources]:
         return with_masks(list(found.images), found.set_aside, str(folder))
     if folder.is_file():
@@ -233,57 +236,3 @@ def _check_masks(found: Found) -> None:
                 f"No mask arrived for {some(bare)}; expected one for every image or for none, "
                 "since having a mask could give the class away. Add them, or drop the column."
             )
-
-
-def _with_labels(found: Found, path: Path, labelled: bool, drop: bool) -> Found:
-    if not isinstance(found.labels, list):
-        return found
-    blank = [name for name, label in zip(found.names, found.labels, strict=True) if not label]
-    spellings = sorted(set(found.labels))
-    lower = [label.casefold().rstrip(".") for label in spellings]
-    if len(set(lower)) < len(lower):
-        alike = [label for label, key in zip(spellings, lower, strict=True) if lower.count(key) > 1]
-        found.notes.append(f"These labels look alike but are different classes: {some(alike)}.")
-    if not blank:
-        return found
-    is_all = len(blank) == len(found.names)
-    if drop and not is_all:
-        found.notes.append(f"Dropped {len(blank)} image(s) without a label: {some(blank)}.")
-        return found.subset([bool(label) for label in found.labels])
-    if not labelled or (is_all and found.splits):
-        return replace(found, labels=None)
-    raise InputError(
-        f"{path}: a blank or n/a label arrived for {some(blank)}; expected a label for each image. "
-        "Fill them in, or leave them out with --drop-unlabelled (drop_unlabelled=True)."
-    )
-
-
-def _groups(found: Found, pattern: str | None, independent: bool, strict: bool) -> list[str] | None:
-    groups, origin = None if independent else found.groups, found.group_origin
-    if pattern is not None:
-        try:
-            search = re.compile(pattern).search
-        except re.error as error:
-            raise InputError(
-                f"The group pattern {pattern} arrived; expected a regular expression, such as "
-                f"(patient[0-9]+): {error}."
-            ) from None
-        matches = [search(name.rpartition("/")[2]) or search(name) for name in found.names]
-        groups = [(match[min(match.re.groups, 1)] or "") if match else "" for match in matches]
-        origin = f"the pattern {pattern}"
-    if groups and (blank := [n for n, group in zip(found.names, groups, strict=True) if not group]):
-        if strict:
-            raise InputError(
-                f"No group arrived from {origin} for {some(blank)}; expected one for each image, "
-                "so that no patient is both trained and tested on. Give each a group."
-            )
-        groups = None
-    if groups is None:
-        found.notes.append("No groups: images are treated as independent.")
-    else:
-        labels = groups if found.labels is None else list(found.labels)
-        counts = Counter(group for group, _ in set(zip(groups, labels, strict=True)))
-        mixed = sum(count > 1 for count in counts.values())
-        remark = f"; {mixed} of them are in more than one class" if mixed else ""
-        found.notes.append(f"Found {len(counts)} groups, from {origin}{remark}.")
-    return groups

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from morphora.datasets.dataset import Found, split_named
+from morphora.datasets.layouts.found import Found, as_typed, split_named
 from morphora.images.image import check_size, has_channels
 from morphora.io.formats.array import array_header
 from morphora.numerics.arrays import Array
@@ -38,13 +38,13 @@ def read_npz(path: Path, choose: Callable[[list[str]], list[str]]) -> Found:
     splits = [split for split, stack in zip(chosen, images, strict=True) for _ in stack]
     return Found(
         images[0] if len(images) == 1 else np.concatenate(images),
+        np.concatenate(labels) if len(labels) == len(images) else None,
         [
             f"{prefix}images[{index}]"
             for prefix, stack in zip(chosen.values(), images, strict=True)
             for index in range(len(stack))
         ],
-        np.concatenate(labels) if len(labels) == len(images) else None,
-        splits=splits if prefixes else None,
+        split_of=as_typed(splits) if prefixes else None,
     )
 
 
@@ -105,7 +105,7 @@ def read_usps(path: Path) -> Found:
         )
     images = ((rows[:, 1:] + 1) / 2).astype(np.float32).reshape(-1, _USPS_SIDE, _USPS_SIDE)
     names = [f"{path.name}[{index}]" for index in range(len(rows))]
-    return Found(images, names, rows[:, 0].astype(np.int64))
+    return Found(images, rows[:, 0].astype(np.int64), names)
 
 
 def _are_sound(rows: Array) -> bool:

@@ -6,11 +6,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from morphora.datasets.dataset import some, split_named
+from morphora.datasets.layouts.found import split_named
 from morphora.io.formats.table import NIFTI, stem
 from morphora.io.listing import Parts, composed
 from morphora.io.read import ImageFile
 from morphora.runtime.errors import InputError
+from morphora.runtime.wording import some
 
 IMAGE_FOLDERS = {"image", "images", "img", "imgs", "scans", "volumes", "imagestr", "imagests"}
 

@@ -1,18 +1,22 @@
 """Data sets laid out in folders: `[split/]class/[patient/]file`, or files alone."""
 
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
-from morphora.datasets.dataset import Found, some, split_named
-from morphora.datasets.masks import IMAGE_FOLDERS, set_aside, set_aside_note
+from morphora.datasets.layouts.found import Found, as_typed, split_named
+from morphora.datasets.layouts.masks import IMAGE_FOLDERS, set_aside, set_aside_note
 from morphora.io.formats.table import may_be_dicom
 from morphora.io.listing import Parts, composed, list_folder
 from morphora.io.read import ImageFile
 from morphora.io.series import gather_series, is_one_series
 from morphora.runtime.errors import InputError
+from morphora.runtime.wording import some
 
 
-def read_folder(root: Path, *, ndim: int | None, labelled: bool, masks: Path | None) -> Found:
+def read_folder(
+    root: Path, notes: list[str], *, ndim: int | None, labelled: bool, masks: Path | None
+) -> Found:
     """List a folder. If `masks` lies within it, what is there is no image, whatever its name."""
     listing = list_folder(root)
     if masks is not None and masks != root and masks.is_relative_to(root):
@@ -30,19 +34,17 @@ def read_folder(root: Path, *, ndim: int | None, labelled: bool, masks: Path | N
             f"The folder {root} has no images; expected image files, or a folder of them for "
             f"each class.{inside}"
         )
-    found = Found([], [], [], [], [], group_origin="subfolders")
     if listing.others:
-        found.notes.append(f"Ignored files that are not images: {some(listing.others)}.")
+        notes.append(f"Ignored files that are not images: {some(listing.others)}.")
     places = _places(files)
     if labelled:
-        files = _without_strays(files, places, found.notes)
-    _add_images(found, root, files, places, ndim)
-    found.set_aside = [root.joinpath(*parts) for parts in aside]
+        files = _without_strays(files, places, notes)
+    found = _listed(root, files, places, ndim, notes)
     if aside and masks is None:
-        found.notes.append(set_aside_note(aside, "give --own-masks (masks=True)"))
+        notes.append(set_aside_note(aside, "give --own-masks (masks=True)"))
     if found.labels is None and tables and labelled:
-        found.notes.append(f"The folder has no class folders; labels may be in {some(tables)}.")
-    return found
+        notes.append(f"The folder has no class folders; labels may be in {some(tables)}.")
+    return replace(found, set_aside=tuple(root.joinpath(*parts) for parts in aside))
 
 
 def _places(files: dict[Parts, list[str]]) -> dict[Parts, tuple[str, Parts]]:
@@ -96,14 +98,14 @@ def _without_strays(
     return {parts: names for parts, names in files.items() if parts not in strays}
 
 
-def _add_images(
-    found: Found,
+def _listed(
     root: Path,
     files: dict[Parts, list[str]],
     places: dict[Parts, tuple[str, Parts]],
     ndim: int | None,
-) -> None:
-    images, labels, groups, splits = [], [], [], []
+    notes: list[str],
+) -> Found:
+    images, shown, labels, groups, splits = [], [], [], [], []
     volumes = slices = separate = 0
     for parts in sorted(files, key=lambda parts: tuple(map(composed, parts))):
         folder, names, (split, rest) = root.joinpath(*parts), files[parts], places[parts]
@@ -115,13 +117,13 @@ def _add_images(
         for members in gathered:
             if len(members) == 1:
                 images.append(ImageFile(folder / members[0]))
-                found.names.append(composed(prefix + members[0]))
+                shown.append(composed(prefix + members[0]))
                 separate += may_be_dicom(members[0])
             else:
                 images.append(ImageFile(folder, slices=members))
                 name = prefix[:-1] or root.name
                 which = f" (series of {members[0]})" if len(gathered) > 1 else ""
-                found.names.append(composed(name + which))
+                shown.append(composed(name + which))
                 volumes, slices = volumes + 1, slices + len(members)
         # A folder that is itself a series names a scan, not a class.
         is_scan = len(rest) == 1 and any(len(members) > 1 for members in gathered)
@@ -129,14 +131,19 @@ def _add_images(
         groups += [composed(rest[1]) if len(rest) > 1 else ""] * len(gathered)
         splits += [split] * len(gathered)
     if volumes:
-        found.notes.append(f"Stacked {slices} DICOM files into {volumes} volume(s), one a series.")
+        notes.append(f"Stacked {slices} DICOM files into {volumes} volume(s), one a series.")
     if separate:
-        found.notes.append(
+        notes.append(
             f"Read {separate} DICOM file(s) as separate images; a series in a subfolder of its "
             "class would be one volume."
         )
-    found.images, found.labels = images, labels if any(labels) else None
-    found.splits = splits if any(splits) else None
     # An image outside any patient's folder is a group of its own.
-    own = [group or name for group, name in zip(groups, found.names, strict=True)]
-    found.groups = own if len(set(groups)) > 1 else None
+    own = [group or name for group, name in zip(groups, shown, strict=True)]
+    return Found(
+        images,
+        as_typed(labels) if any(labels) else None,
+        shown,
+        as_typed(own) if len(set(groups)) > 1 else None,
+        split_of=as_typed(splits) if any(splits) else None,
+        group_origin="subfolders",
+    )

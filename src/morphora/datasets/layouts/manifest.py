@@ -7,12 +7,14 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
-from morphora.datasets.dataset import Found, some, split_named
-from morphora.datasets.masks import set_aside, set_aside_note
+from morphora.datasets.layouts.found import Found, as_typed, split_named
+from morphora.datasets.layouts.masks import set_aside, set_aside_note
 from morphora.datasets.table import Table, names_image, plain, read_table
 from morphora.io.listing import Parts, composed
 from morphora.io.read import ImageFile
+from morphora.numerics.arrays import Array
 from morphora.runtime.errors import InputError
+from morphora.runtime.wording import some
 
 _FILE = ("file", "filename", "filepath", "path", "image", "imagepath", "imagefile", "imagename")
 _LABEL = ("label", "labels", "class", "classname", "category", "diagnosis", "dx", "target")
@@ -34,7 +36,7 @@ class Columns:
     files: str | None = None
 
 
-def read_manifest(path: Path, named: Columns) -> Found:
+def read_manifest(path: Path, named: Columns, notes: list[str]) -> Found:
     fields = _PLACEHOLDER.findall(named.files or "")
     given = [name for name in (named.file, named.label, named.group, named.mask) if name]
     table = read_table(path, [*given, *fields, *_FILE, *_LABEL, *_GROUP, "mask"])
@@ -44,7 +46,6 @@ def read_manifest(path: Path, named: Columns) -> Found:
             f"Line {some(blank)} arrived without a {keys[0]}; expected one in every row. "
             "Fill in or delete those rows."
         )
-    notes: list[str] = []
     mask = table.require(named.mask) if named.mask else _mask_column(table, keys, notes)
     label = _label_column(table, named, [*keys, mask], notes)
     group = _group_column(table, named, label, keys)
@@ -59,29 +60,29 @@ def read_manifest(path: Path, named: Columns) -> Found:
     def cells(header: str) -> list[str]:
         return [table.columns[header][row] for row in rows]
 
-    def values(header: str | None) -> list[str] | None:
-        return (
-            None
-            if header is None
-            else ["" if c.lower() in _MISSING else _as_seen(c) for c in cells(header)]
-        )
+    def values(header: str | None) -> Array | None:
+        if header is None:
+            return None
+        return as_typed("" if c.lower() in _MISSING else _as_seen(c) for c in cells(header))
 
-    masks = [_located(path.parent, _forward(cell)) if cell else None for cell in values(mask) or []]
+    drawn = values(mask)
+    masks = (
+        [] if drawn is None else [_located(path.parent, _forward(c)) if c else None for c in drawn]
+    )
     if mask:
         notes.append(f"Masks are from the column {mask}.")
     pairs = zip(names, masks or [None] * len(names), strict=True)
     used = (label, mask, split, *([] if fields else keys))
     found = Found(
         [ImageFile(_located(path.parent, name), mask_path) for name, mask_path in pairs],
-        names,
         values(label),
+        names,
         values(group),
-        [split_named(cell) or "" for cell in cells(split)] if split else None,
         {header: cells(header) for header in table.columns if header not in used},
-        notes,
-        f"the column {group}",
+        split_of=as_typed(split_named(cell) or "" for cell in cells(split)) if split else None,
+        group_origin=f"the column {group}",
     )
-    _check_repeats(found)
+    _check_repeats(found, notes)
     return found
 
 
@@ -241,7 +242,7 @@ def _matching(pattern: str, folder: Path) -> tuple[list[str], list[Parts]]:
     return ["/".join((*parts, name)) for parts, names in images.items() for name in names], masks
 
 
-def _check_repeats(found: Found) -> None:
+def _check_repeats(found: Found, notes: list[str]) -> None:
     labels = defaultdict(set)
     given = found.names if found.labels is None else found.labels
     # One scan may hold several lesions, each with a mask and a label of its own.
@@ -253,4 +254,4 @@ def _check_repeats(found: Found) -> None:
             "is not supported. Keep one row for each file."
         )
     if repeats := len(found.names) - len(labels):
-        found.notes.append(f"{repeats} row(s) repeat a file of an earlier row.")
+        notes.append(f"{repeats} row(s) repeat a file of an earlier row.")
