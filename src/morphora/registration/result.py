@@ -11,10 +11,10 @@ from morphora.images.channels import as_viewed
 from morphora.images.image import Image, as_image, is_image
 from morphora.io.write import write_image
 from morphora.numerics.arrays import Array
-from morphora.registration import inversion
-from morphora.registration.frame_map import FrameMap, mapped
 from morphora.registration.intake import on_one_scale, pairs_of
-from morphora.registration.lattice import Lattice
+from morphora.registration.maps.frame_map import FrameMap, mapped
+from morphora.registration.maps.grid import Grid
+from morphora.registration.maps.resampling import linear, nearest
 from morphora.registration.plan import Plan
 from morphora.runtime.archive import PathLike
 from morphora.runtime.errors import InputError
@@ -71,7 +71,7 @@ class Registration:
         flow = self.flow
         is_plain = type(self.fixed) is np.ndarray and self.fixed.shape == flow.shape[1:]
         if self.inverted or not is_plain or self.alignment.tobytes() != _IDENTITIES[len(flow)]:
-            flow = self._map.field(self._moving_frame, minus=self._fixed_frame)
+            flow = self._map.field(self.moving_grid.frame, minus=self.fixed_grid.frame)
         return flow.transpose(*range(1, flow.ndim), 0)
 
     @cached_property
@@ -88,7 +88,7 @@ class Registration:
     def affine(self) -> Array:
         """The pre-alignment `(d + 1, d + 1)`, from fixed to moving coordinates."""
         alignment = np.linalg.inv(self.alignment) if self.inverted else self.alignment
-        return np.asarray(self._moving_frame @ alignment @ np.linalg.inv(self._fixed_frame))
+        return np.asarray(self.moving_grid.frame @ alignment @ np.linalg.inv(self.fixed_grid.frame))
 
     @cached_property
     def warped(self) -> Array:
@@ -117,24 +117,26 @@ class Registration:
         """
         if is_image(image):
             return self._apply_to(image.load(), labels)
-        given, (lattice, _) = np.asarray(image), self._moving_grid
-        self._check_shape(
-            given.shape[: lattice.ndim] if given.ndim <= lattice.ndim + 1 else given.shape
-        )
+        given, ndim = np.asarray(image), self.moving_grid.ndim
+        self._check_shape(given.shape[:ndim] if given.ndim <= ndim + 1 else given.shape)
         positions = self._positions(None)
         if labels:
-            return _nearest(given, positions)
-        channel_axis = -1 if given.ndim > lattice.ndim else None
+            return nearest(given, positions)
+        channel_axis = -1 if given.ndim > ndim else None
         own_scale = given.astype(np.float32) if given.dtype.kind == "u" else given
-        return _linear(Image(own_scale, channel_axis=channel_axis), positions)
+        return linear(Image(own_scale, channel_axis=channel_axis), positions)
 
     def points_to_moving(self, points: ArrayLike) -> Array:
         """Return where points `(..., d)` of the fixed image lie in the moving image."""
-        return self._carry(points, self._fixed_frame, self._moving_frame, back=self.inverted)
+        return self._carry(
+            points, self.fixed_grid.frame, self.moving_grid.frame, back=self.inverted
+        )
 
     def points_to_fixed(self, points: ArrayLike) -> Array:
         """Return where points `(..., d)` of the moving image lie in the fixed image."""
-        return self._carry(points, self._moving_frame, self._fixed_frame, back=not self.inverted)
+        return self._carry(
+            points, self.moving_grid.frame, self.fixed_grid.frame, back=not self.inverted
+        )
 
     def inverse(self) -> "Registration":
         """Return the registration with the images' roles exchanged, by inverting this one's map."""
@@ -159,7 +161,7 @@ class Registration:
         """
         if not str(path).lower().endswith((".nii", ".nii.gz")):
             raise InputError(f"The name {path} arrived; expected it to end in .nii.gz or .nii.")
-        ndim, vectors, affine = self._lattice.ndim, self.displacement, self._fixed_grid[1]
+        ndim, vectors, affine = self.fixed_grid.ndim, self.displacement, self.fixed_grid.affine
         to_lps = np.array([-1, -1, 1][:ndim], np.float32)
         if affine is None:
             vectors = vectors.transpose(*range(ndim)[::-1], ndim)[..., ::-1]
@@ -170,10 +172,8 @@ class Registration:
 
     def describe(self) -> list[str]:
         """Say in sentences how the registration was made, and what a saved file holds."""
-        moving, fixed = (
-            "×".join(map(str, grid[0].shape)) for grid in (self._moving_grid, self._fixed_grid)
-        )
-        unit = "pixels" if self._fixed_grid[1] is None else "mm"
+        moving, fixed = self.moving_grid, self.fixed_grid
+        unit = "pixels" if self.fixed_grid.affine is None else "mm"
         return [
             f"A {self.deformation} deformation through {len(self.control_points)} control points, "
             f"with a kernel {self.kernel_width:.3g} {unit} wide.",
@@ -182,35 +182,22 @@ class Registration:
         ]
 
     @cached_property
-    def _fixed_grid(self) -> tuple[Lattice, Array | None]:
-        return _grid_of(self.fixed)
+    def fixed_grid(self) -> Grid:
+        return Grid.of(self.fixed)
 
     @cached_property
-    def _moving_grid(self) -> tuple[Lattice, Array | None]:
-        return _grid_of(self.moving)
-
-    @property
-    def _lattice(self) -> Lattice:
-        return self._fixed_grid[0]
-
-    @property
-    def _fixed_frame(self) -> Array:
-        return self._lattice.frame_to_world(self._fixed_grid[1])
-
-    @property
-    def _moving_frame(self) -> Array:
-        lattice, affine = self._moving_grid
-        return lattice.frame_to_world(affine)
+    def moving_grid(self) -> Grid:
+        return Grid.of(self.moving)
 
     @cached_property
     def _found(self) -> FrameMap:
         """The map as it was found, whichever way this registration runs."""
-        lattice = self._moving_grid[0] if self.inverted else self._lattice
+        lattice = self.moving_grid.lattice if self.inverted else self.fixed_grid.lattice
         return FrameMap(self.flow, self.alignment, lattice)
 
     @cached_property
     def _map(self) -> FrameMap:
-        return self._found.inverse_on(self._lattice) if self.inverted else self._found
+        return self._found.inverse_on(self.fixed_grid.lattice) if self.inverted else self._found
 
     @cached_property
     def _similarities(self) -> tuple[float, float]:
@@ -221,12 +208,16 @@ class Registration:
 
     def _positions(self, affine: Array | None) -> Array:
         """Return each fixed voxel's index in an image with this affine, or on the moving grid."""
-        if affine is None or self._moving_grid[1] is None:
-            return self._map.field(np.diag([*np.reciprocal(self._moving_grid[0].spacing), 1]))
-        return self._map.field(np.linalg.inv(affine) @ self._moving_frame)
+        if affine is None or self.moving_grid.affine is None:
+            return self._map.field(np.diag([*np.reciprocal(self.moving_grid.lattice.spacing), 1]))
+        return self._map.field(np.linalg.inv(affine) @ self.moving_grid.frame)
 
     def _apply_to(self, image: Image, labels: bool) -> Image:
-        if image.affine is None or self._moving_grid[1] is None or image.ndim != self._lattice.ndim:
+        if (
+            image.affine is None
+            or self.moving_grid.affine is None
+            or image.ndim != self.fixed_grid.ndim
+        ):
             self._check_shape(image.shape)
         if labels and np.abs(image.pixels).max() > 2**24:
             raise InputError(
@@ -236,10 +227,10 @@ class Registration:
             )
         positions = self._positions(image.affine)
         return Image(
-            _nearest(image.pixels, positions) if labels else _linear(image, positions),
-            self._fixed_grid[1],
+            nearest(image.pixels, positions) if labels else linear(image, positions),
+            self.fixed_grid.affine,
             channel_axis=image.channel_axis,
-            mask=None if image.mask is None else _nearest(image.mask, positions),
+            mask=None if image.mask is None else nearest(image.mask, positions),
             bit_range=image.bit_range,
         )
 
@@ -264,31 +255,11 @@ class Registration:
             )
 
     def _check_shape(self, shape: tuple[int, ...]) -> None:
-        if shape != self._moving_grid[0].shape:
+        if shape != self.moving_grid.shape:
             raise InputError(
                 f"An image of shape {shape} arrived; expected the moving image's grid, "
-                f"{self._moving_grid[0].shape}. Use inverse() for an image on the fixed grid."
+                f"{self.moving_grid.shape}. Use inverse() for an image on the fixed grid."
             )
 
 
 _IDENTITIES = {ndim: np.eye(ndim + 1).tobytes() for ndim in (2, 3)}
-
-
-def _grid_of(image: Any) -> tuple[Lattice, Array | None]:
-    loaded = as_image(image)
-    return Lattice.of(loaded.shape, loaded.affine), loaded.affine
-
-
-def _linear(image: Image, positions: Array) -> Array:
-    unit = Lattice.of(image.shape)
-    warp = inversion.at_points(positions.reshape(unit.ndim, -1), unit.spacing)
-    values = warp.sample(np.require(image.planes[None], np.float32, ["C", "W"]))
-    values = values.reshape(-1, *positions.shape[1:])
-    return values[0] if image.channel_axis is None else np.moveaxis(values, 0, -1)
-
-
-def _nearest(array: Array, positions: Array) -> Array:
-    ends = zip(positions, array.shape, strict=False)
-    return np.asarray(
-        array[tuple(np.clip(axis + 0.5, 0, size - 1).astype(np.intp) for axis, size in ends)]
-    )

@@ -8,8 +8,8 @@ import numpy as np
 from morphora.numerics.arrays import Array
 from morphora.numerics.sampling import determinants
 from morphora.registration.control_points import ControlPoints
-from morphora.registration.inversion import invert
 from morphora.registration.lattice import Lattice, enlarge, enlarge_adjoint
+from morphora.registration.maps.inversion import invert
 from morphora.registration.model import Model, cached_model
 from morphora.registration.optimizer import STOP_REASONS, Minimum, Objective, minimize
 from morphora.registration.pairs import Pairs

@@ -7,8 +7,8 @@ import numpy as np
 
 from morphora.numerics.arrays import Array
 from morphora.numerics.sampling import determinants
-from morphora.registration import inversion
 from morphora.registration.lattice import Lattice, enlarge
+from morphora.registration.maps import inversion
 
 
 def mapped(matrix: Array, points: Array) -> Array:

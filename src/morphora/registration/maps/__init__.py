@@ -1,0 +1,1 @@
+"""Maps between the spaces of images: evaluating, inverting, applying and exchanging them."""
