@@ -14,7 +14,8 @@ from morphora.atlas.recipe import METHODS, TemplateRecipe
 from morphora.atlas.scans import Scans, template_lattice
 from morphora.atlas.template import State, estimate_templates
 from morphora.datasets.digest import digests
-from morphora.images.image import Image, Images, as_image, as_list
+from morphora.images.decoded import decoded_once
+from morphora.images.image import Image, Images, as_list
 from morphora.images.intensity import Intensity
 from morphora.images.preparation import Preparation
 from morphora.numerics.arrays import Array
@@ -33,7 +34,6 @@ from morphora.runtime.estimator import BaseEstimator, TransformerMixin
 _RESOLUTION = {2: 256, 3: 128}
 # A sharp template has more local minima than a blurred image has, so small pictures get longer.
 _EVALUATIONS = 20
-_MODES = 10
 
 
 class Atlas(TransformerMixin, BaseEstimator):
@@ -115,10 +115,11 @@ class Atlas(TransformerMixin, BaseEstimator):
 
     def fit(self, X: Images, y: Any = None, checkpoint: PathLike | None = None) -> Self:
         """Estimate the template. With a `checkpoint` file, an interrupted fit resumes."""
-        images = as_list(X)
-        contents = None if checkpoint is None else digests(images, self.n_jobs, with_geometry=True)
-        record = Checkpoint(checkpoint, fingerprint(contents, self.get_params() | {"n_jobs": None}))
-        self.resume(images, record.load(), record.save)
+        settings = self.get_params() | {"n_jobs": None}
+        with decoded_once(as_list(X)) as images:
+            contents = checkpoint and digests(images, self.n_jobs, with_geometry=True)
+            record = Checkpoint(checkpoint, fingerprint(contents, settings))
+            self.resume(images, record.load(), record.save)
         record.clear()
         return self
 
@@ -131,8 +132,8 @@ class Atlas(TransformerMixin, BaseEstimator):
         plan = _plan(settings, preparation)
         control = _control(plan, preparation)
 
-        scans = Scans(images, preparation, plan, saved["alignments"] if saved else None)
-        scans = scans if saved else scans.aligned_together(recipe.alignments, self.n_jobs)
+        scans = Scans(images, preparation, plan, recipe, saved["alignments"] if saved else None)
+        scans = scans if saved else scans.aligned_together(self.n_jobs)
         templates = estimate_templates(
             scans.population(self.n_jobs),
             control,
@@ -143,11 +144,11 @@ class Atlas(TransformerMixin, BaseEstimator):
 
         control = templates.control
         origin = 0.0 if preparation.affine is None else preparation.affine[:-1, -1]
-        self.preparation_ = preparation
+        self.preparation_, self.recipe_ = preparation, recipe
         self.template_ = _pixels(templates.images)
         self.control_points_ = control.positions + origin
         self.momenta_ = templates.momenta.astype(np.float32)
-        self.modes_, self.mode_variances_ = principal_modes(control, self.momenta_, _MODES)
+        self.modes_, self.mode_variances_ = principal_modes(control, self.momenta_, recipe.modes)
         if control.axes is None:
             plan = replace(plan, control_points=self.control_points_)
         self.plan_ = replace(plan, move_points=False)
@@ -204,16 +205,14 @@ class Atlas(TransformerMixin, BaseEstimator):
         ]
 
     def _prepare(self, images: list[Any]) -> Preparation:
-        resolution = self.resolution
-        if resolution is None:
-            resolution = _RESOLUTION[as_image(images[0]).ndim]
+        resolution = _RESOLUTION if self.resolution is None else self.resolution
         return Preparation.fit(
             images, intensity=self.intensity, resolution=resolution, n_jobs=self.n_jobs
         )
 
     def _measure(self, images: Images, with_jacobians: bool) -> Measurement:
         check_is_fitted(self)
-        scans = Scans(as_list(images), self.preparation_, self.plan_)
+        scans = Scans(as_list(images), self.preparation_, self.plan_, self.recipe_)
         control = _control(self.plan_, self.preparation_)
         return measure(scans, self._template(), control, with_jacobians, self.n_jobs)
 

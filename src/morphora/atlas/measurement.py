@@ -14,9 +14,6 @@ from morphora.registration.solver import forward_displacement
 from morphora.registration.stacks import register_pairs
 from morphora.runtime.parallel import spread
 
-# A small deformation can fold, and a fold has no logarithm.
-_LEAST_DETERMINANT = 0.01
-
 
 @dataclass(frozen=True)
 class Measurement:
@@ -54,5 +51,5 @@ def _measure(
     if with_jacobians:
         forward = forward_displacement(control, plan, momenta, lattice)
         local = determinants(forward, lattice.spacing)
-        log_jacobians = np.log(np.maximum(local, _LEAST_DETERMINANT))
+        log_jacobians = np.log(np.maximum(local, scans.recipe.least_determinant))
     return momenta.astype(np.float32), log_jacobians, log_sizes

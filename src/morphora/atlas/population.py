@@ -105,10 +105,12 @@ def _combined(parts: Iterator[Any], operations: tuple[Any, ...]) -> Any:
 def _sums(count: int, assignment: Array, pixels: Array, weights: Array) -> list[Array]:
     """Return each template's weighted sum of images, and its sum of weights."""
     weights = weights + _TRACE
-    return [
-        np.stack([array[assignment == template].sum(axis=0) for template in range(count)])
-        for array in (pixels * weights, weights)
-    ]
+    sums = [np.zeros((count, *array.shape[1:]), np.float32) for array in (pixels, weights)]
+    for template in np.unique(assignment):
+        own = assignment == template
+        sums[0][template] = (pixels[own] * weights[own]).sum(axis=0)
+        sums[1][template] = weights[own].sum(axis=0)
+    return sums
 
 
 def _plain_sums(count: int, item: tuple[Callable[[], Stack], Array]) -> list[Array]:

@@ -1,4 +1,4 @@
-"""Every number that shapes a template."""
+"""Every number that shapes a template, and what is measured against it."""
 
 from dataclasses import dataclass
 from numbers import Integral
@@ -33,6 +33,10 @@ class TemplateRecipe:
     moves, stride
         How often shared control points move in one round, and typically how many kernel widths.
         Longer strides leave the minima that the last registrations found.
+    modes
+        The most principal modes that are kept. Later ones are rarely told from noise.
+    least_determinant
+        A small deformation can fold, and a fold has no logarithm, so Jacobians are raised to this.
     """
 
     method: str = "splatting"
@@ -45,6 +49,8 @@ class TemplateRecipe:
     joint_step: float = 4.0
     moves: int = 6
     stride: float = 0.08
+    modes: int = 10
+    least_determinant: float = 0.01
 
     def __post_init__(self) -> None:
         if self.method != "warping":

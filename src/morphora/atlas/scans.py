@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from morphora.atlas.population import Population
+from morphora.atlas.recipe import TemplateRecipe
 from morphora.images.preparation import Preparation
 from morphora.numerics.arrays import Array
 from morphora.registration.lattice import Lattice
@@ -33,6 +34,7 @@ class Scans:
     images: list[Any]
     preparation: Preparation
     plan: Plan
+    recipe: TemplateRecipe
     alignments: Array | None = None
 
     @property
@@ -52,11 +54,11 @@ class Scans:
         assignment = np.zeros(len(self.images), np.intp)
         return Population(batches, assignment, self.lattice, self.plan, n_jobs)
 
-    def aligned_together(self, rounds: int, n_jobs: int | None) -> Self:
+    def aligned_together(self, n_jobs: int | None) -> Self:
         """Align the images to their average, and again to the sharper average that this gives."""
         scans, kind = self, self.plan.prealign
         batches = [batch for _, batch in self.batches()]
-        for _ in range(rounds if kind != "none" else 0):
+        for _ in range(self.recipe.alignments if kind != "none" else 0):
             align = partial(Scans.align, template=scans.population(n_jobs).means()[0])
             parts = zip(*spread(align, batches, n_jobs, "Aligning"), strict=True)
             found, middles = map(np.concatenate, parts)

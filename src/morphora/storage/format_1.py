@@ -102,6 +102,10 @@ def _registration(old: Fields) -> Record:
 def _atlas(old: Fields) -> Record:
     if "settings_" in old:
         old["plan_"] = _plan(old.pop("settings_").fields, old["preparation_"].fields["shape"])
+        recipe = {name: old[name] for name in ("method", "iterations", "sparsity")}
+        recipe |= {"alignments": 2, "splats": 2, "moves": 6, "stride": 0.08, "modes": 10}
+        recipe |= {"joint_evaluations": 40, "joint_tolerance": 1e-4, "joint_step": 4.0}
+        old["recipe_"] = Record("AtlasRecipe", recipe | {"least_determinant": 0.01})
     return Record("Atlas", old)
 
 

@@ -9,6 +9,13 @@ SCHEMAS = [
         "deformation similarity kernel_width regularization control_points move_points "
         "sparsity prealign method iterations levels optimizer max_evaluations tolerance "
         "intensity resolution n_jobs random_state",
-        fitted="preparation_ template_ control_points_ momenta_ modes_ mode_variances_ plan_",
+        fitted="preparation_ template_ control_points_ momenta_ modes_ mode_variances_ "
+        "plan_ recipe_",
+    ),
+    Schema(
+        "AtlasRecipe",
+        "atlas.recipe:TemplateRecipe",
+        "method iterations sparsity alignments splats joint_evaluations joint_tolerance "
+        "joint_step moves stride modes least_determinant",
     ),
 ]
