@@ -77,3 +77,14 @@ def syn(moving: np.ndarray, fixed: np.ndarray) -> np.ndarray:
         found = ants.registration(*images, "SyN", outprefix=f"{folder}/", random_seed=1)
         composed = ants.apply_transforms(*images, found["fwdtransforms"], compose=f"{folder}/")
         return ants.image_read(composed).numpy()
+
+
+def greedy(moving: np.ndarray, fixed: np.ndarray) -> np.ndarray:
+    """Run picsl-greedy with local correlation, on three levels."""
+    import SimpleITK
+    from picsl_greedy import Greedy3D
+
+    tool, images = Greedy3D(), [SimpleITK.GetImageFromArray(image) for image in (fixed, moving)]
+    command = "-i fixed moving -o field -m NCC 2x2x2 -n 100x50x10 -threads 1 -V 0"
+    tool.execute(command, fixed=images[0], moving=images[1], field=None)
+    return SimpleITK.GetArrayFromImage(tool["field"])[..., ::-1]
