@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from morphora import InputError
 from morphora.runtime import progress
-from morphora.runtime.parallel import chunks, one_blas_thread, slab_threads, spread, worker_count
+from morphora.runtime.parallel import chunks, one_blas_thread, spread, worker_count
 
 
 def blas_threads(_=None):
@@ -77,8 +77,6 @@ def test_blas_has_one_thread_inside_and_is_restored(n_jobs):
         pass
     with threadpool_limits(2, "blas"):
         assert list(spread(blas_threads, range(3), n_jobs)) == [{1}] * 3
-        with slab_threads(n_jobs) as run:
-            assert run(blas_threads, range(2)) == [{1}] * 2
         assert blas_threads() == {2}
 
 

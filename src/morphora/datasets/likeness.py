@@ -117,7 +117,7 @@ def _summary(with_geometry: bool, image: Image) -> tuple[str, Array, str]:
 
 def _details(thumbnails: list[Array]) -> Array:
     """Return each thumbnail less its blur, as a unit vector, or zeros for a flat image."""
-    from scipy.ndimage import gaussian_filter
+    from morphora.numerics.filters import gaussian
 
     shape = thumbnails[0].shape
     details = np.empty((len(thumbnails), thumbnails[0].size), np.float32)
@@ -126,7 +126,7 @@ def _details(thumbnails: list[Array]) -> Array:
             t if t.shape == shape else resize(Image(t), shape).pixels for t in thumbnails[part]
         ]
         small = np.array(alike, np.float64)
-        fine = (small - gaussian_filter(small, (0, *[1] * len(shape)))).reshape(len(small), -1)
+        fine = (small - gaussian(small, [1] * len(shape))).reshape(len(small), -1)
         lengths = np.linalg.norm(fine, axis=1)
         is_flat = lengths <= 1e-6 * np.linalg.norm(small.reshape(fine.shape), axis=1)
         details[part] = fine / np.where(is_flat, np.inf, lengths)[:, None]

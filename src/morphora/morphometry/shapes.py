@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import ndimage
 from scipy.spatial import KDTree
 
 from morphora.atlas.atlas import Atlas
@@ -13,6 +12,8 @@ from morphora.atlas.template import State
 from morphora.images.image import Image, ImageLike, as_image
 from morphora.images.resample import reorient, resample, resize
 from morphora.numerics.arrays import Array
+from morphora.numerics.filters import gaussian
+from morphora.numerics.sampling import affine_warp
 from morphora.runtime import progress
 from morphora.runtime.errors import InputError
 from morphora.runtime.parallel import chunks, worker_count
@@ -55,10 +56,8 @@ class Shapes:
         """Interpolate a map from the grid of `log_jacobians` onto the template's."""
         if self.stride == 1:
             return values
-        steps, shape = np.full(values.ndim, 1 / self.stride), self.template.shape
-        return np.asarray(
-            ndimage.affine_transform(values, steps, 0, shape, order=1, mode="nearest")
-        )
+        steps = np.eye(values.ndim, values.ndim + 1) / self.stride
+        return np.asarray(affine_warp(values[None, None], steps[None], self.template.shape)[0, 0])
 
     def points_in(self, mask: Array) -> Array:
         """Return the indices of the control points that are the nearest to some masked voxel."""
@@ -105,7 +104,7 @@ def measure(
     """Register the images to a fitted atlas, a few at a time."""
     template: Image = atlas.image_
     smoothing = float((atlas.plan_.kernel_width if smoothing is None else smoothing) or 0)
-    sigmas = [0, *smoothing / np.sqrt(8 * np.log(2)) / template.spacing]
+    sigmas = [*smoothing / np.sqrt(8 * np.log(2)) / template.spacing]
     count, stride = len(images), 1
     most = min(_MOST_VOXELS, _MOST_VALUES // count)
     while np.prod(grid := -(-np.array(template.shape) // stride)) > most:
@@ -125,7 +124,7 @@ def measure(
     for part in progress.track(parts, "Measuring shapes", len(parts)):
         found = atlas.measure(images[part])
         kept["momenta"][part], kept["log_sizes"][part] = found.momenta, found.log_sizes
-        smooth = ndimage.gaussian_filter(found.log_jacobians, sigmas)
+        smooth = gaussian(found.log_jacobians, sigmas)
         kept["log_jacobians"][part] = smooth[:, *[slice(0, None, stride)] * len(grid)]
         if part.stop - done >= count / _SAVES:
             done = part.stop

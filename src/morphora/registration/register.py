@@ -173,9 +173,10 @@ def _solve(
         ],
         solution.stop_reasons,
         solution.regularization.tolist(),
+        [plan] * count,
         strict=True,
     )
-    return [Registration(*(*row, plan)) for row in columns]
+    return [Registration(*row) for row in columns]
 
 
 def _within_reach(pyramid: list[Pairs]) -> list[Pairs]:

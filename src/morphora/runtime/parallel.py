@@ -22,7 +22,6 @@ from morphora.runtime.errors import InputError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-SlabRunner = Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]
 
 # Items in flight for each worker. Results wait for their turn, so this bounds their memory.
 _AHEAD = 3
@@ -80,30 +79,6 @@ def spread(
 def chunks(count: int, size: int) -> list[slice]:
     """Cut `count` items into consecutive slices of at most `size`."""
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
-
-
-def in_turn(function: Callable[[Item], Result], slabs: Sequence[Item]) -> list[Result]:
-    """Run the slabs of one array on the calling thread."""
-    return [function(slab) for slab in slabs]
-
-
-@contextmanager
-def slab_threads(count: int) -> Iterator[SlabRunner]:
-    """Give a runner like `in_turn` that shares the slabs of one array among local threads."""
-    with one_blas_thread():
-        if count == 1:
-            yield in_turn
-            return
-        with ThreadPoolExecutor(max(min(count, joblib.cpu_count()) - 1, 1)) as pool:
-            yield partial(_with_caller, pool)
-
-
-def _with_caller(
-    pool: ThreadPoolExecutor, function: Callable[[Item], Result], slabs: Sequence[Item]
-) -> list[Result]:
-    """Run the first slab here. If the caller slept, two helpers could wake on its one core."""
-    others = [pool.submit(function, slab) for slab in slabs[1:]]
-    return [function(slabs[0]), *(other.result() for other in others)]
 
 
 _blas_lock = threading.RLock()
