@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import morphora as mo
-from morphora.datasets.dataset import as_dataset
+from morphora.datasets.arguments import as_dataset
 
 
 @pytest.mark.parametrize("rows", [[1, 3], slice(1, None, 2), np.arange(4) % 2 == 1, [-3, -1]])

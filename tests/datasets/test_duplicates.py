@@ -7,7 +7,7 @@ import pytest
 from evaluation_cases import textures
 
 import morphora as mo
-from morphora.datasets.dataset import as_dataset
+from morphora.datasets.arguments import as_dataset
 from morphora.datasets.duplicates import find_duplicates, independent_units
 
 

@@ -8,13 +8,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from morphora.images.image import as_list
 from morphora.io.read import ImageFile
 from morphora.numerics.arrays import Array
 from morphora.runtime.errors import InputError
-
-# Bytes. A larger stack is held as a list of views, since each fold would copy it.
-_LARGE_STACK = 2**28
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -120,35 +116,6 @@ class Dataset:
         return f"Dataset(n_images={len(self)}, n_classes={classes}, split={self.split!r})"
 
 
-Labelled = Dataset | tuple[Any, ArrayLike] | tuple[Any, ArrayLike, ArrayLike | None]
-
-
-def as_dataset(data: Labelled) -> Dataset:
-    """Check a `Dataset`, `(images, labels)` or `(images, labels, groups)`. Nothing is loaded.
-
-    The images may also be rows of features.
-    """
-    if isinstance(data, tuple) and len(data) in (2, 3):
-        given: tuple[Any, ...] = data
-        data = Dataset(given[0], given[1], [], *given[2:])
-    elif not isinstance(data, Dataset):
-        raise InputError(
-            f"Data of type {type(data).__name__} arrived; expected a Dataset from "
-            "load_dataset, or a tuple (images, labels) or (images, labels, groups)."
-        )
-    labels = data.y
-    images = np.asarray(data.images) if hasattr(data.images, "__array__") else as_list(data.images)
-    if isinstance(images, np.ndarray) and images.ndim > 2 and images.nbytes > _LARGE_STACK:
-        images = list(images)
-    return replace(
-        data,
-        images=images,
-        labels=_one_each(labels, len(images), "Labels"),
-        names=list(data.names) or [str(index) for index in range(len(images))],
-        groups=None if data.groups is None else _one_each(data.groups, len(images), "Groups"),
-    )
-
-
 def _take(values: Any, indices: Array) -> Any:
     if values is None or hasattr(values, "__array__"):
         return None if values is None else np.asarray(values)[indices]
@@ -158,15 +125,3 @@ def _take(values: Any, indices: Array) -> Any:
 def _alike(first: Array, second: Array) -> bool:
     # Stacking bytes with floats would lose their bit range.
     return first.shape[1:] == second.shape[1:] and first.dtype == second.dtype
-
-
-def _one_each(values: ArrayLike, count: int, what: str) -> Array:
-    array = np.asarray(values)
-    if array.shape not in ((count,), (count, 1)) or count == 0:
-        raise InputError(
-            f"{what} of shape {array.shape} arrived for {count} images; expected one for each."
-        )
-    array = array.reshape(count)
-    if any(value is None or value != value for value in array.tolist()):
-        raise InputError(f"{what} with missing values arrived; expected one for each image.")
-    return np.array(array.tolist()) if array.dtype == object else array

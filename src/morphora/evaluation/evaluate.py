@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from morphora.datasets.dataset import Labelled, as_dataset
+from morphora.datasets.arguments import Labelled, as_dataset
 from morphora.datasets.duplicates import find_duplicates, independent_units
 from morphora.evaluation.baseline import PixelBaseline
 from morphora.evaluation.held_out import Method, Sweep, held_out

@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike
 
 from morphora.atlas.atlas import Atlas
 from morphora.atlas.template import State
-from morphora.datasets.dataset import Dataset, Labelled, as_dataset
+from morphora.datasets.arguments import Labelled, as_dataset
+from morphora.datasets.dataset import Dataset
 from morphora.datasets.duplicates import find_duplicates, independent_units
 from morphora.images.image import ImageLike, as_image, as_list
 from morphora.morphometry import shapes

@@ -1,0 +1,54 @@
+"""A labelled set of images, in whichever form a function was given it."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from morphora.datasets.dataset import Dataset
+from morphora.images.image import as_list
+from morphora.numerics.arrays import Array
+from morphora.runtime.errors import InputError
+
+Labelled = Dataset | tuple[Any, ArrayLike] | tuple[Any, ArrayLike, ArrayLike | None]
+# Bytes. A larger stack is held as a list of views, since each fold would copy it.
+_LARGE_STACK = 2**28
+
+
+def as_dataset(data: Labelled) -> Dataset:
+    """Check a `Dataset`, `(images, labels)` or `(images, labels, groups)`. Nothing is loaded.
+
+    The images may also be rows of features.
+    """
+    if isinstance(data, tuple) and len(data) in (2, 3):
+        given: tuple[Any, ...] = data
+        data = Dataset(given[0], given[1], [], *given[2:])
+    elif not isinstance(data, Dataset):
+        raise InputError(
+            f"Data of type {type(data).__name__} arrived; expected a Dataset from "
+            "load_dataset, or a tuple (images, labels) or (images, labels, groups)."
+        )
+    labels = data.y
+    images = np.asarray(data.images) if hasattr(data.images, "__array__") else as_list(data.images)
+    if isinstance(images, np.ndarray) and images.ndim > 2 and images.nbytes > _LARGE_STACK:
+        images = list(images)
+    return replace(
+        data,
+        images=images,
+        labels=_one_each(labels, len(images), "Labels"),
+        names=list(data.names) or [str(index) for index in range(len(images))],
+        groups=None if data.groups is None else _one_each(data.groups, len(images), "Groups"),
+    )
+
+
+def _one_each(values: ArrayLike, count: int, what: str) -> Array:
+    array = np.asarray(values)
+    if array.shape not in ((count,), (count, 1)) or count == 0:
+        raise InputError(
+            f"{what} of shape {array.shape} arrived for {count} images; expected one for each."
+        )
+    array = array.reshape(count)
+    if any(value is None or value != value for value in array.tolist()):
+        raise InputError(f"{what} with missing values arrived; expected one for each image.")
+    return np.array(array.tolist()) if array.dtype == object else array
