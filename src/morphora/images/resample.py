@@ -107,11 +107,13 @@ def resample(image: Image, shape: tuple[int, ...], to_world: Array) -> Image:
 
 
 def carried(mask: Image, shape: tuple[int, ...], to_world: Array) -> Array:
-    """Return the pixels of another grid that lie mostly in a mask of zeros and ones."""
+    """Return the pixels of another grid that lie at least half in a mask of zeros and ones."""
     # A rim of zeros, since samples outside an image take its edge values.
     affine = mask.to_world.copy()
     affine[:-1, -1] -= affine[:-1, :-1].sum(axis=1)
-    return np.asarray(resample(Image(np.pad(mask.pixels, 1), affine), shape, to_world).pixels > 0.5)
+    return np.asarray(
+        resample(Image(np.pad(mask.pixels, 1), affine), shape, to_world).pixels >= 0.5
+    )
 
 
 def _is_separable(to_source: Array, shape: tuple[int, ...]) -> bool:
@@ -135,13 +137,11 @@ def _sampled(image: Image, shape: tuple[int, ...], to_source: Array, affine: Arr
 
 
 def _point_by_point(values: Array, shape: tuple[int, ...], to_source: Array) -> Array:
-    from scipy.ndimage import affine_transform
+    from morphora.numerics.sampling import affine_warp  # Numba is slow to import.
 
-    if values.ndim > len(shape):
-        planes = np.moveaxis(values, -1, 0)
-        return np.stack([_point_by_point(plane, shape, to_source) for plane in planes], axis=-1)
-    linear, offset = to_source[:-1, :-1], to_source[:-1, -1]
-    return np.asarray(affine_transform(values, linear, offset, shape, order=1, mode="nearest"))
+    planes = np.moveaxis(values.reshape(*values.shape[: len(shape)], -1), -1, 0)
+    warped: Array = affine_warp(planes[None], to_source[None], shape)[0]
+    return np.reshape(np.moveaxis(warped, 0, -1), shape + values.shape[len(shape) :])
 
 
 def _axis_by_axis(values: Array, shape: tuple[int, ...], to_source: Array) -> Array:

@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 from morphora.atlas.atlas import Atlas
 from morphora.atlas.template import State
 from morphora.images.image import Image, ImageLike, as_image
-from morphora.images.resample import reorient, resample, resize
+from morphora.images.resample import carried, reorient, resize
 from morphora.numerics.arrays import Array
 from morphora.numerics.filters import gaussian
 from morphora.numerics.sampling import affine_warp
@@ -87,11 +87,7 @@ def template_mask(mask: Image | None, atlas: Atlas, example: ImageLike) -> Array
         inside, in_world = inside.placed(first.affine), _in_millimetres(atlas)
     if not in_world:
         return np.asarray(resize(reorient(inside), template.shape).pixels >= 0.5)
-    # A rim of zeros, since samples outside an image take its edge values.
-    shift = np.eye(mask.ndim + 1)
-    shift[:-1, -1] = -1
-    padded = Image(np.pad(inside.pixels, 1), inside.to_world @ shift)
-    return np.asarray(resample(padded, template.shape, template.to_world).pixels >= 0.5)
+    return carried(inside, template.shape, template.to_world)
 
 
 def measure(
