@@ -43,8 +43,8 @@ class RowView:
     row: int
     measured: list = field(default_factory=list)
 
-    def fit(self, training):
-        return self, self.features(training.samples, [self.name], None)
+    def fit(self, sample):
+        return self, self.features(sample.subjects, [self.name], None)
 
     def features(self, images, names, n_jobs):
         self.measured.append(len(images))
@@ -63,6 +63,6 @@ class RowClassifier(ViewClassifier):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def _view_fits(self):
+    def _fit_views(self, sample):
         self.offered_ = [RowView("top: signal", 0), RowView("bottom: noise", 1)]
-        return [view.fit for view in self.offered_]
+        return [view.fit(sample) for view in self.offered_]

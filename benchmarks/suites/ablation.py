@@ -1,19 +1,20 @@
 """What deformation, covariance and gradient orientations each add to `AutoClassifier()`."""
 
+from unittest.mock import patch
+
 import morphora as mo
 from benchmarks.classification import follow, hippocampi, ours, picture_protocols
 from benchmarks.measure import Row
-from morphora.features.anatomy import AnatomyView
+from morphora.features.shape.matcher import ShapeMatcher
 
 
 class Rigid:
     """Takes the atlas and the matching of templates out of a classifier."""
 
-    def _view_fits(self):
-        return [fit for fit in super()._view_fits() if fit.func != AnatomyView.fit]
-
-    def _matcher_fits(self):
-        return []
+    def fit(self, *given, **named):
+        self._views = [name for name in type(self)._views if name != "anatomy"]
+        with patch.object(ShapeMatcher, "fit", return_value=None):
+            return super().fit(*given, **named)
 
 
 class OrientationsAlone(Rigid, mo.ShapeClassifier):

@@ -8,7 +8,7 @@ import numpy as np
 import morphora as mo
 from benchmarks.classification import usps
 from benchmarks.measure import Row, cpu_seconds, duration
-from morphora.features.augmentation import Copy
+from morphora.features.augmentation import Distorted
 
 
 def run():
@@ -35,7 +35,7 @@ def _measure(times):
     protocol = usps()
     [(train, test)] = protocol.runs
     images, rng = protocol.take(train), np.random.default_rng(0)
-    images += [Copy(i, rng.normal(0, 0.1, (2, 3))).load().pixels for i in images * (times - 1)]
+    images += [Distorted(i, rng.normal(0, 0.1, (2, 3))).load().pixels for i in images * (times - 1)]
     rows = np.tile(train, times)
     mo.AutoClassifier().fit(images[:200], protocol.labels[:200])  # Compile first.
     model = mo.AutoClassifier()

@@ -5,6 +5,7 @@ Only the last rows, `AtlasClassifier` on the USPS protocol, use one.
 
 from dataclasses import replace
 from functools import partial
+from unittest.mock import patch
 
 import numpy as np
 
@@ -13,13 +14,17 @@ from benchmarks import classification
 from benchmarks.classification import follow, ours
 from benchmarks.measure import Row, duration
 from morphora.estimators.atlas_model import CRITERIA
+from morphora.features.shape.matcher import ShapeMatcher
+from morphora.features.table import fit_views
+from morphora.features.view import Options, Unlabelled
 from morphora.learning.committee import audition
 from morphora.learning.training import checked_training
 
 
 class KernelsOnly(mo.ShapeClassifier):
-    def _matcher_fits(self):
-        return []
+    def fit(self, *given, **named):
+        with patch.object(ShapeMatcher, "fit", return_value=None):
+            return super().fit(*given, **named)
 
 
 SHAPE = {
@@ -60,8 +65,9 @@ def blocks(usps):
             n_jobs=None,
             random_state=0,
         )
-        for fit in mo.ShapeClassifier()._view_fits():
-            for name, trial in audition(fit(training)[1], training).items():
+        sample = Unlabelled(training.samples, training.subjects)
+        for _, own in fit_views(["shape", "anatomy"], sample, Options()):
+            for name, trial in audition(own, training).items():
                 accuracy = np.mean(trial.scores.argmax(axis=1) == training.codes)
                 yield Row(f"{protocol.name}, {len(rows)} images, {name}", f"{accuracy:.1%}")
 

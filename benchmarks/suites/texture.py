@@ -10,7 +10,8 @@ import morphora as mo
 from benchmarks import classification
 from benchmarks.measure import Row, cpu_seconds, duration
 from morphora.datasets.duplicates import find_duplicates
-from morphora.features.texture import TextureView
+from morphora.features.texture.view import TextureView
+from morphora.features.view import Options, Unlabelled
 from morphora.learning.committee import Committee, audition
 from morphora.learning.training import checked_training
 
@@ -38,7 +39,7 @@ def run():
 def costs():
     for shape, count in [((28, 28), 256), ((256, 256), 64), ((256, 256, 3), 64), ((128,) * 3, 8)]:
         images = [Noise(shape, seed).load() for seed in range(count)]
-        view, blocks = TextureView.fit(_training(images, np.arange(count) % 2))
+        view, blocks = _fitted(images)
         seconds, _ = cpu_seconds(partial(view.features, images, blocks, None), repeats=3)
         yield Row(f"Texture, all banks of one {_size(shape)} image", duration(seconds / count))
     for shape, counts in [((512, 512, 3), (100, 400)), ((256,) * 3, (8, 32))]:
@@ -57,15 +58,19 @@ def ablation(protocol, figure):
     rows = np.unique(np.concatenate([train for train, _ in protocol.runs]))
     images, labels = protocol.take(rows), protocol.labels[rows]
     training = _training(images, labels, find_duplicates(images).codes)
-    trials = audition(TextureView.fit(training)[1], training)
+    trials = audition(_fitted(images)[1], training)
     variants = {"all banks": trials}
     variants |= {f"{name} alone": {name: trial} for name, trial in trials.items()}
-    variants["scale 0 only"] = audition(TextureView.fit(training, scales=[0])[1], training)
+    variants["scale 0 only"] = audition(_fitted(images, scales=[0])[1], training)
     for name, some in variants.items():
         held_out = {bank: trial.scores for bank, trial in some.items()}
         scores = Committee.of(some, training).verdict(held_out)
         outcome = classification.Outcome(training.codes, scores, training.groups, 0.0)
         yield Row(f"{protocol.name}, held-out {figure}: {name}", outcome.text(figure))
+
+
+def _fitted(images, **options):
+    return TextureView.fit(Unlabelled(images, np.arange(len(images))), Options(**options))
 
 
 def _training(images, labels, groups=None):

@@ -31,7 +31,7 @@ def expected_failures(estimator):
 @pytest.fixture(autouse=True)
 def no_copies(monkeypatch):
     """Copies would make each of some hundred fits several times slower."""
-    monkeypatch.setattr(copies, "MOST_COPIES", 0)
+    monkeypatch.setattr(copies, "MOST_DISTORTIONS", 0)
 
 
 @parametrize_with_checks(

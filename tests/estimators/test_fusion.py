@@ -14,7 +14,7 @@ from morphora.learning import committee, ridge
 @pytest.fixture(autouse=True)
 def no_copies(monkeypatch):
     """A distorted strip means nothing."""
-    monkeypatch.setattr(copies, "MOST_COPIES", 0)
+    monkeypatch.setattr(copies, "MOST_DISTORTIONS", 0)
 
 
 @pytest.fixture(params=["pilot only", "separate", "summed", "low rank"])
@@ -124,7 +124,7 @@ def test_only_strange_images_are_unfamiliar(rng):
 
 
 def test_copies_are_used_only_where_they_help(rng, monkeypatch):
-    monkeypatch.setattr(copies, "MOST_COPIES", 4)
+    monkeypatch.setattr(copies, "MOST_DISTORTIONS", 4)
     # The class is a column, of which a stretch moves the outer ones by more than their distance.
     images = rng.normal(0, 0.3, (60, 2, 60))
     labels = np.arange(60) % 2

@@ -7,13 +7,13 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import morphora as mo
 from morphora.features.anatomy import AnatomyView
+from morphora.features.shape.averages import averages
 from morphora.features.shape.matcher import ShapeMatcher
-from morphora.features.shape.templates import averages
 from morphora.features.shape.view import ShapeView
+from morphora.features.view import Options, Unlabelled
 from morphora.learning.training import checked_training
 
 TRAIN, TEST = figures(12), figures(8, seed=1)
-DEFAULTS = {"intensity": "auto", "resolution": None}
 MATCHING = "shape: deformation"
 
 
@@ -30,10 +30,12 @@ def training_of(images, labels, groups=None):
 
 def matcher_for(training, keep_examples=False):
     undecided = np.zeros((len(training), training.n_classes))
-    in_use = {"shape: edges": None}
-    return ShapeMatcher.fit(
-        training, [], in_use, undecided, keep_examples=keep_examples, **DEFAULTS
-    )
+    options = Options(keep_examples=keep_examples)
+    return ShapeMatcher.fit(training, ["shape: edges"], undecided, options)
+
+
+def fitted_view(view, images):
+    return view.fit(Unlabelled(list(images), np.arange(len(images))), Options())
 
 
 def organs(count, shape, rng):
@@ -100,7 +102,7 @@ def test_held_out_matching_cannot_recognise_an_image_or_its_twin(keep_examples, 
     twins = [image + 0.002 * rng.normal(size=image.shape) for image in images]
     labels, groups = np.arange(80) % 2, np.arange(80) % 40
     matcher, held_out = matcher_for(training_of(images + twins, labels, groups), keep_examples)
-    seen = matcher.scores(images + twins, {}, np.zeros((80, 2)), None)
+    seen = matcher.scores(images + twins, np.zeros((80, 2)), None)
     assert np.mean(seen.argmax(axis=1) == labels) > 0.8
     assert np.mean(held_out.argmax(axis=1) == labels) < 0.65
     assert np.ptp(held_out, axis=1).all()
@@ -110,7 +112,7 @@ def test_a_class_of_under_five_groups_has_no_template_and_no_handicap():
     groups = np.concatenate([np.arange(24), 24 + np.arange(12) % 4])
     matcher, _ = matcher_for(training_of(*TRAIN, groups))
     assert sorted(matcher.class_templates()) == [0, 1]
-    [scores] = matcher.scores([0.6 * TEST[0][0] + 0.4 * TEST[0][8]], {}, np.zeros((1, 3)), None)
+    [scores] = matcher.scores([0.6 * TEST[0][0] + 0.4 * TEST[0][8]], np.zeros((1, 3)), None)
     assert scores[2] == pytest.approx(scores[:2].mean())
     assert scores[2] < 0
     assert matcher_for(training_of(*figures(4))) is None
@@ -132,9 +134,9 @@ def test_no_image_dominates_a_template_by_copies_or_contrast(repeats, gain, shar
     )
     labels = np.repeat([0, 1], len(stack))
     training = training_of(list(labels), labels, np.r_[subjects, subjects + 5])
-    bank = averages(np.r_[stack, stack], training, is_draft=True)
+    templates = averages(np.r_[stack, stack], training, is_draft=True)
     np.testing.assert_allclose(
-        bank.templates[:, 0, 0, 0] / bank.templates.sum((1, 2, 3)), share, 1e-5
+        templates.images[:, 0, 0, 0] / templates.images.sum((1, 2, 3)), share, 1e-5
     )
 
 
@@ -159,7 +161,7 @@ def test_single_images_are_held_only_on_request(model):
 def test_evidence_lies_where_the_classes_differ(rng):
     images = 0.05 * rng.random((20, 32, 32))
     images[::2, 22:26, 6:10] = 1
-    view, blocks = ShapeView.fit(training_of(list(images), np.arange(20) % 2), **DEFAULTS)
+    view, blocks = fitted_view(ShapeView, images)
     edges = blocks["shape: edges"]
     values = view.locate(
         images[0], {"shape: edges": edges[::2].mean(0) - edges[1::2].mean(0)}
@@ -169,8 +171,7 @@ def test_evidence_lies_where_the_classes_differ(rng):
 
 @pytest.mark.parametrize("shape", [(32, 20), (20, 13, 13)])
 def test_log_jacobians_find_the_organ_that_shrank(shape, rng):
-    images, labels = organs(12, shape, rng)
-    view, blocks = AnatomyView.fit(training_of(images, labels), **DEFAULTS)
+    view, blocks = fitted_view(AnatomyView, organs(12, shape, rng)[0])
     name = "shape: log-Jacobians"
     direction = blocks[name][1::2].mean(axis=0) - blocks[name][::2].mean(axis=0)
     unseen, truth = organs(6, shape, rng)
@@ -180,7 +181,7 @@ def test_log_jacobians_find_the_organ_that_shrank(shape, rng):
 
 
 def test_pictures_that_share_no_anatomy_get_no_atlas():
-    assert AnatomyView.fit(training_of(*TRAIN), **DEFAULTS)[1] == {}
+    assert fitted_view(AnatomyView, TRAIN[0]) is None
 
 
 def test_volumes_are_classified_explained_and_saved(rng, tmp_path):

@@ -7,7 +7,7 @@ from scipy.ndimage import gaussian_filter
 
 import morphora as mo
 from morphora.covariance.fused import moments_of
-from morphora.features import texture as texture_view
+from morphora.features.texture import view as texture_view
 
 LABELS = np.arange(24) % 2
 

@@ -5,13 +5,19 @@ from scipy import ndimage
 from morphora.features.shape import descriptions as shape_features
 from morphora.features.shape import pose
 from morphora.features.shape.orientations import compass, oriented, pool, sobel
+from morphora.features.shape.recipe import ShapeRecipe
 
 SHAPES = [(13, 18), (9, 12, 10)]
 FUNCTIONS = [function for function, _ in shape_features.BLOCKS.values()]
 
 
 def features(function, stack):
-    return np.hstack([part.reshape(len(stack), -1) for part in function(stack)])
+    return np.hstack(
+        [
+            part.reshape(len(stack), -1)
+            for part in function(stack, ShapeRecipe.for_grid(stack.shape[2:]))
+        ]
+    )
 
 
 def posed(stack):
@@ -50,9 +56,9 @@ def test_oriented_strengths_follow_their_formula(ndim, count, rng):
 
 def test_pooling_keeps_a_constant_and_finds_a_spot():
     stack = np.ones((1, 1, 20, 30), np.float32)
-    np.testing.assert_allclose(pool(stack, (4, 6)), 1, rtol=1e-5)
+    np.testing.assert_allclose(pool(stack, (4, 6), 0.6), 1, rtol=1e-5)
     stack[0, 0, 7, 22] = 50
-    assert np.unravel_index(pool(stack, (4, 6)).argmax(), (4, 6)) == (1, 4)
+    assert np.unravel_index(pool(stack, (4, 6), 0.6).argmax(), (4, 6)) == (1, 4)
 
 
 @pytest.mark.parametrize("shape", [(40, 40), (32, 32, 32)])

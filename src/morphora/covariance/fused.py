@@ -15,7 +15,7 @@ import numpy as np
 
 from morphora.covariance.raw_pixels import prefetch, read_colour, read_grey
 from morphora.numerics.arrays import Array
-from morphora.numerics.compiled import inline, kernel
+from morphora.numerics.compiled import compiled, inline
 from morphora.numerics.lanes import (
     LANES,
     Lanes,
@@ -110,7 +110,7 @@ def _run(pixels: Array, mask: Array | None, gain: float, maps: Array) -> Summary
     return Summary(mean[order], covariance[order][:, order], *ends)
 
 
-@kernel
+@compiled
 def _summarize(
     raw: Array,
     layout: tuple[int, ...],
@@ -182,7 +182,7 @@ def _slot(row: int, height: int) -> int:
     return z % 3 * 3 + y % 3
 
 
-@kernel
+@compiled
 def _read_row(
     raw: Array, layout: tuple[int, ...], gain: float, row: int, spare: Array, slot: Array, ends: Any
 ) -> None:
@@ -221,7 +221,7 @@ def _read_row(
     ]
 
 
-@kernel
+@compiled
 def _write_features(
     raw: Array, layout: tuple[int, ...], around: Any, done: int, cache: Array, centre: Any, run: Any
 ) -> None:
@@ -305,7 +305,7 @@ def _polar(opposite: Lanes, adjacent: Lanes) -> tuple[Lanes, Lanes]:
     return squared * inverse, where(squared > _FLAT**2, series * lean + math.pi / 4, 0.0)
 
 
-@kernel
+@compiled
 def _moments_of(features: Array, shares: Array, work: Array, moments: Array) -> None:
     count, sites = features.shape
     lanes = in_lanes(work)
@@ -336,7 +336,7 @@ def _moments_of(features: Array, shares: Array, work: Array, moments: Array) -> 
             moments[i, j] = moments[j, i] = total(products[i, j])
 
 
-@kernel
+@compiled
 def _add_products(strip: Any, products: Any) -> None:
     """Add to the upper triangle of `products`, in tiles of 4×4 that stay in registers."""
     for top in range(0, len(products), 4):

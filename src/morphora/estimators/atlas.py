@@ -15,8 +15,8 @@ from morphora.estimators.atlas_model import CRITERIA, AtlasModel, with_defaults
 from morphora.estimators.base import Evidence, ImageClassifier
 from morphora.features.explanation import Reasons
 from morphora.features.grid import batches, common_grid, fitting_in_memory
-from morphora.features.shape.bank import Fits
 from morphora.features.shape.orientations import sobel
+from morphora.features.shape.templates import Fits
 from morphora.images.image import Image, ImageLike, Images, as_list
 from morphora.images.intensity import Intensity
 from morphora.images.preparation import Preparation
@@ -134,19 +134,20 @@ class AtlasClassifier(ImageClassifier):
 
     @property
     def templates_(self) -> Array:
-        return self.model_.bank.templates
+        return self.model_.templates.images
 
     @property
     def template_labels_(self) -> Array:
-        return np.asarray(self.classes_[self.model_.bank.codes])
+        return np.asarray(self.classes_[self.model_.templates.codes])
 
     def class_templates(self) -> dict[Any, list[Image]]:
-        pictures = self.model_.bank.pictures(self.preparation_)
+        pictures = self.model_.templates.pictures(self.preparation_)
         return {self.classes_[code].item(): templates for code, templates in pictures.items()}
 
     def _fit(self, training: Training) -> Evidence:
         settings = self._checked_settings()
-        preparation = self.preparation_ = common_grid(training, self.intensity, self.resolution)
+        preparation = common_grid(training.samples, self.intensity, self.resolution, self.n_jobs)
+        self.preparation_ = preparation
         drawn = training.draw(max(fitting_in_memory(preparation), training.n_classes))
         sample = training.take(drawn)
         load = partial(_load, preparation, self.feature)
@@ -163,7 +164,7 @@ class AtlasClassifier(ImageClassifier):
         self.model_ = fit(stack, sample, settings)
         self.n_images_ = len(sample)
 
-        used = self.model_.bank.settings
+        used = self.model_.templates.plan
         control = lay_out(used.control_points, Lattice.of(preparation.shape), used.kernel_width)
         to_user = atlas_points.to_user(preparation)
         self.control_points_ = atlas_points.mapped(control.positions, to_user)
@@ -251,10 +252,10 @@ class AtlasClassifier(ImageClassifier):
     def _reasons(self, image: ImageLike, best: int, second: int) -> Reasons:
         planes = _load(self.preparation_, self.feature, [image])[0]
         templates, costs, _ = self._fits([image], self.criterion)
-        labels, bank = self.classes_.tolist(), self.model_.bank
+        labels, own = self.classes_.tolist(), self.model_.templates
         return Reasons(
             matches=[
-                bank.shown(planes, templates[0, c], labels[c], costs[0, c], self.preparation_)
+                own.shown(planes, templates[0, c], labels[c], costs[0, c], self.preparation_)
                 for c in (best, second)
             ]
         )

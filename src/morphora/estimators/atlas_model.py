@@ -10,14 +10,14 @@ import numpy as np
 
 from morphora.atlas.recipe import TemplateRecipe
 from morphora.atlas.template import fit_templates
-from morphora.features.shape.bank import Bank, Fits, matched_channels, sketch, stiffened
 from morphora.features.shape.mixture import split_classes
+from morphora.features.shape.templates import Channels, Fits, Templates, stiffened
 from morphora.learning.training import Training
 from morphora.numerics.arrays import Array
 from morphora.registration.lattice import Lattice
-from morphora.registration.match import Matches, batch_size
 from morphora.registration.plan import plan_for
 from morphora.registration.settings import Settings
+from morphora.registration.stacks import Deformations, batch_size
 from morphora.runtime.parallel import chunks, spread
 
 CRITERIA = ("data", "energy", "magnitude", "mahalanobis")
@@ -63,7 +63,7 @@ class MomentaSpread:
 class AtlasModel:
     """Templates, and the spread of momenta of each class that has any, in order."""
 
-    bank: Bank
+    templates: Templates
     spreads: list[MomentaSpread]
 
     @classmethod
@@ -79,42 +79,49 @@ class AtlasModel:
         iterations: int,
     ) -> Self:
         """Fit templates to the intensities of a stack, whatever they are matched by."""
-        channels = matched_channels(stack, by_gradients)
-        clusters, codes = split_classes(sketch(channels), training, count_for)
+        matched_by, lattice = Channels(by_gradients), Lattice.of(stack.shape[2:])
+        channels = matched_by(stack)
+        clusters, codes = split_classes(matched_by.sketch(channels), training, count_for)
         fitted = fit_templates(
             stack,
             clusters,
-            plan_for(with_defaults(settings, stack), Lattice.of(stack.shape[2:])),
+            plan_for(with_defaults(settings, stack), lattice),
             TemplateRecipe(method, iterations),
             weights=training.weights,
             n_jobs=training.n_jobs,
         )
         if settings.move_points or isinstance(settings.control_points, Integral):
             settings = replace(settings, control_points=fitted.control.positions, move_points=False)
-        bank = Bank(fitted.images, codes, with_defaults(settings, channels), by_gradients, _TRIED)
+        templates = Templates(
+            fitted.images,
+            codes,
+            plan_for(with_defaults(settings, channels), lattice),
+            matched_by,
+            _TRIED,
+        )
         parts = chunks(len(stack), batch_size(stack[0, 0].size))
         items = [(stack[part], clusters[part]) for part in parts]
-        done = spread(partial(_momenta, bank), items, training.n_jobs, "Measuring momenta")
+        done = spread(partial(_momenta, templates), items, training.n_jobs, "Measuring momenta")
         momenta = np.concatenate(list(done))
         return cls(
-            bank, [MomentaSpread.fit(momenta[training.codes == c]) for c in np.unique(codes)]
+            templates, [MomentaSpread.fit(momenta[training.codes == c]) for c in np.unique(codes)]
         )
 
     def fits(self, stack: Array, n_classes: int, criterion: str) -> Fits:
         """Find each image's best template in every class."""
         classes = np.tile(np.arange(n_classes), (len(stack), 1))
-        return self.bank.fits(stack, classes, partial(self._costs, criterion))
+        return self.templates.fits(stack, classes, partial(self._costs, criterion))
 
-    def _costs(self, criterion: str, matches: Matches, codes: Array) -> Array:
+    def _costs(self, criterion: str, found: Deformations, codes: Array) -> Array:
         if criterion == "data":
-            return matches.data
+            return found.data
         if criterion == "energy":
-            return matches.energy
+            return found.energy
         if criterion == "magnitude":
-            return np.asarray(np.linalg.norm(matches.momenta, axis=(1, 2)))
+            return np.asarray(np.linalg.norm(found.momenta, axis=(1, 2)))
         costs = np.empty(len(codes))
-        for code, own in zip(np.unique(self.bank.codes), self.spreads, strict=True):
-            costs[codes == code] = own.distances(matches.momenta[codes == code])
+        for code, own in zip(np.unique(self.templates.codes), self.spreads, strict=True):
+            costs[codes == code] = own.distances(found.momenta[codes == code])
         return costs
 
 
@@ -123,5 +130,5 @@ def with_defaults(settings: Settings, channels: Array) -> Settings:
     return stiffened(settings, channels, _WIDTH, _STIFFNESS)
 
 
-def _momenta(bank: Bank, item: tuple[Array, Array]) -> Array:
-    return bank.register(*item).momenta
+def _momenta(templates: Templates, item: tuple[Array, Array]) -> Array:
+    return templates.register(*item).momenta

@@ -1,9 +1,7 @@
 """The default classifier: shape and texture together."""
 
 from morphora.estimators.fusion import ViewClassifier
-from morphora.estimators.shape import ShapeClassifier
-from morphora.estimators.texture import TextureClassifier
-from morphora.features.view import MatcherFit, ViewFit
+from morphora.features.table import VIEWS
 from morphora.images.intensity import Intensity
 from morphora.learning.training import ClassWeight
 
@@ -32,6 +30,8 @@ class AutoClassifier(ViewClassifier):
         Draws the sample on which a large training set's features are weighed.
     """
 
+    _views = tuple(VIEWS)
+
     def __init__(
         self,
         *,
@@ -48,15 +48,3 @@ class AutoClassifier(ViewClassifier):
         self.class_weight = class_weight
         self.n_jobs = n_jobs
         self.random_state = random_state
-
-    def _view_fits(self) -> list[ViewFit]:
-        texture = TextureClassifier(intensity=self.intensity, resolution=self.resolution)
-        return [*self._shape()._view_fits(), *texture._view_fits()]
-
-    def _matcher_fits(self) -> list[MatcherFit]:
-        return self._shape()._matcher_fits()
-
-    def _shape(self) -> ShapeClassifier:
-        return ShapeClassifier(
-            keep_examples=self.keep_examples, intensity=self.intensity, resolution=self.resolution
-        )

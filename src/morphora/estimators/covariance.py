@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from morphora.covariance.descriptor import CovarianceDescriptor
+from morphora.covariance.influence import influences
 from morphora.estimators.base import Evidence, ImageClassifier
 from morphora.estimators.dictionary import Dictionary
 from morphora.features.explanation import EvidenceMap, Example, Reasons
@@ -98,9 +99,8 @@ class CovarianceClassifier(ImageClassifier):
         centred = features[:, inside].astype(np.float64)
         centred -= centred.mean(axis=1, keepdims=True)
         gradient = self._margin_gradient(matrix, best, second)
-        forms = np.einsum("fn,fn->n", centred, gradient @ centred)
         values = np.zeros(prepared.shape)
-        values[inside] = (forms - forms.mean()) / len(forms)
+        values[inside] = influences(centred, np.full(inside.sum(), 1 / inside.sum()), gradient)
         return Reasons(
             examples=self._examples(matrix, best, second),
             maps=[EvidenceMap("texture", prepared, values)],

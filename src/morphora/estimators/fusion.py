@@ -1,14 +1,16 @@
 """The classifier that weighs views of an image: kernels on their features, then matchers."""
 
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any, ClassVar
 
 import numpy as np
 
 from morphora.estimators.base import Evidence, ImageClassifier
-from morphora.features.augmentation import with_copies
+from morphora.features.augmentation import with_distortions
 from morphora.features.explanation import Example, Reasons
-from morphora.features.view import Blocks, MatcherFit, ViewFit
+from morphora.features.shape.matcher import ShapeMatcher
+from morphora.features.table import fit_views
+from morphora.features.view import Blocks, Options, Unlabelled, View
 from morphora.images.image import Image, ImageLike
 from morphora.learning.calibration import blend
 from morphora.learning.committee import Committee, Trials, audition, refit
@@ -41,6 +43,8 @@ class ViewClassifier(ImageClassifier):
     """
 
     _with_offsets: ClassVar[bool] = True
+    # Rows of the table of views.
+    _views: ClassVar[tuple[str, ...]]
 
     def class_templates(self) -> dict[Any, list[Image]]:
         return {
@@ -49,16 +53,20 @@ class ViewClassifier(ImageClassifier):
             for code, templates in matcher.class_templates().items()
         }
 
-    def _view_fits(self) -> list[ViewFit]:
-        raise NotImplementedError
+    @property
+    def _options(self) -> Options:
+        names = [field.name for field in fields(Options) if hasattr(self, field.name)]
+        return Options(**{name: getattr(self, name) for name in names})
 
-    def _matcher_fits(self) -> list[MatcherFit]:
-        return []
+    def _fit_views(self, sample: Unlabelled) -> list[tuple[View, Blocks]]:
+        return fit_views(self._views, sample, self._options)
 
     def _fit(self, training: Training) -> Evidence:
         drawn = training.draw(PILOT)
         pilot = training.standing_for_all(drawn)
-        fitted = [fit(pilot) for fit in self._view_fits()]
+        fitted = self._fit_views(
+            Unlabelled(pilot.samples, pilot.subjects, self.n_jobs, pilot.random_state)
+        )
         self.views_ = [(view, list(blocks)) for view, blocks in fitted]
         blocks = {name: block for _, own in fitted for name, block in own.items()}
         self.weights_ = dict.fromkeys(blocks, 0.0)
@@ -68,20 +76,19 @@ class ViewClassifier(ImageClassifier):
             blocks = self._completed(blocks, drawn, training)
             trials = refit(self.committee_, blocks, training)
             self._appoint(trials, training)
-        elif len(extended := with_copies(training)) > len(training):
+        elif len(extended := with_distortions(training)) > len(training):
             trials = self._better_with_copies(trials, blocks, training, extended)
             self._appoint(trials, training)
 
         scores = {name: trials[name].scores for name in self.committee_.members}
         verdict = self.committee_.verdict(scores)
-        blocks = {name: blocks[name] for name in self.committee_.block_names}
         self.matchers_ = []
-        for fit in self._matcher_fits():
-            if matched := fit(training, [view for view, _ in self.views_], blocks, verdict):
-                self.matchers_.append(matched[0])
-                offered = scores | {matched[0].name: matched[1]}
-                if blend(offered, training)[matched[0].name] > _NO_SHARE:
-                    scores = offered
+        names = self.committee_.block_names
+        if matched := ShapeMatcher.fit(training, names, verdict, self._options):
+            self.matchers_.append(matched[0])
+            offered = scores | {matched[0].name: matched[1]}
+            if blend(offered, training)[matched[0].name] > _NO_SHARE:
+                scores = offered
         distances = {name: trial.distances for name, trial in trials.items()}
         return Evidence(scores, self.committee_.distances(distances))
 
@@ -138,7 +145,7 @@ class ViewClassifier(ImageClassifier):
         evidence = self._kernel_evidence(blocks)
         verdict = self.committee_.verdict(evidence.scores)
         matched = {
-            matcher.name: matcher.scores(samples, blocks, verdict, self.n_jobs)
+            matcher.name: matcher.scores(samples, verdict, self.n_jobs)
             for matcher in self.matchers_
             if matcher.name in self.calibration_.weights
         }
@@ -169,7 +176,7 @@ class ViewClassifier(ImageClassifier):
             matches=[
                 match
                 for matcher in self.matchers_
-                for match in matcher.matches(image, blocks, verdict, labels)
+                for match in matcher.matches(image, verdict, labels)
             ],
             examples=[Example(*key, says[key]) for key in weightiest],
             maps=[each for each in maps if each is not None],

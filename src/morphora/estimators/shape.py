@@ -1,12 +1,6 @@
 """The strongest classifier by shape."""
 
-from functools import partial
-
 from morphora.estimators.fusion import ViewClassifier
-from morphora.features.anatomy import AnatomyView
-from morphora.features.shape.matcher import ShapeMatcher
-from morphora.features.shape.view import ShapeView
-from morphora.features.view import MatcherFit, ViewFit
 from morphora.images.intensity import Intensity
 from morphora.learning.training import ClassWeight
 
@@ -36,6 +30,8 @@ class ShapeClassifier(ViewClassifier):
         Draws the samples from which features are weighed and templates are made.
     """
 
+    _views = ("shape", "anatomy")
+
     def __init__(
         self,
         *,
@@ -52,19 +48,3 @@ class ShapeClassifier(ViewClassifier):
         self.class_weight = class_weight
         self.n_jobs = n_jobs
         self.random_state = random_state
-
-    def _view_fits(self) -> list[ViewFit]:
-        return [
-            partial(ShapeView.fit, intensity=self.intensity, resolution=self.resolution),
-            partial(AnatomyView.fit, intensity=self.intensity, resolution=self.resolution),
-        ]
-
-    def _matcher_fits(self) -> list[MatcherFit]:
-        return [
-            partial(
-                ShapeMatcher.fit,
-                keep_examples=self.keep_examples,
-                intensity=self.intensity,
-                resolution=self.resolution,
-            )
-        ]

@@ -1,11 +1,8 @@
 """The strongest classifier by covariance that this library has."""
 
 from collections.abc import Sequence
-from functools import partial
 
 from morphora.estimators.fusion import ViewClassifier
-from morphora.features.texture import TextureView
-from morphora.features.view import ViewFit
 from morphora.images.intensity import Intensity
 from morphora.learning.training import ClassWeight
 
@@ -41,6 +38,8 @@ class TextureClassifier(ViewClassifier):
         Draws the sample on which a large training set's banks are weighed.
     """
 
+    _views = ("texture",)
+
     def __init__(
         self,
         *,
@@ -59,13 +58,3 @@ class TextureClassifier(ViewClassifier):
         self.class_weight = class_weight
         self.n_jobs = n_jobs
         self.random_state = random_state
-
-    def _view_fits(self) -> list[ViewFit]:
-        fit = partial(
-            TextureView.fit,
-            banks=self.banks,
-            scales=self.scales,
-            intensity=self.intensity,
-            resolution=self.resolution,
-        )
-        return [fit]

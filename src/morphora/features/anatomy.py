@@ -11,62 +11,80 @@ from morphora.atlas.atlas import Atlas
 from morphora.features.explanation import EvidenceMap
 from morphora.features.grid import LEAST_AVERAGED, common_grid
 from morphora.features.shape.orientations import cell_grid, pool, unpool
-from morphora.features.view import Blocks
+from morphora.features.view import Blocks, Options, Unlabelled, joined
 from morphora.images.image import ImageLike, as_image
-from morphora.images.intensity import Intensity
-from morphora.learning.training import Training
+from morphora.numerics.arrays import Array
 from morphora.runtime.parallel import chunks
 
 _VOLUMES, _MOMENTA = "shape: log-Jacobians", "shape: momenta"
+# Pooled cells are coarse, so registration gains nothing from a finer grid than this.
 _RESOLUTIONS = {2: 64, 3: 40}
 _LEAST_SIDE = 12
+# A template hardly changes with more images than this.
 _ATLAS_IMAGES = 24
 # Pictures show one anatomy if they typically correlate this well with their average.
 _LEAST_CORRELATION = 0.8
 _BATCH = 64
 
 
+@dataclass(frozen=True)
+class AnatomyRecipe:
+    """How a deformation is pooled. The atlas holds the plan of its registrations."""
+
+    # Cells along the longest side. Momenta are smoother than Jacobians, so they need fewer.
+    volume_cells: int = 12
+    momenta_cells: int = 8
+    # A window's deviation, in cells, at which neighbouring windows just blend.
+    window: float = 0.5
+
+
 @dataclass(frozen=True, eq=False)
 class AnatomyView:
     """Where an image is larger or smaller than the template, and which way its parts have moved."""
 
-    atlas: Atlas | None
+    atlas: Atlas
+    recipe: AnatomyRecipe
 
     @classmethod
-    def fit(
-        cls, training: Training, *, intensity: Intensity, resolution: int | None
-    ) -> tuple[Self, Blocks]:
-        """Build the atlas from a few images. Pictures that share no anatomy get no blocks."""
-        one_of_each = np.unique(training.subjects, return_index=True)[1]
-        order = np.random.default_rng(training.random_state).permutation(one_of_each)
-        sample = training.take(order[:_ATLAS_IMAGES])
-        if len(sample) < LEAST_AVERAGED:
-            return cls(None), {}
-        ndim = as_image(sample.samples[0]).ndim
-        resolution = resolution or _RESOLUTIONS[ndim]
-        if not _shares_anatomy(sample, intensity, resolution):
-            return cls(None), {}
+    def fit(cls, sample: Unlabelled, options: Options) -> tuple[Self, Blocks] | None:
+        """Build the atlas from a few images, unless they are pictures that share no anatomy."""
+        one_of_each = np.unique(sample.groups, return_index=True)[1]
+        order = np.random.default_rng(sample.random_state).permutation(one_of_each)
+        images = [sample.subjects[row] for row in order[:_ATLAS_IMAGES]]
+        if len(images) < LEAST_AVERAGED:
+            return None
+        ndim = as_image(images[0]).ndim
+        resolution = options.resolution or _RESOLUTIONS[ndim]
+        preparation = common_grid(images, options.intensity, resolution, sample.n_jobs)
+        if min(preparation.shape) < _LEAST_SIDE:
+            return None
+        if ndim == 2 and not _are_alike(preparation.stack(images)):
+            return None
         atlas = Atlas(
             # Pictures get this far only if they are already aligned.
             prealign="none" if ndim == 2 else "auto",
             iterations=2,
-            intensity=intensity,
+            intensity=options.intensity,
             resolution=resolution,
-            n_jobs=training.n_jobs,
+            n_jobs=sample.n_jobs,
         )
-        view = cls(atlas.fit(sample.samples).set_params(n_jobs=None))
-        return view, view.features(training.samples, [_VOLUMES, _MOMENTA], training.n_jobs)
+        view = cls(atlas.fit(images).set_params(n_jobs=None), AnatomyRecipe())
+        return view, view.features(sample.subjects, [_VOLUMES, _MOMENTA], sample.n_jobs)
 
-    def features(self, images: list[Any], names: Collection[str], n_jobs: int | None) -> Blocks:
-        parts = [self._maps(images[part], n_jobs) for part in chunks(len(images), _BATCH)]
-        return {
-            name: np.concatenate([part[name] for part in parts]).reshape(len(images), -1)
-            for name in names
-        }
+    def features(self, subjects: list[Any], names: Collection[str], n_jobs: int | None) -> Blocks:
+        maps = joined(
+            [self._maps(subjects[part], n_jobs) for part in chunks(len(subjects), _BATCH)]
+        )
+        return {name: maps[name].reshape(len(subjects), -1) for name in names}
 
-    def locate(self, image: ImageLike, gradients: Blocks) -> EvidenceMap:
+    def feature_names(self, name: str) -> list[str]:
+        return [
+            f"{name} {index}" for index in range(self._maps([self.atlas.image_], None)[name].size)
+        ]
+
+    def locate(self, subject: ImageLike, gradients: Blocks) -> EvidenceMap:
         """Map, on the template, what each cell's departure from it adds to the margin."""
-        template, maps = self._atlas.image_, self._maps([image], None)
+        template, maps = self.atlas.image_, self._maps([subject], None)
         values = np.zeros(template.shape, np.float32)
         for name, gradient in gradients.items():
             cells = maps[name][0]
@@ -74,36 +92,30 @@ class AnatomyView:
         return EvidenceMap("shape, on the atlas", template, values)
 
     def describe(self) -> list[str]:
-        size = "×".join(map(str, self._atlas.image_.shape))
+        size = "×".join(map(str, self.atlas.image_.shape))
         return [
             f"Shape: each image is registered to an atlas of {size}, which averages "
-            f"{len(self._atlas.momenta_)} images."
+            f"{len(self.atlas.momenta_)} images."
         ]
-
-    @property
-    def _atlas(self) -> Atlas:
-        assert self.atlas is not None, "A view without blocks is never used."
-        return self.atlas
 
     def _maps(self, images: list[Any], n_jobs: int | None) -> Blocks:
         """Return each block as `(n, channels, *cells)`."""
-        atlas = copy(self._atlas).set_params(n_jobs=n_jobs)
+        atlas, recipe = copy(self.atlas).set_params(n_jobs=n_jobs), self.recipe
         measured = atlas.measure(images)
         volumes = np.ascontiguousarray(measured.log_jacobians[:, None], np.float32)
         grid = tuple(len(np.unique(axis)) for axis in atlas.control_points_.T)
         momenta = np.ascontiguousarray(measured.momenta.swapaxes(1, 2))
         momenta = momenta.reshape(len(images), len(grid), *grid)
         return {
-            _VOLUMES: pool(volumes, cell_grid(volumes.shape[2:], 12), 0.5),
-            _MOMENTA: pool(momenta, cell_grid(grid, 8), 0.5),
+            _VOLUMES: pool(
+                volumes, cell_grid(volumes.shape[2:], recipe.volume_cells), recipe.window
+            ),
+            _MOMENTA: pool(momenta, cell_grid(grid, recipe.momenta_cells), recipe.window),
         }
 
 
-def _shares_anatomy(sample: Training, intensity: Intensity, resolution: int) -> bool:
-    preparation = common_grid(sample, intensity, resolution)
-    if min(preparation.shape) < _LEAST_SIDE or preparation.ndim == 3:
-        return min(preparation.shape) >= _LEAST_SIDE
-    rows = preparation.stack(sample.samples).mean(axis=1).reshape(len(sample), -1)
+def _are_alike(stack: Array) -> bool:
+    rows = stack.mean(axis=1).reshape(len(stack), -1)
     rows -= rows.mean(axis=1, keepdims=True)
     rows /= np.linalg.norm(rows, axis=1, keepdims=True) + 1e-9
     # Images that each correlate by r with their population's average do so by r² with each other.

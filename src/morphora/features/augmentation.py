@@ -1,18 +1,19 @@
-"""Slightly distorted copies of the training images, from which a small set learns what may vary."""
+"""Slight distortions of the training images, from which a small set learns what may vary."""
 
 from copy import copy
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from morphora.images.border import border, border_median
 from morphora.images.channels import as_viewed
 from morphora.images.image import Image, ImageLike
 from morphora.images.resample import reorient
 from morphora.learning.training import Training
 from morphora.numerics.arrays import Array
 
-MOST_COPIES = 6
-# Copies are made only while the set, with them, stays this small and cheap to measure.
+MOST_DISTORTIONS = 6
+# They are made only while the set, with them, stays this small and cheap to measure.
 _MOST_IMAGES = 1536
 _MOST_VALUES = 2**20
 _STRETCH = 0.12
@@ -20,7 +21,7 @@ _SHIFT = 0.02
 
 
 @dataclass(frozen=True)
-class Copy:
+class Distorted:
     """A lazy image: `original` under a small affine map about its middle.
 
     `distortion` is `(d, d + 1)`: what is added to the identity, then a shift, in image sides.
@@ -41,18 +42,17 @@ class Copy:
         size = np.array(image.shape)
         linear = np.eye(image.ndim) + self.distortion[:, :-1]
         shift = self.distortion[:, -1] * size
-        is_border = np.ones(image.shape, bool)
-        is_border[(slice(1, -1),) * image.ndim] = False
-        border = image.planes[:, is_border]
-        levels = np.median(border, axis=1)
+        levels = border_median(image.planes, image.ndim)
         mode = "reflect"
-        if np.median(np.abs(border - levels[:, None])) <= 0.01 * np.ptp(image.pixels):
+        if np.median(np.abs(border(image.planes, image.ndim) - levels[:, None])) <= 0.01 * np.ptp(
+            image.pixels
+        ):
             linear *= max(1, np.abs(np.linalg.inv(linear)).sum(axis=1).max())
             mode, shift = "grid-constant", 0 * shift
         # The map is in units of each side, or a thin volume would be sheared out of its slab.
         linear *= (size - 1)[:, None] / np.maximum(size - 1, 1)
         offset = (size - 1) / 2 - linear @ (size - 1) / 2 + shift
-        # Cubic splines, since blur would tell a copy's texture from the original's.
+        # Cubic splines, since blur would tell a distortion's texture from the original's.
         planes = [
             affine_transform(plane, linear, offset, mode=mode, cval=level).clip(
                 plane.min(), plane.max()
@@ -68,15 +68,15 @@ class Copy:
         return image
 
 
-def with_copies(training: Training) -> Training:
-    """Append copies, each with its original's label, weight and group, if the set is small."""
+def with_distortions(training: Training) -> Training:
+    """Append distortions, with their originals' labels, weights and groups, to a small set."""
     count = len(training)
     first = as_viewed(training.samples[0])
     room = min(_MOST_IMAGES, _MOST_VALUES // first.planes[0].size)
-    copies = int(np.clip(room // count - 1, 0, MOST_COPIES))
+    each = int(np.clip(room // count - 1, 0, MOST_DISTORTIONS))
     spreads = np.append(np.full(first.ndim, _STRETCH), _SHIFT)
     rng = np.random.default_rng(training.random_state)
-    distortions = spreads * rng.normal(size=(count * copies, first.ndim, first.ndim + 1))
-    made = [Copy(*pair) for pair in zip(training.samples * copies, distortions, strict=True)]
-    extended = training.take(np.tile(np.arange(count), copies + 1))
+    distortions = spreads * rng.normal(size=(count * each, first.ndim, first.ndim + 1))
+    made = [Distorted(*pair) for pair in zip(training.samples * each, distortions, strict=True)]
+    extended = training.take(np.tile(np.arange(count), each + 1))
     return replace(extended, samples=[*training.samples, *made])

@@ -4,10 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from morphora.images.image import Image, as_image
+from morphora.images.image import Image
 from morphora.images.intensity import Intensity
 from morphora.images.preparation import Preparation
-from morphora.learning.training import Training
 from morphora.numerics.arrays import Array
 from morphora.runtime.parallel import chunks
 
@@ -18,16 +17,13 @@ _BATCH_VALUES = 2**15
 _HELD_VALUES = 2**25
 
 
-def common_grid(training: Training, intensity: Intensity, resolution: int | None) -> Preparation:
+def common_grid(
+    images: list[Any], intensity: Intensity, resolution: int | None, n_jobs: int | None
+) -> Preparation:
     """Fit the preparation. By default, the longest side is at most 64 pixels or 56 voxels."""
-    if resolution is None:
-        resolution = _RESOLUTIONS[as_image(training.samples[0]).ndim]
+    sides = _RESOLUTIONS if resolution is None else resolution
     return Preparation.fit(
-        training.samples,
-        intensity=intensity,
-        resolution=resolution,
-        common_grid=True,
-        n_jobs=training.n_jobs,
+        images, intensity=intensity, resolution=sides, common_grid=True, n_jobs=n_jobs
     )
 
 

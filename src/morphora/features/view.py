@@ -1,68 +1,79 @@
-"""The contract between a view of images (shape, texture) and the classifier that weighs views.
+"""The contract between a view (shape, texture) and the estimators that weigh views.
 
-A view turns an image into blocks of features. Each block gets its own kernel on Euclidean
-distances, so a view scales features within a block, and the scale between blocks is free. Blocks
-that do not help are dropped, and never computed again. A view may also bring a matcher, which
-scores classes by itself, after the kernels.
+A view turns subjects into blocks of features, and never sees a label. Each block is learned from by
+itself, so a view scales features within a block, and the scale between blocks is free. Blocks that
+do not help are dropped, and never computed again.
 
-Views and matchers are frozen dataclasses, and part of the fitted model.
+A fitted view is a frozen dataclass, and part of the model. Every number that shapes its features is
+in its fields or in its recipe, so a new default never changes a saved model's answers.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
 from typing import Any, Protocol
 
-from morphora.features.explanation import EvidenceMap, Match
-from morphora.images.image import Image, ImageLike
-from morphora.learning.training import Training
-from morphora.numerics.arrays import Array
+import numpy as np
 
-# `(n, features)` float32 arrays, named `"view: part"`, such as `"shape: gradients"`.
+from morphora.features.explanation import EvidenceMap
+from morphora.images.intensity import Intensity
+from morphora.numerics.arrays import Array
+from morphora.runtime.parallel import chunks, spread
+
+# `(n, features)` float32 arrays, named `"view: part"`, such as `"shape: edges"`.
 Blocks = dict[str, Array]
 
 
+@dataclass(frozen=True)
+class Options:
+    """What the user chose. The estimators' docstrings say what each means."""
+
+    intensity: Intensity = "auto"
+    resolution: int | None = None
+    banks: Sequence[str] | None = None
+    scales: Sequence[float] | None = None
+    keep_examples: bool = False
+
+
+@dataclass(frozen=True)
+class Unlabelled:
+    """All that a view may see of a training set. Subjects of one person share one of `groups`."""
+
+    subjects: list[Any]
+    groups: Array
+    n_jobs: int | None = None
+    random_state: int = 0
+
+
 class View(Protocol):
-    def features(self, images: list[Any], names: Collection[str], n_jobs: int | None) -> Blocks:
+    def features(self, subjects: list[Any], names: Collection[str], n_jobs: int | None) -> Blocks:
         """Return the named blocks. The names are some of those that this view's fit returned."""
 
-    def locate(self, image: ImageLike, gradients: Blocks) -> EvidenceMap | None:
+    def feature_names(self, name: str) -> list[str]:
+        """Name each column of a block."""
+
+    def locate(self, subject: Any, gradients: Blocks) -> EvidenceMap | None:
         """Say where the evidence lies, given the margin's gradient in each block, `(features,)`."""
 
     def describe(self) -> list[str]:
         """Say in sentences what was chosen, such as the working resolution."""
 
 
-class Matcher(Protocol):
-    """Class scores that do not come from a kernel.
-
-    `blocks` holds the blocks in use, and `kernel_scores` the kernels' `(n, classes)` verdict, near
-    1 for the right class and near 0 for the others. Both serve to make a shortlist.
-    """
-
-    @property
-    def name(self) -> str:
-        """The source's name, such as `"shape: deformation"`."""
-
-    def scores(
-        self, images: list[Any], blocks: Blocks, kernel_scores: Array, n_jobs: int | None
-    ) -> Array:
-        """Return finite `(n, classes)` scores. More is likelier; a constant row says nothing."""
-
-    def matches(
-        self, image: ImageLike, blocks: Blocks, kernel_scores: Array, labels: dict[int, Any]
-    ) -> list[Match]:
-        """Return the matches behind the scores of some classes, given as index and label."""
-
-    def class_templates(self) -> dict[int, list[Image]]:
-        """Return the templates of each class index that has any."""
-
-    def describe(self) -> list[str]:
-        """Say in sentences what the matcher holds of the training images."""
+# Returns the view and all its blocks for those subjects, or None if it does not apply to them.
+ViewFit = Callable[[Unlabelled, Options], tuple[View, Blocks] | None]
 
 
-# Given a sample of the training set, returns the view and all its blocks for that sample. It must
-# not look at the labels, or held-out scores would flatter it.
-ViewFit = Callable[[Training], tuple[View, Blocks]]
+def in_batches(
+    work: Callable[[list[Any]], Blocks],
+    subjects: list[Any],
+    size: int,
+    n_jobs: int | None,
+    task: str,
+) -> Blocks:
+    """Spread batches of `size` subjects over the workers, and join the rows of their results."""
+    batches = [subjects[part] for part in chunks(len(subjects), size)]
+    return joined(list(spread(work, batches, n_jobs, task)))
 
-# Given the whole training set, the fitted views, the blocks in use and the kernels' held-out
-# scores, returns the matcher and its scores with each image's group held out, or None to abstain.
-MatcherFit = Callable[[Training, list[View], Blocks, Array], tuple[Matcher, Array] | None]
+
+def joined(batches: list[Blocks]) -> Blocks:
+    """Put the rows of like-named arrays one after another."""
+    return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}

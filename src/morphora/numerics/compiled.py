@@ -30,9 +30,6 @@ def compiled(function: Function, **options: Any) -> Function:
     return cast(Function, loop)
 
 
-kernel = compiled
-
-
 def borrowing(function: Function) -> Function:
     """Compile a loop that allocates nothing, without counting references to its arrays.
 

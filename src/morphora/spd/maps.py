@@ -1,6 +1,8 @@
 """Between SPD matrices, tangent matrices and vectors."""
 
 import math
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,6 +11,34 @@ from morphora.numerics.arrays import Array
 from morphora.runtime.errors import InputError
 from morphora.spd import spectra
 from morphora.spd.checks import Metric, check_broadcast, factored, is_affine_invariant, symmetric
+
+
+@dataclass(frozen=True, eq=False)
+class TangentMap:
+    """`X ↦ log(W X Wᵀ) - origin`: coordinates whose norm is the distance from a reference Y.
+
+    The affine-invariant metric has `W = Y^-½`, and the log-Euclidean one the origin `log Y`.
+    """
+
+    whitener: Array
+    origin: Array | float = 0.0
+
+    @classmethod
+    def at(cls, base: Array, metric: Metric = "affine-invariant") -> Self:
+        """Return the map at the reference whose Cholesky factor is `base`."""
+        if is_affine_invariant(metric):
+            return cls(spectra.square_roots(base)[1])
+        return cls(np.eye(base.shape[-1]), spectra.logarithm(base))
+
+    def __call__(self, factors: Array) -> Array:
+        """Map the matrices with these Cholesky factors."""
+        return np.asarray(spectra.logarithm(self.whitener @ factors) - self.origin)
+
+    def pulled_back(self, factors: Array, gradient: Array) -> Array:
+        """Turn a score's gradient in the coordinates into its gradient in the matrix itself."""
+        # The logarithm's derivative is its own adjoint.
+        whitened = _exponential_derivative(self.whitener @ factors, gradient, power=-1)
+        return np.asarray(self.whitener.mT @ whitened @ self.whitener)
 
 
 def log_map(
@@ -26,12 +56,13 @@ def log_map(
     """
     factors = factored(matrices, "matrices")
     base = _reference_factors(reference, factors.shape)
+    tangents = TangentMap.at(base, metric)(factors)
+    if whitened:
+        return tangents
     if is_affine_invariant(metric):
-        root, inverse_root = spectra.square_roots(base)
-        tangents = spectra.logarithm(inverse_root @ factors)
-        return tangents if whitened else spectra.symmetrized(root @ tangents @ root.mT)
-    tangents = spectra.logarithm(factors) - spectra.logarithm(base)
-    return tangents if whitened else exponential_derivative(base, tangents, power=1)
+        root = spectra.square_roots(base)[0]
+        return spectra.symmetrized(root @ tangents @ root.mT)
+    return _exponential_derivative(base, tangents, power=1)
 
 
 def exp_map(
@@ -48,7 +79,7 @@ def exp_map(
         root, inverse_root = spectra.square_roots(base)
         steps = steps if whitened else inverse_root @ steps @ inverse_root.mT
         return spectra.symmetrized(root @ spectra.exponential(steps) @ root.mT)
-    steps = steps if whitened else exponential_derivative(base, steps, power=-1)
+    steps = steps if whitened else _exponential_derivative(base, steps, power=-1)
     return spectra.exponential(spectra.logarithm(base) + steps)
 
 
@@ -89,7 +120,7 @@ def _reference_factors(reference: ArrayLike | None, shape: tuple[int, ...]) -> A
     return base
 
 
-def exponential_derivative(base: Array, steps: Array, power: int) -> Array:
+def _exponential_derivative(base: Array, steps: Array, power: int) -> Array:
     """Apply the derivative of the exponential at `log Y` (power 1), or its inverse (power -1).
 
     In the eigenvectors of Y it multiplies each entry by a divided difference of the exponential.

@@ -1,6 +1,5 @@
 """SPD matrices as vectors that any scikit-learn estimator can take."""
 
-from functools import partial
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -11,10 +10,9 @@ from morphora.numerics.arrays import Array
 from morphora.runtime import parallel
 from morphora.runtime.errors import InputError
 from morphora.runtime.estimator import BaseEstimator, TransformerMixin
-from morphora.spd import spectra
 from morphora.spd.average import mean
-from morphora.spd.checks import Metric, factored_stack, is_affine_invariant
-from morphora.spd.maps import exp_map, unvectorize, vectorize
+from morphora.spd.checks import Metric, factored_stack
+from morphora.spd.maps import TangentMap, exp_map, unvectorize, vectorize
 
 Reference = Literal["mean", "identity"]
 
@@ -86,21 +84,13 @@ class TangentSpace(TransformerMixin, BaseEstimator):
                 f"Matrices of shape {factors.shape[1:]} arrived; expected "
                 f"{self.reference_.shape}, as in training."
             )
-        base = np.linalg.cholesky(self.reference_)
-        if is_affine_invariant(self.metric):
-            whitener, origin = spectra.square_roots(base)[1], np.zeros_like(base)
-        else:
-            whitener, origin = np.eye(len(base)), spectra.logarithm(base)
-        work = partial(_vectors, whitener, origin, self.orthonormal)
+        work = TangentMap.at(np.linalg.cholesky(self.reference_), self.metric)
         parts = [factors[chunk] for chunk in parallel.chunks(len(factors), _CHUNK)]
-        return np.concatenate(list(parallel.spread(work, parts, self.n_jobs)))
+        tangents = parallel.spread(work, parts, self.n_jobs)
+        return np.concatenate([vectorize(t, orthonormal=self.orthonormal) for t in tangents])
 
     def inverse_transform(self, X: ArrayLike) -> Array:
         """Return the SPD matrices that have these tangent vectors."""
         check_is_fitted(self)
         tangents = unvectorize(X, orthonormal=self.orthonormal)
         return exp_map(tangents, self.reference_, metric=self.metric, whitened=True)
-
-
-def _vectors(whitener: Array, origin: Array, orthonormal: bool, factors: Array) -> Array:
-    return vectorize(spectra.logarithm(whitener @ factors) - origin, orthonormal=orthonormal)

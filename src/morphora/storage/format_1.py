@@ -131,27 +131,50 @@ def _texture_palette(old: Fields) -> Record:
 
 @_migrates("AnatomyView")
 def _anatomy_view(old: Fields) -> Record:
-    return Record("AnatomyView", old)
+    recipe = Record("AnatomyRecipe", {"volume_cells": 12, "momenta_cells": 8, "window": 0.5})
+    return Record("AnatomyView", old | {"recipe": recipe})
 
 
 @_migrates("ShapeView")
 def _shape_view(old: Fields) -> Record:
-    return Record("ShapeView", old)
+    shape = old["preparation"].fields["shape"]
+    is_flat = len(shape) == 2
+    recipe = {
+        "brightness_cells": min(8, max(shape) // 4),
+        "edge_directions": 12 if is_flat else 14,
+        "edge_cells": 8 if is_flat and max(shape) > 32 else 6,
+        "bend_directions": (8 if is_flat else 14, 6),
+        "bend_cells": 3 if is_flat else 2,
+        "figure_edge_cells": 6 if is_flat else 4,
+        "figure_bend_cells": 4 if is_flat else 2,
+    }
+    recipe |= {"window": 0.5, "edge_window": 0.6, "map_cells": 12, "power": 0.35, "floor": 1e-4}
+    recipe |= {"figure_side": 24, "figure_span": 3.7, "rings": 8, "ring_directions": 5}
+    return Record("ShapeView", old | {"recipe": Record("ShapeRecipe", recipe)})
 
 
 @_migrates("ShapeMatcher")
 def _shape_matcher(old: Fields) -> Record:
-    return Record("ShapeMatcher", old)
+    numbers = {"shortlist": 3, "doubtful_margin": 0.6, "least_energy": 1e-3}
+    recipe = Record("MatcherRecipe", numbers | {"posed_side": 20, "posed_span": 4.2})
+    return Record("ShapeMatcher", _renamed(old, bank="templates") | {"recipe": recipe})
 
 
 @_migrates("TemplateBank")
 def _template_bank(old: Fields) -> Record:
-    return Record("TemplateBank", old)
+    channels = {"weak_gradient": 0.03, "sketch_cells": 8, "window": 0.6}
+    old["channels"] = Record("TemplateChannels", channels | {"by_gradients": old["by_gradients"]})
+    old["plan"] = _plan(old["settings"].fields, old["templates"].shape[2:])
+    return Record("Templates", _renamed(old, templates="images", settings=None, by_gradients=None))
 
 
 @_migrates("TextureView")
 def _texture_view(old: Fields) -> Record:
-    return Record("TextureView", old)
+    recipe = {"scales": old.pop("scales"), "reach": 3.0, "least_length": 0.5}
+    recipe |= {"most_sites": (4096, 13824), "fewest_to_halve": 32, "pooling_width": 1.0}
+    recipe |= {"flat": 0.02, "aimless": 1e-3, "knee": 4e-3, "filtered_planes": 8}
+    recipe |= {"side_scale": 1.0, "fine_scales": 2, "grouping_scale": 2.0}
+    return Record("TextureView", old | {"recipe": Record("TextureRecipe", recipe)})
 
 
 @_migrates("BlockKernel")
@@ -216,7 +239,7 @@ def _atlas_classifier(old: Fields) -> Record:
 
 @_migrates("AtlasModel")
 def _atlas_model(old: Fields) -> Record:
-    return Record("AtlasModel", old)
+    return Record("AtlasModel", _renamed(old, bank="templates"))
 
 
 @_migrates("MomentaSpread")

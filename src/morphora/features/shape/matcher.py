@@ -1,6 +1,6 @@
-"""Scores the kernels' shortlist of classes by how cheaply their templates deform into an image."""
+"""Scores the learners' shortlist of classes by how cheaply their templates deform into an image."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -15,26 +15,45 @@ from morphora.features.grid import (
     common_grid,
     fitting_in_memory,
 )
-from morphora.features.shape.bank import Bank, Fits
+from morphora.features.shape.averages import averages, examples
 from morphora.features.shape.pose import posed
-from morphora.features.shape.templates import averages, examples
-from morphora.features.view import Blocks, View
+from morphora.features.shape.templates import Fits, Templates
+from morphora.features.view import Options
 from morphora.images.image import Image, ImageLike
-from morphora.images.intensity import Intensity
 from morphora.images.preparation import Preparation
 from morphora.learning.folds import folds
 from morphora.learning.training import Training
 from morphora.numerics.arrays import Array
-from morphora.registration.match import Matches
+from morphora.registration.stacks import Deformations
 from morphora.runtime.parallel import chunks, spread
 
+# Matching is too slow on a finer grid, and templates hardly change with more images.
 _RESOLUTION = 32
 _MOST_AVERAGED = 2400
-_SHORTLIST = 3
-# Where the kernels' best class leads by more than this, matching hardly ever changes the label.
-_DOUBTFUL_MARGIN = 0.6
 # Held-out matching covers the doubtful images, and at least this many.
 _LEAST_TESTED = 500
+
+
+@dataclass(frozen=True)
+class MatcherRecipe:
+    """How images are put to the templates, which hold the plan of their registrations."""
+
+    # The right class is nearly always among the learners' first few.
+    shortlist: int = 3
+    # Where their best class leads by more than this, matching hardly ever changes the label.
+    doubtful_margin: float = 0.6
+    # A posed picture has at least this side, which spans this many deviations: room to deform.
+    posed_side: int = 20
+    posed_span: float = 4.2
+    # Keeps the logarithm of a perfect match finite.
+    least_energy: float = 1e-3
+
+    def upright(self, preparation: Preparation, images: list[Any]) -> Array:
+        """Load images. Pictures are posed; scans keep their size and place, which mean a lot."""
+        stack = preparation.stack(images)
+        if preparation.ndim == 3 or preparation.affine is not None:
+            return stack
+        return posed(stack, self.posed_side, self.posed_span)
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,56 +61,50 @@ class ShapeMatcher:
     """Deformable matching on gradient channels.
 
     A class scores minus the log of its energy over the least energy, and no less than -1.
+    `prior_scores` are the learners' `(n, classes)` scores, near 1 for the right class and near 0
+    for the others, which make the shortlist.
     """
 
     name: ClassVar[str] = "shape: deformation"
 
     preparation: Preparation
-    bank: Bank
+    recipe: MatcherRecipe
+    templates: Templates
     holds_examples: bool
 
     @classmethod
     def fit(
-        cls,
-        training: Training,
-        views: list[View],
-        blocks: Blocks,
-        kernel_scores: Array,
-        *,
-        keep_examples: bool,
-        intensity: Intensity,
-        resolution: int | None,
+        cls, training: Training, names: Iterable[str], prior_scores: Array, options: Options
     ) -> tuple[Self, Array] | None:
-        """Return the matcher and held-out scores. None if there is too little to match."""
-        if not any(name.startswith("shape:") for name in blocks) or not np.ptp(training.groups):
+        """Return the matcher and held-out scores, if `names` has blocks of shape to go with."""
+        if not any(name.startswith("shape:") for name in names) or not np.ptp(training.groups):
             return None
-        preparation = common_grid(training, intensity, min(resolution or _RESOLUTION, _RESOLUTION))
+        resolution = min(options.resolution or _RESOLUTION, _RESOLUTION)
+        preparation = common_grid(training.samples, options.intensity, resolution, training.n_jobs)
         if min(preparation.shape) < 2:
             return None
-        room = fitting_in_memory(preparation)
-        drawn = training.draw(room if keep_examples else min(room, _MOST_AVERAGED))
+        room, recipe = fitting_in_memory(preparation), MatcherRecipe()
+        drawn = training.draw(room if options.keep_examples else min(room, _MOST_AVERAGED))
         sample = training.take(drawn)
-        work = partial(_upright, preparation)
+        work = partial(recipe.upright, preparation)
         items = batches(sample.samples, preparation)
         stack = np.concatenate(list(spread(work, items, sample.n_jobs, "Reading images")))
-        bank = (examples if keep_examples else averages)(stack, sample)
-        if bank is None:
+        templates = (examples if options.keep_examples else averages)(stack, sample)
+        if templates is None:
             return None
-        matcher = cls(preparation, bank, keep_examples)
-        return matcher, matcher._held_out(stack, drawn, training, kernel_scores)
+        matcher = cls(preparation, recipe, templates, options.keep_examples)
+        return matcher, matcher._held_out(stack, drawn, training, prior_scores)
 
-    def scores(
-        self, images: list[Any], blocks: Blocks, kernel_scores: Array, n_jobs: int | None
-    ) -> Array:
-        return self._in_batches(self._load_scores, images, kernel_scores, n_jobs)
+    def scores(self, images: list[Any], prior_scores: Array, n_jobs: int | None) -> Array:
+        """Return finite `(n, classes)` scores. More is likelier; a constant row says nothing."""
+        return self._in_batches(self._load_scores, images, prior_scores, n_jobs)
 
-    def matches(
-        self, image: ImageLike, blocks: Blocks, kernel_scores: Array, labels: dict[int, Any]
-    ) -> list[Match]:
-        stack = _upright(self.preparation, [image])
-        classes, fits = self._fits(stack, kernel_scores)
+    def matches(self, image: ImageLike, prior_scores: Array, labels: dict[int, Any]) -> list[Match]:
+        """Return the matches behind the scores of some classes, given as index and label."""
+        stack = self.recipe.upright(self.preparation, [image])
+        classes, fits = self._fits(stack, prior_scores)
         return [
-            self.bank.shown(stack[0], template, label, cost, self.preparation)
+            self.templates.shown(stack[0], template, label, cost, self.preparation)
             for wanted, label in labels.items()
             for code, template, cost in zip(
                 classes[0], fits.templates[0], fits.costs[0], strict=True
@@ -100,10 +113,10 @@ class ShapeMatcher:
         ]
 
     def class_templates(self) -> dict[int, list[Image]]:
-        return self.bank.pictures(self.preparation)
+        return self.templates.pictures(self.preparation)
 
     def describe(self) -> list[str]:
-        count, _, *shape = self.bank.templates.shape
+        count, _, *shape = self.templates.images.shape
         size = "×".join(map(str, shape))
         if self.holds_examples:
             return [f"The model holds {count} training images at {size}, to match against."]
@@ -112,51 +125,53 @@ class ShapeMatcher:
             f"{LEAST_AVERAGED} images."
         ]
 
-    def _fits(self, stack: Array, kernel_scores: Array) -> tuple[Array, Fits]:
-        classes = np.argsort(-kernel_scores, axis=1, kind="stable")[:, :_SHORTLIST]
-        return classes, self.bank.fits(
-            stack, classes, _energy, _margins(kernel_scores) > _DOUBTFUL_MARGIN
+    def _fits(self, stack: Array, prior_scores: Array) -> tuple[Array, Fits]:
+        classes = np.argsort(-prior_scores, axis=1, kind="stable")[:, : self.recipe.shortlist]
+        return classes, self.templates.fits(
+            stack, classes, _energy, _margins(prior_scores) > self.recipe.doubtful_margin
         )
 
     def _in_batches(
-        self, work: Callable[[Any], Array], images: Any, kernel_scores: Array, n_jobs: int | None
+        self, work: Callable[[Any], Array], images: Any, prior_scores: Array, n_jobs: int | None
     ) -> Array:
         parts = chunks(len(images), batch_size(self.preparation))
-        items = [(images[part], kernel_scores[part]) for part in parts]
+        items = [(images[part], prior_scores[part]) for part in parts]
         return np.concatenate(list(spread(work, items, n_jobs, "Matching templates")))
 
     def _load_scores(self, item: tuple[list[Any], Array]) -> Array:
-        return self._scores((_upright(self.preparation, item[0]), item[1]))
+        return self._scores((self.recipe.upright(self.preparation, item[0]), item[1]))
 
     def _scores(self, item: tuple[Array, Array]) -> Array:
-        stack, kernel_scores = item
-        classes, fits = self._fits(stack, kernel_scores)
+        stack, prior_scores = item
+        classes, fits = self._fits(stack, prior_scores)
         exists = fits.templates >= 0
-        logs = -np.log(np.where(exists, fits.costs, 1) + 1e-3)
-        # A class without templates is left to the kernels, and one off the shortlist comes last.
+        logs = -np.log(np.where(exists, fits.costs, 1) + self.recipe.least_energy)
+        # A class without templates is left to the learners, and one off the shortlist comes last.
         neutral = (logs * exists).sum(axis=1) / np.maximum(exists.sum(axis=1), 1)
         logs = np.where(exists, logs - neutral[:, None], 0)
-        scores = np.repeat(logs.min(axis=1, keepdims=True), kernel_scores.shape[1], axis=1)
+        scores = np.repeat(logs.min(axis=1, keepdims=True), prior_scores.shape[1], axis=1)
         np.put_along_axis(scores, classes, logs, axis=1)
-        # Scores are blended with the kernels', which run from 0 to 1, so they span no more.
+        # Scores are blended with the learners', which run from 0 to 1, so they span no more.
         return np.asarray(np.maximum(scores - scores.max(axis=1, keepdims=True), -1))
 
     def _held_out(
-        self, stack: Array, drawn: Array, training: Training, kernel_scores: Array
+        self, stack: Array, drawn: Array, training: Training, prior_scores: Array
     ) -> Array:
         """Score each fold against templates made from the rest of the `drawn` images.
 
         Clusters are found afresh: one chosen with an image stays like it after it is taken out.
         """
-        sample, margins = training.take(drawn), _margins(kernel_scores)
-        is_tested = margins <= max(_DOUBTFUL_MARGIN, np.sort(margins)[:_LEAST_TESTED][-1])
+        sample, margins = training.take(drawn), _margins(prior_scores)
+        is_tested = margins <= max(
+            self.recipe.doubtful_margin, np.sort(margins)[:_LEAST_TESTED][-1]
+        )
         make = examples if self.holds_examples else partial(averages, is_draft=True)
-        scores = np.zeros_like(kernel_scores)
+        scores = np.zeros_like(prior_scores)
         for _, test in folds(training.codes, training.groups, 5, training.random_state):
             rows = test[is_tested[test]]
             rest = np.flatnonzero(~np.isin(sample.groups, training.groups[test]))
-            if len(rows) and len(rest) and (bank := make(stack[rest], sample.take(rest))):
-                draft, is_read = replace(self, bank=bank), np.isin(rows, drawn)
+            if len(rows) and len(rest) and (made := make(stack[rest], sample.take(rest))):
+                draft, is_read = replace(self, templates=made), np.isin(rows, drawn)
                 read, unread = rows[is_read], rows[~is_read]
                 for some, work, images in (
                     (read, draft._scores, stack[np.searchsorted(drawn, read)]),
@@ -164,22 +179,14 @@ class ShapeMatcher:
                 ):
                     if len(some):
                         scores[some] = draft._in_batches(
-                            work, images, kernel_scores[some], training.n_jobs
+                            work, images, prior_scores[some], training.n_jobs
                         )
         return scores
-
-
-def _upright(preparation: Preparation, images: list[Any]) -> Array:
-    """Load images. Pictures are posed; scans keep their size and place, which mean something."""
-    stack = preparation.stack(images)
-    if preparation.ndim == 3 or preparation.affine is not None:
-        return stack
-    return posed(stack, least_side=20, span=4.2)
 
 
 def _margins(scores: Array) -> Array:
     return np.asarray(np.ptp(np.sort(scores, axis=1)[:, -2:], axis=1))
 
 
-def _energy(matches: Matches, codes: Array) -> Array:
-    return matches.energy
+def _energy(found: Deformations, codes: Array) -> Array:
+    return found.energy

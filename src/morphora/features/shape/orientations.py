@@ -10,6 +10,7 @@ import numpy as np
 
 from morphora.numerics.arrays import Array
 from morphora.numerics.compiled import compiled
+from morphora.numerics.filters import gaussian_weights
 from morphora.numerics.separable import Separable
 
 
@@ -18,7 +19,7 @@ def sobel(stack: Array) -> Array:
     return np.stack([derivative(stack) for derivative in _derivatives(stack.shape[2:])], axis=2)
 
 
-def pool(stack: Array, cells: tuple[int, ...], width: float = 0.6) -> Array:
+def pool(stack: Array, cells: tuple[int, ...], width: float) -> Array:
     """Average under Gaussian windows on a grid of cells. `width` is their deviation, in cells."""
     return _pooling(stack.shape[2:], cells, width)(stack)
 
@@ -65,11 +66,9 @@ def _cell_offsets(size: int, count: int) -> Array:
 
 def bells(offsets: Array) -> Array:
     """Return Gaussian weights of offsets given in deviations, with rows that add up to one."""
-    squares = offsets**2
-    weights = np.exp(-0.5 * (squares - squares.min(axis=1, keepdims=True)))
-    # The far tails would cost time, most of all where their products are denormal.
-    weights[weights < 1e-4] = 0
-    return np.asarray(weights / weights.sum(axis=1, keepdims=True), np.float32)
+    # Measured from each row's nearest, so that no row is empty, and cut at 1e-4 of that.
+    beyond = np.sqrt(offsets**2 - np.square(offsets).min(axis=1, keepdims=True))
+    return gaussian_weights(beyond, reach=np.sqrt(2 * np.log(1e4))).astype(np.float32)
 
 
 @cache

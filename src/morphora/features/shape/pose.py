@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from morphora.images.border import border_median
 from morphora.numerics.arrays import Array
-from morphora.numerics.sampling import Warp, placement
+from morphora.numerics.sampling import affine_warp
 
 
 def posed(stack: Array, least_side: int, span: float) -> Array:
@@ -14,7 +15,7 @@ def posed(stack: Array, least_side: int, span: float) -> Array:
     square, with as many pixels or a side of `least_side`, which spans `span` standard deviations.
     """
     shape = stack.shape[2:]
-    background = _background(stack)
+    background = border_median(stack, len(shape))[(..., *[None] * len(shape))]
     figure = stack - background
     centres, axes = _moments(np.abs(figure).sum(axis=1))
     lengths = np.diagonal(axes, axis1=1, axis2=2)
@@ -25,17 +26,8 @@ def posed(stack: Array, least_side: int, span: float) -> Array:
     starts = centres - steps.sum(axis=2) * (side - 1) / 2
     # A border of background keeps a stroke that touches the edge from being drawn out beyond it.
     padded = np.pad(figure, [(0, 0), (0, 0), *[(1, 1)] * len(shape)])
-    to_source = placement(np.concatenate([steps, starts[:, :, None] + 1], axis=2), steps)
-    still = np.zeros((len(stack), len(shape), *grid), np.float32)
-    return np.asarray(Warp(still, to_source, np.arange(len(stack))).sample(padded) + background)
-
-
-def _background(stack: Array) -> Array:
-    shape = stack.shape[2:]
-    is_border = np.ones(shape, bool)
-    is_border[(slice(1, -1),) * len(shape)] = False
-    medians = np.median(stack[:, :, is_border], axis=2)
-    return np.asarray(medians.reshape(*medians.shape, *(1,) * len(shape)))
+    to_source = np.concatenate([steps, starts[:, :, None] + 1], axis=2)
+    return np.asarray(affine_warp(padded, to_source, grid) + background)
 
 
 def _moments(masses: Array) -> tuple[Array, Array]:

@@ -1,64 +1,60 @@
 """The view that sees images as edges on a common grid."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
 from morphora.features.explanation import EvidenceMap
-from morphora.features.grid import as_picture, batches, common_grid
+from morphora.features.grid import as_picture, batch_size, common_grid
 from morphora.features.shape.descriptions import BLOCKS
 from morphora.features.shape.orientations import cell_grid, unpool
-from morphora.features.view import Blocks
+from morphora.features.shape.recipe import ShapeRecipe
+from morphora.features.view import Blocks, Options, Unlabelled, in_batches
 from morphora.images.image import ImageLike
-from morphora.images.intensity import Intensity
 from morphora.images.preparation import Preparation
-from morphora.learning.training import Training
 from morphora.numerics.arrays import Array
-from morphora.runtime.parallel import spread
 
-Parts = dict[str, list[Array]]
 _PATCHES = {2: 8, 3: 5}
 
 
 @dataclass(frozen=True, eq=False)
 class ShapeView:
-    """Blocks of pooled gradient orientations.
-
-    Attributes
-    ----------
-    scales
-        For each block, the factor on each of its parts.
-    """
+    """Blocks of pooled gradient orientations. `scales` has a factor for each part of each block."""
 
     preparation: Preparation
+    recipe: ShapeRecipe
     scales: dict[str, list[float]]
 
     @classmethod
-    def fit(
-        cls, training: Training, *, intensity: Intensity, resolution: int | None
-    ) -> tuple[Self, Blocks]:
+    def fit(cls, sample: Unlabelled, options: Options) -> tuple[Self, Blocks]:
         """Choose the grid, and scale the parts of each block by their spread over the images."""
-        preparation = common_grid(training, intensity, resolution)
-        parts = _measure(preparation, training.samples, list(BLOCKS), training.n_jobs)
-        scales = {
-            name: [
-                share / max(float(np.sqrt(part.var(axis=0, dtype=np.float64).sum())), 1e-3)
-                for part, share in zip(parts[name], shares, strict=True)
-            ]
-            for name, (_, shares) in BLOCKS.items()
-        }
-        view = cls(preparation, scales)
-        return view, view._joined(parts)
+        images, n_jobs = sample.subjects, sample.n_jobs
+        preparation = common_grid(images, options.intensity, options.resolution, n_jobs)
+        ones = {name: [1.0] * len(shares) for name, (_, shares) in BLOCKS.items()}
+        view = cls(preparation, ShapeRecipe.for_grid(preparation.shape), ones)
+        blocks = view.features(images, BLOCKS, n_jobs)
+        scales: dict[str, list[float]] = {name: [] for name in blocks}
+        for name, block in blocks.items():
+            parts = np.split(block, np.cumsum(view._widths(name))[:-1], axis=1)
+            for part, share in zip(parts, BLOCKS[name][1], strict=True):
+                spread = float(np.sqrt(part.var(axis=0, dtype=np.float64).sum()))
+                scales[name].append(share / max(spread, 1e-3))
+                part *= scales[name][-1]
+        return replace(view, scales=scales), blocks
 
-    def features(self, images: list[Any], names: Collection[str], n_jobs: int | None) -> Blocks:
-        return self._joined(_measure(self.preparation, images, list(names), n_jobs))
+    def features(self, subjects: list[Any], names: Collection[str], n_jobs: int | None) -> Blocks:
+        work = partial(self._load_blocks, list(names))
+        return in_batches(work, subjects, batch_size(self.preparation), n_jobs, "Measuring shape")
 
-    def locate(self, image: ImageLike, gradients: Blocks) -> EvidenceMap:
+    def feature_names(self, name: str) -> list[str]:
+        return [f"{name} {index}" for index in range(sum(self._widths(name)))]
+
+    def locate(self, subject: ImageLike, gradients: Blocks) -> EvidenceMap:
         """Wipe each patch in turn, and map how much of the margin goes with it, to first order."""
-        stack = self.preparation.stack([image])
+        stack = self.preparation.stack([subject])
         shape = stack.shape[2:]
         losses = np.empty(cell_grid(shape, _PATCHES[len(shape)]), np.float32)
         whole = self._margin(stack, gradients)
@@ -77,30 +73,20 @@ class ShapeView:
         return [f"Shape is measured on a common grid. {resolution}", *others]
 
     def _margin(self, stack: Array, gradients: Blocks) -> float:
-        blocks = self._joined(_parts(stack, list(gradients)))
+        blocks = self._blocks(list(gradients), stack)
         return sum(float(blocks[name][0] @ gradient) for name, gradient in gradients.items())
 
-    def _joined(self, parts: Parts) -> Blocks:
-        return {
-            name: np.hstack([p * scale for p, scale in zip(block, self.scales[name], strict=True)])
-            for name, block in parts.items()
-        }
+    def _load_blocks(self, names: list[str], images: list[Any]) -> Blocks:
+        return self._blocks(names, self.preparation.stack(images))
 
+    def _blocks(self, names: list[str], stack: Array) -> Blocks:
+        blocks = {}
+        for name in names:
+            parts = zip(BLOCKS[name][0](stack, self.recipe), self.scales[name], strict=True)
+            blocks[name] = np.hstack([part.reshape(len(stack), -1) * k for part, k in parts])
+        return blocks
 
-def _measure(
-    preparation: Preparation, images: list[Any], names: list[str], n_jobs: int | None
-) -> Parts:
-    work = partial(_load_parts, preparation, names)
-    done = list(spread(work, batches(images, preparation), n_jobs, "Measuring shape"))
-    return {
-        name: [np.concatenate(part) for part in zip(*(batch[name] for batch in done), strict=True)]
-        for name in names
-    }
-
-
-def _load_parts(preparation: Preparation, names: list[str], images: list[Any]) -> Parts:
-    return _parts(preparation.stack(images), names)
-
-
-def _parts(stack: Array, names: list[str]) -> Parts:
-    return {name: [p.reshape(len(stack), -1) for p in BLOCKS[name][0](stack)] for name in names}
+    def _widths(self, name: str) -> list[int]:
+        """Count the features in each part of a block."""
+        blank = np.zeros((1, self.preparation.n_channels, *self.preparation.shape), np.float32)
+        return [part.size for part in BLOCKS[name][0](blank, self.recipe)]

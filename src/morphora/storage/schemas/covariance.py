@@ -15,6 +15,4 @@ SCHEMAS = [
         "reference metric orthonormal tolerance n_jobs",
         fitted="reference_",
     ),
-    Schema("TextureChart", "covariance.chart:Chart", "centre ridge whitener"),
-    Schema("TexturePalette", "covariance.palette:Palette", "centre axes levels"),
 ]

@@ -52,6 +52,6 @@ SCHEMAS = [
         fitted=f"{_OF_IMAGES} preparation_ variance_maps_ class_peaks_ model_ n_images_ "
         "control_points_ kernel_width_ regularization_",
     ),
-    Schema("AtlasModel", "estimators.atlas_model:AtlasModel", "bank spreads"),
+    Schema("AtlasModel", "estimators.atlas_model:AtlasModel", "templates spreads"),
     Schema("MomentaSpread", "estimators.atlas_model:MomentaSpread", "mean axes variances floor"),
 ]

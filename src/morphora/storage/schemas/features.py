@@ -3,13 +3,39 @@
 from morphora.storage.schema import Schema
 
 SCHEMAS = [
-    Schema("AnatomyView", "features.anatomy:AnatomyView", "atlas"),
-    Schema("ShapeView", "features.shape.view:ShapeView", "preparation scales"),
+    Schema("AnatomyView", "features.anatomy:AnatomyView", "atlas recipe"),
+    Schema("AnatomyRecipe", "features.anatomy:AnatomyRecipe", "volume_cells momenta_cells window"),
+    Schema("ShapeView", "features.shape.view:ShapeView", "preparation recipe scales"),
     Schema(
-        "ShapeMatcher", "features.shape.matcher:ShapeMatcher", "preparation bank holds_examples"
+        "ShapeRecipe",
+        "features.shape.recipe:ShapeRecipe",
+        "brightness_cells edge_directions edge_cells window edge_window bend_directions map_cells "
+        "bend_cells figure_side figure_span figure_edge_cells figure_bend_cells rings "
+        "ring_directions power floor",
     ),
     Schema(
-        "TemplateBank", "features.shape.bank:Bank", "templates codes settings by_gradients tried"
+        "ShapeMatcher",
+        "features.shape.matcher:ShapeMatcher",
+        "preparation recipe templates holds_examples",
     ),
-    Schema("TextureView", "features.texture:TextureView", "preparation palette scales charts"),
+    Schema(
+        "MatcherRecipe",
+        "features.shape.matcher:MatcherRecipe",
+        "shortlist doubtful_margin posed_side posed_span least_energy",
+    ),
+    Schema("Templates", "features.shape.templates:Templates", "images codes plan channels tried"),
+    Schema(
+        "TemplateChannels",
+        "features.shape.templates:Channels",
+        "by_gradients weak_gradient sketch_cells window",
+    ),
+    Schema("TextureView", "features.texture.view:TextureView", "preparation palette recipe charts"),
+    Schema(
+        "TextureRecipe",
+        "features.texture.recipe:TextureRecipe",
+        "scales reach least_length most_sites fewest_to_halve pooling_width flat aimless knee "
+        "filtered_planes side_scale fine_scales grouping_scale",
+    ),
+    Schema("TextureChart", "features.texture.chart:Chart", "centre ridge whitener"),
+    Schema("TexturePalette", "features.texture.palette:Palette", "centre axes levels"),
 ]

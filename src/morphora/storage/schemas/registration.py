@@ -10,10 +10,4 @@ SCHEMAS = [
         "control_points move_points prealign optimizer evaluations tolerance nodes_per_width "
         "drops_slight_alignment detail least_determinant",
     ),
-    Schema(
-        "RegistrationSettings",
-        "registration.settings:Settings",
-        "deformation similarity kernel_width regularization control_points move_points "
-        "prealign levels optimizer max_evaluations tolerance",
-    ),
 ]

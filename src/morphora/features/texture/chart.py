@@ -7,13 +7,14 @@ import numpy as np
 
 from morphora import spd
 from morphora.covariance.fused import moments_of
+from morphora.covariance.influence import influences
 from morphora.numerics.arrays import Array
-from morphora.spd import spectra
-from morphora.spd.maps import exponential_derivative
+from morphora.spd.maps import TangentMap
 
-_RIDGE = 0.05
+# These shape only the fit, whose results the chart holds.
+_RIDGE = 0.05  # Directions with less than this share of the usual variance are mostly noise.
 _LEAST_VARIANCE = 1e-5
-_MOST_FOR_MEAN = 96
+_MOST_FOR_MEAN = 96  # Any point near the mean serves as well as the mean.
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,29 +48,25 @@ class Chart:
         centre = means.mean(axis=0)
         some = stack[np.random.default_rng(0).permutation(len(stack))[:_MOST_FOR_MEAN]]
         reference = spd.mean(_embedded(some, centre, ridge), tolerance=0.5)
-        return cls(centre, ridge, spectra.square_roots(np.linalg.cholesky(reference))[1])
+        return cls(centre, ridge, TangentMap.at(np.linalg.cholesky(reference)).whitener)
 
     def vectors(self, stack: Array) -> Array:
         """Return `(n, (f + 1) (f + 2) / 2)` float32 coordinates."""
-        return spd.vectorize(spectra.logarithm(self._factors(stack))).astype(np.float32)
+        return spd.vectorize(TangentMap(self.whitener)(self._factors(stack))).astype(np.float32)
 
     def influences(self, features: Array, shares: Array, gradient: Array) -> Array:
         """Return the derivative of a score in the log of each site's weight.
 
         `gradient` is that of the score in the coordinates. S is the ridge plus the weighted mean
-        of `z zᵀ`, with `z = (features - centre, 1)`. So if G is the score's gradient in S, a site
-        has the influence `zᵀ G z`, less the mean of that, times its share of the weight.
+        of `z zᵀ`, with `z = (features - centre, 1)`.
         """
         factors = self._factors(moments_of(features, shares)[None])[0]
-        # The logarithm's derivative is its own adjoint.
-        whitened = exponential_derivative(factors, spd.unvectorize(gradient), power=-1)
-        points = self.whitener @ np.vstack([features - self.centre[:, None], features[:1] ** 0])
-        forms = np.einsum("fn,fn->n", points, whitened @ points)
-        return np.asarray(shares * (forms - np.average(forms, weights=shares)))
+        slope = TangentMap(self.whitener).pulled_back(factors, spd.unvectorize(gradient))
+        points = np.vstack([features - self.centre[:, None], features[:1] ** 0])
+        return influences(points, shares, slope)
 
     def _factors(self, stack: Array) -> Array:
-        embedded = _embedded(stack, self.centre, self.ridge)
-        return np.asarray(self.whitener @ np.linalg.cholesky(embedded))
+        return np.linalg.cholesky(_embedded(stack, self.centre, self.ridge))
 
 
 def _embedded(stack: Array, centre: Array, ridge: Array) -> Array:

@@ -6,11 +6,9 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
+from morphora.features.texture.recipe import TextureRecipe
 from morphora.numerics.arrays import Array
-
-_MOST_SITES = {2: 64**2, 3: 24**3}
-_FEWEST_TO_HALVE = 32
-_POOLING_WIDTH = 1.0
+from morphora.numerics.filters import gaussian_weights
 
 
 @dataclass(frozen=True)
@@ -22,15 +20,16 @@ class Sites:
 
     shape: tuple[int, ...]
     counts: tuple[int, ...]
+    recipe: TextureRecipe
 
     @staticmethod
     @lru_cache(maxsize=64)
-    def covering(shape: tuple[int, ...]) -> "Sites":
+    def covering(shape: tuple[int, ...], recipe: TextureRecipe) -> "Sites":
         """Return the densest sites, equally far apart along each axis, that are few enough."""
         strides = 2 ** (np.arange(320) / 16)
         counts = np.ceil(shape / strides[:, None])
-        first = np.argmax(counts.prod(axis=1) <= _MOST_SITES[len(shape)])
-        return Sites(shape, tuple(counts[first].astype(int).tolist()))
+        first = np.argmax(counts.prod(axis=1) <= recipe.most_sites[len(shape) - 2])
+        return Sites(shape, tuple(counts[first].astype(int).tolist()), recipe)
 
     @cached_property
     def coordinates(self) -> Array:
@@ -45,7 +44,7 @@ class Sites:
 
     @cached_property
     def pooled_counts(self) -> tuple[int, ...]:
-        return tuple((n + 1) // 2 if n >= _FEWEST_TO_HALVE else n for n in self.counts)
+        return tuple((n + 1) // 2 if n >= self.recipe.fewest_to_halve else n for n in self.counts)
 
     def pick(self, planes: Array) -> Array:
         """Return the values of `(planes, *shape)` at the sites."""
@@ -64,11 +63,11 @@ class Sites:
     def pool(self, values: Array) -> Array:
         """Average `(features, sites)` over neighbouring sites, onto `pooled_counts` of them."""
         pairs = list(zip(self.counts, self.pooled_counts, strict=True))
-        rows = len(values)
+        rows, width = len(values), self.recipe.pooling_width
         for count, pooled in pairs[:-1]:
-            values = _pooling(count, pooled) @ values.reshape(rows, count, -1)
+            values = _pooling(count, pooled, width) @ values.reshape(rows, count, -1)
             rows *= pooled
-        pooled_values = values.reshape(rows, -1) @ _pooling(*pairs[-1]).T
+        pooled_values = values.reshape(rows, -1) @ _pooling(*pairs[-1], width).T
         return pooled_values.reshape(-1, math.prod(self.pooled_counts))
 
     def scatter(self, values: Array) -> Array:
@@ -96,14 +95,11 @@ def _cell_edges(size: int, count: int) -> Array:
 
 
 @lru_cache(maxsize=128)
-def _pooling(count: int, pooled: int) -> Array:
-    return _gaussian_rows(count, pooled, _POOLING_WIDTH).astype(np.float32)
+def _pooling(count: int, pooled: int, width: float) -> Array:
+    return _gaussian_rows(count, pooled, width).astype(np.float32)
 
 
 def _gaussian_rows(size: int, count: int, width: float) -> Array:
     """Return `(count, size)` weights, each row adding up to 1 about the middle of its cell."""
     middles = (np.arange(count) + 0.5) * size / count - 0.5
-    offsets = np.abs(np.arange(size) - middles[:, None]) / width
-    # Tails are cut before they turn into subnormal floats, which are slow to multiply.
-    weights = np.exp(-(offsets**2) / 2) * (offsets < 4)
-    return np.asarray(weights / weights.sum(axis=1, keepdims=True))
+    return gaussian_weights((np.arange(size) - middles[:, None]) / width, reach=4)

@@ -2,8 +2,13 @@ import numpy as np
 import pytest
 from scipy.ndimage import correlate1d, gaussian_filter
 
-from morphora.covariance.jets import jets, orders
-from morphora.covariance.sites import Sites, positions
+from morphora.features.texture.jets import jets, orders
+from morphora.features.texture.recipe import TextureRecipe
+from morphora.features.texture.sites import Sites, positions
+
+
+def covering(shape):
+    return Sites.covering(shape, TextureRecipe(()))
 
 
 def slow_jets(plane, sites, scale):
@@ -24,7 +29,7 @@ def slow_jets(plane, sites, scale):
     "shape", [(1, 1), (2, 9), (16, 32), (33, 47), (150, 97), (5, 6, 7), (40, 3, 35), (30, 41, 37)]
 )
 def test_jets_match_scipy(shape, rng):
-    planes, sites, scales = rng.random((2, *shape), np.float32), Sites.covering(shape), (0, 1, 2.5)
+    planes, sites, scales = rng.random((2, *shape), np.float32), covering(shape), (0, 1, 2.5)
     expected = [[slow_jets(plane, sites, scale) for plane in planes] for scale in scales]
     np.testing.assert_allclose(jets(planes, sites, scales), expected, atol=2e-6)
 
@@ -33,5 +38,5 @@ def test_terms_of_a_quadratic_come_in_the_stated_order():
     z, y, x = np.indices((9, 9, 9)) - 4
     plane = 1 + 2 * z + 3 * y + 4 * x + (5 * z * z + 6 * y * y + 7 * x * x) / 2
     plane += 8 * z * y + 9 * z * x + 10 * y * x
-    middle = jets(plane[None], Sites.covering(plane.shape), [0])[0, 0, :, 9**3 // 2]
+    middle = jets(plane[None], covering(plane.shape), [0])[0, 0, :, 9**3 // 2]
     np.testing.assert_allclose(middle, np.arange(1, 11) * 0.5 ** orders(3).sum(axis=1))

@@ -5,15 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from morphora.covariance.jets import jets
-from morphora.covariance.responses import AIMLESS, Responses, invariants
-from morphora.covariance.sites import Sites
+from morphora.features.texture.jets import jets
+from morphora.features.texture.responses import Responses, invariants
+from morphora.features.texture.sites import Sites
 from morphora.numerics.arrays import Array
-from morphora.numerics.compiled import kernel
-
-_KNEE = np.float32(4e-3)
-_FINE = 2
-_GROUPING_SCALE = 2.0
+from morphora.numerics.compiled import compiled
 
 
 @dataclass(frozen=True)
@@ -28,14 +24,17 @@ class Field:
 def structure(responses: Responses) -> Field:
     """How strong the edges, blobs and ridges are at each scale, whichever way they point."""
     slope, blob, ridge, bend = responses.invariants
-    strengths = roots([slope, blob + ridge, blob - ridge, np.abs(blob), ridge, bend])
+    strengths = roots(
+        [slope, blob + ridge, blob - ridge, np.abs(blob), ridge, bend], responses.recipe.knee
+    )
     return _pooled(responses, [*_context(responses), strengths])
 
 
 def pattern(responses: Responses) -> Field:
     """What kind of detail there is at each scale, however faint, and whichever way it points."""
     kinds = responses.invariants / responses.energy
-    gradient, length = responses.jets[:, 1 : 1 + responses.ndim], responses.invariants[0] + AIMLESS
+    gradient = responses.jets[:, 1 : 1 + responses.ndim]
+    length = responses.invariants[0] + responses.recipe.aimless
     alignment = np.einsum("sdn,sdn->sn", gradient[1:], gradient[:-1]) / (length[1:] * length[:-1])
     parts = [np.log(responses.energy), *kinds, np.abs(kinds[1]), alignment]
     return _at_sites(responses, [*_context(responses), *parts])
@@ -52,26 +51,28 @@ def orientation(responses: Responses) -> Field:
 
 def intensity(responses: Responses) -> Field:
     """How much there is of each brightness, colour or channel, and how rough it is."""
-    levels = responses.levels
+    levels, recipe = responses.levels, responses.recipe
     value = np.clip(responses.value, levels[0], levels[-1])
     bins = np.maximum(1 - np.abs(value - levels[:, None]) / (levels[1] - levels[0]), 0)
-    side_slope, side_blob, _, _ = invariants(responses.side_jets, responses.ndim)
-    roughness = roots([*responses.invariants[:3], side_slope, side_blob, np.abs(side_blob)])
+    side_slope, side_blob, _, _ = invariants(responses.side_jets, responses.ndim, recipe.aimless)
+    measures = [*responses.invariants[:3], side_slope, side_blob, np.abs(side_blob)]
+    roughness = roots(measures, recipe.knee)
     radius = responses.sites.radius
     return _pooled(responses, [radius, radius**2, bins, responses.side_jets[:, 0], roughness])
 
 
 def grouping(responses: Responses) -> Field:
     """How the fine detail itself gathers into edges, blobs and ridges: the filters' second pass."""
-    sites = responses.sites
+    sites, recipe = responses.sites, responses.recipe
+    fine, knee = recipe.fine_scales, recipe.knee
     slope, blob, ridge, _ = responses.invariants
-    detail = sites.pool(roots([slope[:_FINE], ridge[:_FINE], np.abs(blob[:_FINE])]))
-    coarse = Sites.covering(sites.pooled_counts)
-    scale = _GROUPING_SCALE * max(sites.pooled_counts) / max(sites.counts)
+    detail = sites.pool(roots([slope[:fine], ridge[:fine], np.abs(blob[:fine])], knee))
+    coarse = Sites.covering(sites.pooled_counts, recipe)
+    scale = recipe.grouping_scale * max(sites.pooled_counts) / max(sites.counts)
     terms = jets(detail.reshape(-1, *coarse.shape), coarse, [round(scale, 1)])[0]
-    measures = invariants(terms, responses.ndim)
-    field = _pooled(responses, [*_context(responses), roots([slope[_FINE:], blob[_FINE:]])])
-    parts = [field.features, terms[:, 0], roots([*measures[:3], np.abs(measures[1])])]
+    measures = invariants(terms, responses.ndim, recipe.aimless)
+    field = _pooled(responses, [*_context(responses), roots([slope[fine:], blob[fine:]], knee)])
+    parts = [field.features, terms[:, 0], roots([*measures[:3], np.abs(measures[1])], knee)]
     return replace(field, features=np.concatenate(parts))
 
 
@@ -99,15 +100,14 @@ def _pooled(responses: Responses, parts: list[Array]) -> Field:
     return Field(sites.pool(np.concatenate(parts)), sites.pooled_counts, responses.pooled_shares)
 
 
-def roots(parts: list[Array]) -> Array:
+def roots(parts: list[Array], knee: float) -> Array:
     """Return signed square roots, so that a few strong edges do not drown the rest."""
     values = np.concatenate(parts)
-    _compress(values.reshape(-1))
+    _compress(values.reshape(-1), np.float32(knee))
     return values
 
 
-@kernel
-def _compress(values: Array) -> None:
-    # The knee keeps the slope finite at zero, where it would blow up rounding errors.
+@compiled
+def _compress(values: Array, knee: np.float32) -> None:
     for index in range(len(values)):
-        values[index] /= np.sqrt(np.abs(values[index]) + _KNEE)
+        values[index] /= np.sqrt(np.abs(values[index]) + knee)

@@ -1,6 +1,6 @@
 import numpy as np
 
-from morphora.covariance.palette import Palette, sample_pixels
+from morphora.features.texture.palette import Palette, sample_pixels
 from morphora.images.image import Image
 
 

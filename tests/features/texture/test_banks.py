@@ -4,15 +4,16 @@ import numpy as np
 import pytest
 from scipy.ndimage import gaussian_filter
 
-from morphora.covariance.banks import BANKS, roots
 from morphora.covariance.fused import moments_of
-from morphora.covariance.palette import Palette, sample_pixels
-from morphora.covariance.responses import Responses, invariants
+from morphora.features.texture.banks import BANKS, roots
+from morphora.features.texture.palette import Palette, sample_pixels
+from morphora.features.texture.recipe import TextureRecipe
+from morphora.features.texture.responses import Responses, invariants
 from morphora.images.image import Image
 
 
 def summary(bank, image, palette):
-    field = BANKS[bank](Responses(image, palette, (0.0, 1.0, 2.0)))
+    field = BANKS[bank](Responses(image, palette, TextureRecipe((0.0, 1.0, 2.0))))
     assert field.features.shape[1] == np.prod(field.counts)
     return moments_of(field.features, field.shares)
 
@@ -28,7 +29,7 @@ def test_invariants_match_their_definitions(ndim, rng):
     hessian += hessian.mT
     pairs = [*zip(range(ndim), range(ndim), strict=True), *combinations(range(ndim), 2)]
     terms = np.array([np.ones(50), *gradient.T, *(hessian[:, i, j] for i, j in pairs)], np.float32)
-    slope, blob, ridge, bend = invariants(terms[None], ndim)[:, 0]
+    slope, blob, ridge, bend = invariants(terms[None], ndim, 1e-3)[:, 0]
 
     values = np.linalg.eigvalsh(hessian)
     length = np.linalg.norm(gradient, axis=1)
@@ -42,7 +43,7 @@ def test_invariants_match_their_definitions(ndim, rng):
 def test_roots_are_signed_and_linear_near_zero(rng):
     values = (rng.normal(size=(3, 37)) * [[1e-6], [1], [1e3]]).astype(np.float32)
     expected = values / np.sqrt(np.abs(values) + 0.004)
-    np.testing.assert_allclose(roots([values[:1], values[1:]]), expected, rtol=1e-5)
+    np.testing.assert_allclose(roots([values[:1], values[1:]], 0.004), expected, rtol=1e-5)
 
 
 @pytest.mark.parametrize("shape", [(33, 46), (10, 12, 15)])

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from morphora import spd
-from morphora.covariance.chart import Chart
 from morphora.covariance.fused import moments_of
+from morphora.features.texture.chart import Chart
 
 
 def moments(values, weights):

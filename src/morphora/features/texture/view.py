@@ -1,93 +1,76 @@
 """The texture of an image as blocks of features: one covariance matrix for each bank."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
-from morphora.covariance.banks import BANKS
-from morphora.covariance.chart import Chart
 from morphora.covariance.fused import moments_of
-from morphora.covariance.palette import Palette, sample_pixels
-from morphora.covariance.responses import Responses, mask_box
 from morphora.features.explanation import EvidenceMap
-from morphora.features.view import Blocks
+from morphora.features.texture.banks import BANKS
+from morphora.features.texture.chart import Chart
+from morphora.features.texture.palette import Palette, sample_pixels
+from morphora.features.texture.recipe import TextureRecipe
+from morphora.features.texture.responses import Responses, mask_box
+from morphora.features.view import Blocks, Options, Unlabelled, in_batches
 from morphora.images.image import ImageLike, as_image
-from morphora.images.intensity import Intensity
 from morphora.images.preparation import Preparation
-from morphora.learning.training import Training
 from morphora.numerics.arrays import Array
 from morphora.runtime.errors import InputError
 from morphora.runtime.parallel import chunks, spread
 
 _VIEW = "texture"
+# Finer detail than this is mostly noise, and costs time in proportion.
 _RESOLUTIONS = {2: 256, 3: 128}
 _PALETTE_IMAGES = {2: 64, 3: 12}
 _MASKS_SURVEYED = 7
-_BATCH_PIXELS = 2**20
-_LARGEST_BATCH = 64
+_BATCH_PIXELS, _LARGEST_BATCH = 2**20, 64
 
 
 @dataclass(frozen=True, eq=False)
 class TextureView:
-    """See docs/texture.md.
-
-    Attributes
-    ----------
-    scales
-        The standard deviations of the Gaussian filters, in working pixels.
-    charts
-        For each block's name, the tangent space of its bank.
-    """
+    """`charts` has, for each block's name, the tangent space of its bank."""
 
     preparation: Preparation
     palette: Palette
-    scales: tuple[float, ...]
+    recipe: TextureRecipe
     charts: dict[str, Chart]
 
     @classmethod
-    def fit(
-        cls,
-        training: Training,
-        *,
-        banks: Sequence[str] | None = None,
-        scales: Sequence[float] | None = None,
-        intensity: Intensity = "auto",
-        resolution: int | None = None,
-    ) -> tuple[Self, Blocks]:
-        """Fit to the images, blind to their labels, and return their blocks too."""
-        images, n_jobs = training.samples, training.n_jobs
+    def fit(cls, sample: Unlabelled, options: Options) -> tuple[Self, Blocks]:
+        """Choose the resolution and the scales, and find each bank's mean covariance."""
+        images, n_jobs = sample.subjects, sample.n_jobs
         shuffled = [images[index] for index in np.random.default_rng(0).permutation(len(images))]
         ndim, share = _survey(shuffled)
+        resolution = options.resolution
         if resolution is None:
             resolution = round(_RESOLUTIONS[ndim] / share)
         preparation = Preparation.fit(
-            images, intensity=intensity, resolution=resolution, n_jobs=n_jobs
+            images, intensity=options.intensity, resolution=resolution, n_jobs=n_jobs
         )
-        names = [f"{_VIEW}: {bank}" for bank in _banks(banks, preparation.n_channels)]
+        names = [f"{_VIEW}: {bank}" for bank in _banks(options.banks, preparation.n_channels)]
         some = shuffled[: _PALETTE_IMAGES[ndim]]
         palette = Palette.fit(spread(partial(_sample, preparation), some, n_jobs))
-        view = cls(preparation, palette, _scales(scales, round(share * max(preparation.shape))), {})
-        work = partial(view._moments, names)
-        batches = list(spread(work, view._batches(images), n_jobs, "Measuring texture"))
-        stacks = [_joined(batches, name) for name in names]
-        view = replace(
-            view, charts=dict(zip(names, spread(Chart.fit, stacks, n_jobs), strict=True))
-        )
-        vectors = list(spread(view._vectors, batches, n_jobs))
-        return view, {name: _joined(vectors, name) for name in names}
+        recipe = TextureRecipe(_scales(options.scales, round(share * max(preparation.shape))))
+        view = cls(preparation, palette, recipe, {})
+        stacks = view._in_batches(partial(view._moments, names), images, n_jobs)
+        charts, blocks = zip(*spread(_charted, list(stacks.values()), n_jobs), strict=True)
+        view = replace(view, charts=dict(zip(names, charts, strict=True)))
+        return view, dict(zip(names, blocks, strict=True))
 
-    def features(self, images: list[Any], names: Collection[str], n_jobs: int | None) -> Blocks:
-        work = partial(self._features, list(names))
-        batches = list(spread(work, self._batches(images), n_jobs, "Measuring texture"))
-        return {name: _joined(batches, name) for name in names}
+    def features(self, subjects: list[Any], names: Collection[str], n_jobs: int | None) -> Blocks:
+        return self._in_batches(partial(self._features, list(names)), subjects, n_jobs)
 
-    def locate(self, image: ImageLike, gradients: Blocks) -> EvidenceMap:
+    def feature_names(self, name: str) -> list[str]:
+        rows, columns = np.triu_indices(len(self.charts[name].whitener))
+        return [f"{name} {row} {column}" for row, column in zip(rows, columns, strict=True)]
+
+    def locate(self, subject: ImageLike, gradients: Blocks) -> EvidenceMap:
         """Return how fast the margin grows as each pixel counts for more in the covariances."""
-        prepared = self.preparation(image)
-        responses = Responses(prepared, self.palette, self.scales)
+        prepared = self.preparation(subject)
+        responses = Responses(prepared, self.palette, self.recipe)
         values = np.zeros(prepared.shape)
         for name, gradient in gradients.items():
             field = BANKS[_bank(name)](responses)
@@ -99,35 +82,37 @@ class TextureView:
 
     def describe(self) -> list[str]:
         resolution, *others = self.preparation.describe()
-        scales = ", ".join(f"{scale:.3g}" for scale in self.scales)
+        scales = ", ".join(f"{scale:.3g}" for scale in self.recipe.scales)
         return [f"Texture is measured at scales of {scales} pixels. {resolution}", *others]
 
-    def _batches(self, images: list[Any]) -> list[list[Any]]:
+    def _in_batches(
+        self, work: Callable[[list[Any]], Blocks], images: list[Any], n_jobs: int | None
+    ) -> Blocks:
         size = np.clip(_BATCH_PIXELS // np.prod(self.preparation.shape), 1, _LARGEST_BATCH)
-        return [images[part] for part in chunks(len(images), int(size))]
+        return in_batches(work, images, int(size), n_jobs, "Measuring texture")
 
     def _features(self, names: list[str], images: list[Any]) -> Blocks:
-        return self._vectors(self._moments(names, images))
+        stacks = self._moments(names, images)
+        return {name: self.charts[name].vectors(stack) for name, stack in stacks.items()}
 
     def _moments(self, names: list[str], images: list[Any]) -> dict[str, Array]:
         stacks: dict[str, list[Array]] = {name: [] for name in names}
         for image in images:
-            responses = Responses(self.preparation(image), self.palette, self.scales)
+            responses = Responses(self.preparation(image), self.palette, self.recipe)
             for name, stack in stacks.items():
                 field = BANKS[_bank(name)](responses)
                 stack.append(moments_of(field.features, field.shares))
         return {name: np.stack(stack) for name, stack in stacks.items()}
-
-    def _vectors(self, stacks: dict[str, Array]) -> Blocks:
-        return {name: self.charts[name].vectors(stack) for name, stack in stacks.items()}
 
 
 def _bank(name: str) -> str:
     return name.removeprefix(f"{_VIEW}: ")
 
 
-def _joined(batches: list[dict[str, Array]], name: str) -> Array:
-    return np.concatenate([batch[name] for batch in batches])
+def _charted(stack: Array) -> tuple[Chart, Array]:
+    chart = Chart.fit(stack)
+    parts = chunks(len(stack), _LARGEST_BATCH)
+    return chart, np.concatenate([chart.vectors(stack[part]) for part in parts])
 
 
 def _survey(images: list[Any]) -> tuple[int, float]:

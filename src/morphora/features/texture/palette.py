@@ -9,9 +9,10 @@ import numpy as np
 from morphora.images.image import Image
 from morphora.numerics.arrays import Array
 
-_MOST_PLANES = 64
+# These shape only the fit, whose results the palette holds.
+_MOST_PLANES = 64  # A covariance costs the square of this, and its logarithm the cube.
 _PIXELS_AN_IMAGE = 2048
-_LEVELS = 8
+_LEVELS = 8  # The bins of a soft histogram of the first plane.
 
 
 @dataclass(frozen=True, eq=False)

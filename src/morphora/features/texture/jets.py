@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from morphora.covariance.sites import Sites, positions
+from morphora.features.texture.recipe import TextureRecipe
+from morphora.features.texture.sites import Sites, positions
 from morphora.numerics.arrays import Array
-from morphora.numerics.compiled import inline, kernel
+from morphora.numerics.compiled import compiled, inline
+from morphora.numerics.filters import gaussian_weights, mirrored
 from morphora.numerics.lanes import LANES, Lanes, empty_lanes, fill, first, in_lanes, load
-
-_REACH = 3.0
-_LEAST_LENGTH = 0.5
 
 
 def jets(planes: Array, sites: Sites, scales: Sequence[float]) -> Array:
@@ -22,7 +21,7 @@ def jets(planes: Array, sites: Sites, scales: Sequence[float]) -> Array:
 
     The terms are those of `orders`: central differences of the plane smoothed by a Gaussian whose
     standard deviation is the scale, in pixels, and mirrored at its edges. A derivative of order k
-    is multiplied by `max(scale, ½)ᵏ`, so that all scales answer an edge alike.
+    is multiplied by `scaleᵏ`, so that all scales answer an edge alike.
     """
     planes = np.ascontiguousarray(planes, dtype=np.float32)
     ndim, terms = len(sites.shape), _term_indices(len(sites.shape))
@@ -34,7 +33,7 @@ def jets(planes: Array, sites: Sites, scales: Sequence[float]) -> Array:
         for axis, (size, count) in enumerate(zip(sites.shape, sites.counts, strict=True)):
             source = values.reshape(len(planes) * 3**axis, size, -1)
             values = np.empty((len(source), 3, source.shape[2], count), np.float32)
-            _filter_and_turn(source, *_taps(size, count, scale), strip, sums, values)
+            _filter_and_turn(source, *_taps(size, count, scale, sites.recipe), strip, sums, values)
         # Unless told to clip, NumPy fills `out` through a buffer.
         values.reshape(len(planes), 3**ndim, -1).take(terms, axis=1, out=wanted, mode="clip")
     return result
@@ -56,25 +55,23 @@ def _term_indices(ndim: int) -> Array:
 
 
 @lru_cache(maxsize=2048)
-def _taps(size: int, count: int, scale: float) -> tuple[Array, Array]:
+def _taps(size: int, count: int, scale: float, recipe: TextureRecipe) -> tuple[Array, Array]:
     """Return the pixels `(count, taps)` that each site reads, and their weights `(taps, 3)`."""
-    weights = _weights(scale)
+    weights = _weights(scale, round(recipe.reach * scale), max(scale, recipe.least_length))
     reach = len(weights) // 2
-    unfolded = (positions(size, count)[:, None] + np.arange(len(weights)) - reach) % (2 * size)
-    return np.minimum(unfolded, 2 * size - 1 - unfolded).astype(np.uint32), weights
+    pixels = positions(size, count)[:, None] + np.arange(len(weights)) - reach
+    return mirrored(pixels, size).astype(np.uint32), weights
 
 
 @lru_cache(maxsize=32)
-def _weights(scale: float) -> Array:
-    reach = round(_REACH * scale)
-    gaussian = np.exp(-((np.arange(-reach, reach + 1) / (scale or 1)) ** 2) / 2)
-    length = max(scale, _LEAST_LENGTH)
+def _weights(scale: float, reach: int, length: float) -> Array:
+    gaussian = gaussian_weights(np.arange(-reach, reach + 1) / (scale or 1))
     stencils = [[0, 1, 0], length * np.array([-0.5, 0, 0.5]), length**2 * np.array([1, -2, 1])]
-    weights = np.stack([np.convolve(gaussian / gaussian.sum(), each) for each in stencils], axis=1)
+    weights = np.stack([np.convolve(gaussian, each) for each in stencils], axis=1)
     return weights.astype(np.float32)
 
 
-@kernel
+@compiled
 def _filter_and_turn(
     source: Array, pixels: Array, weights: Array, strip: Array, sums: Array, result: Array
 ) -> None:

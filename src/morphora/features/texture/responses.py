@@ -4,19 +4,13 @@ import math
 
 import numpy as np
 
-from morphora.covariance.jets import jets
-from morphora.covariance.palette import Palette
-from morphora.covariance.sites import Sites
+from morphora.features.texture.jets import jets
+from morphora.features.texture.palette import Palette
+from morphora.features.texture.recipe import TextureRecipe
+from morphora.features.texture.sites import Sites
 from morphora.images.image import Image
 from morphora.numerics.arrays import Array
-from morphora.numerics.compiled import kernel
-
-# In units of the training pixels' standard deviation: the response below which a pixel counts as
-# flat, and the gradient below which it has no direction.
-_FLAT = np.float32(0.02)
-AIMLESS = np.float32(1e-3)
-_SIDE_SCALE = 1.0
-_FILTERED_PLANES = 8
+from morphora.numerics.compiled import compiled
 
 
 class Responses:
@@ -43,12 +37,13 @@ class Responses:
         `(n, terms, sites)` of the next few planes, such as a picture's two of colour.
     """
 
-    def __init__(self, image: Image, palette: Palette, scales: tuple[float, ...]) -> None:
+    def __init__(self, image: Image, palette: Palette, recipe: TextureRecipe) -> None:
+        self.recipe = recipe
         self.ndim = image.ndim
         self.levels = palette.levels
         self.box = mask_box(image)
         self.planes = planes = palette.planes(image.pixels.reshape(*image.shape, -1)[self.box])
-        self.sites = Sites.covering(planes.shape[1:])
+        self.sites = Sites.covering(planes.shape[1:], recipe)
         weights = np.ones(math.prod(self.sites.counts), np.float32)
         if image.mask is not None:
             inside = image.mask[self.box]
@@ -57,17 +52,18 @@ class Responses:
             weights = self.sites.coverage(inside)
         pooled = self.sites.pool(weights[None])[0]
         self.shares, self.pooled_shares = weights / weights.sum(), pooled / pooled.sum()
-        self.jets = jets(planes[:1], self.sites, scales)[:, 0]
+        self.jets = jets(planes[:1], self.sites, recipe.scales)[:, 0]
         self.value = self.jets[0, :1]
-        self.invariants = invariants(self.jets, self.ndim)
+        self.invariants = invariants(self.jets, self.ndim, recipe.aimless)
         slope, blob, ridge, _ = self.invariants
-        self.energy = np.sqrt(slope**2 + 2 * (blob**2 + ridge**2) + _FLAT**2)
+        self.energy = np.sqrt(slope**2 + 2 * (blob**2 + ridge**2) + np.float32(recipe.flat) ** 2)
         self.side_jets = self.jets[:0]
         if len(planes) > 1:
-            self.side_jets = jets(planes[1:_FILTERED_PLANES], self.sites, [_SIDE_SCALE])[0]
+            others = planes[1 : recipe.filtered_planes]
+            self.side_jets = jets(others, self.sites, [recipe.side_scale])[0]
 
 
-def invariants(terms: Array, ndim: int) -> Array:
+def invariants(terms: Array, ndim: int, aimless: float) -> Array:
     """Return four measures `(4, n, sites)` of jets `(n, terms, sites)` that no rotation changes.
 
     With the gradient g, the Hessian H, and its part without trace `D = H - blob · I`:
@@ -75,7 +71,7 @@ def invariants(terms: Array, ndim: int) -> Array:
     eigenvalues of H are `blob ± ridge`.
     """
     result = np.empty((4, len(terms), terms.shape[2]), np.float32)
-    _measure(terms, ndim, result)
+    _measure(terms, ndim, np.float32(aimless), result)
     return result
 
 
@@ -88,8 +84,8 @@ def mask_box(image: Image) -> tuple[slice, ...]:
     return tuple(slice(each[0], each[-1] + 1) for each in hits)
 
 
-@kernel
-def _measure(terms: Array, ndim: int, result: Array) -> None:
+@compiled
+def _measure(terms: Array, ndim: int, aimless: np.float32, result: Array) -> None:
     count = terms.shape[2]
     share, half = np.float32(1 / ndim), np.float32(0.5)
     for row in range(len(terms)):
@@ -115,6 +111,6 @@ def _measure(terms: Array, ndim: int, result: Array) -> None:
                     bend[site] += (twist[site] + twist[site]) * along[site] * across[site]
                 mixed += 1
         for site in range(count):
-            bend[site] /= slope[site] + AIMLESS * AIMLESS
+            bend[site] /= slope[site] + aimless * aimless
             slope[site] = np.sqrt(slope[site])
             ridge[site] = np.sqrt(ridge[site])

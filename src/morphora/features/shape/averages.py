@@ -1,0 +1,78 @@
+"""The shape classifier's templates: averages of like images, or the images themselves."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from morphora.features.grid import LEAST_AVERAGED
+from morphora.features.shape.mixture import split_classes
+from morphora.features.shape.templates import Channels, Templates, deformed, stiffened
+from morphora.learning.training import Training
+from morphora.numerics.arrays import Array
+from morphora.registration.lattice import Lattice
+from morphora.registration.plan import Plan, plan_for
+from morphora.registration.settings import Settings
+from morphora.registration.stacks import batch_size, register_stacks
+from morphora.runtime.parallel import chunks, spread
+
+# These shape only the fit, whose results the templates hold.
+_SETTINGS = Settings(deformation="small", similarity="squared", prealign="none", max_evaluations=12)
+_CHANNELS = Channels(by_gradients=True)
+_WIDTH, _STIFFNESS = 0.3, 1.0
+_TYPICAL_CLUSTER = 10
+_TRIED = 2
+_MOST_CONTRAST = 2.0  # Times the median, beyond which an image would show in its average.
+
+
+def examples(stack: Array, training: Training) -> Templates:
+    """Make each image a template."""
+    settings = stiffened(_SETTINGS, _CHANNELS(stack), _WIDTH, _STIFFNESS)
+    plan = plan_for(settings, Lattice.of(stack.shape[2:]))
+    return Templates(stack, training.codes, plan, _CHANNELS, _TRIED)
+
+
+def averages(stack: Array, training: Training, *, is_draft: bool = False) -> Templates | None:
+    """Cluster each class, and average each cluster after deforming its images toward each other.
+
+    A draft, which serves one fold and is not kept, skips the deforming and may have smaller
+    clusters. Returns None unless two classes are large enough.
+    """
+    clusters, codes = split_classes(
+        _CHANNELS.sketch(_CHANNELS(stack)),
+        training,
+        lambda size: max(2, size // _TYPICAL_CLUSTER),
+        LEAST_AVERAGED - is_draft,
+    )
+    if len(set(codes)) < 2:
+        return None
+    templates = examples(stack, training)
+    stack, subjects, clusters = (a[clusters >= 0] for a in (stack, training.subjects, clusters))
+    means = _means(stack, subjects, clusters)
+    if not is_draft:
+        parts = chunks(len(stack), batch_size(stack[0, 0].size))
+        items = [(stack[part], means[clusters[part]]) for part in parts]
+        done = spread(partial(_align, templates.plan), items, training.n_jobs, "Aligning images")
+        means = _means(np.concatenate(list(done)), subjects, clusters)
+    return replace(templates, images=means, codes=codes)
+
+
+def _align(plan: Plan, item: tuple[Array, Array]) -> Array:
+    return deformed(item[0], register_stacks(_CHANNELS(item[0]), _CHANNELS(item[1]), plan))
+
+
+def _means(stack: Array, subjects: Array, clusters: Array) -> Array:
+    means = []
+    for rows in clusters == np.arange(clusters.max() + 1)[:, None]:
+        weights = _even_weights(stack[rows], subjects[rows])
+        means.append(np.tensordot((weights / weights.sum()).astype(stack.dtype), stack[rows], 1))
+    return np.stack(means)
+
+
+def _even_weights(stack: Array, subjects: Array) -> Array:
+    """Weigh images so that no subject stands out, by its number of images or by their contrast."""
+    _, own, counts = np.unique(subjects, return_inverse=True, return_counts=True)
+    spreads = np.sqrt(stack.reshape(*stack.shape[:2], -1).var(axis=2).sum(axis=1))
+    contrasts = np.bincount(own, spreads) / counts + 1e-12
+    limits = np.minimum(1, _MOST_CONTRAST * np.median(contrasts) / contrasts)
+    return np.asarray((limits / counts)[own])

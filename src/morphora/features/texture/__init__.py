@@ -1,0 +1,1 @@
+"""Texture: the covariance of filter responses, as a point on the SPD manifold."""
