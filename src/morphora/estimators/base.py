@@ -6,7 +6,7 @@ A classifier supplies `_fit`, which learns and returns evidence on held-out samp
 
 import hashlib
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,12 +19,15 @@ from morphora.images.channels import as_viewed
 from morphora.images.image import Image, ImageLike, Images, as_list
 from morphora.learning.calibration import Calibration, log_softmax
 from morphora.learning.familiarity import Familiarity
-from morphora.learning.training import ClassWeight, Training, checked_training
+from morphora.learning.targets import Classes
+from morphora.learning.training import Training
+from morphora.estimators.arguments import ClassWeight, checked_training
+from morphora.estimators.fusion import BATCH
+from morphora.images.decoded import decoded_once
 from morphora.numerics.arrays import Array
 from morphora.runtime.estimator import BaseEstimator, ClassifierMixin
 from morphora.runtime.parallel import chunks
 
-_BATCH = 4096
 
 
 @dataclass(frozen=True)
@@ -95,9 +98,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
         self.calibration_ = Calibration.fit(
             held_out.scores, training, held_out.indices, with_offsets=self._with_offsets
         )
-        self.familiarity_ = Familiarity.fit(held_out.distances)
-        self.priors_ = training.priors
-        self.classes_ = training.classes
+        self.familiarity_ = Familiarity.fit(held_out.distances, training.recipe.familiar_quantile)
+        self.priors_ = training.means
+        self.classes_ = cast(Classes, training.target).labels
         return self
 
     def assess(self, X: Any) -> Assessment:
@@ -132,7 +135,10 @@ class Classifier(ClassifierMixin, BaseEstimator):
         """Return log-probabilities and the `unfamiliar` flags."""
         check_is_fitted(self, "classes_")
         samples = self._samples(X)
-        parts = [self._evidence(samples[part]) for part in chunks(len(samples), _BATCH)]
+        parts = []
+        for part in chunks(len(samples), BATCH):
+            with decoded_once(samples[part]) as batch:
+                parts.append(self._evidence(batch))
         logits = np.concatenate([self.calibration_.logits(part.scores) for part in parts])
         distances = np.concatenate([part.distances for part in parts])
         return log_softmax(logits), self.familiarity_.unfamiliar(distances)
@@ -176,9 +182,9 @@ class ImageClassifier(Classifier):
         sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
     ) -> Self:
-        images = as_list(X)
-        super().fit(images, y, sample_weight, groups)
-        self.ndim_ = as_viewed(images[0]).ndim
+        with decoded_once(as_list(X)) as images:
+            super().fit(images, y, sample_weight, groups)
+            self.ndim_ = as_viewed(images[0]).ndim
         return self
 
     def explain(self, image: ImageLike) -> Explanation:

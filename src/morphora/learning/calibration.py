@@ -4,13 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from morphora.learning.blend import blend, testable
 from morphora.learning.training import Training
 from morphora.numerics.arrays import Array
-
-# Standard deviation of the prior on a class's offset, in log odds.
-_OFFSET_SPREAD = 0.5
-# Keeps scores that hardly vary from getting a large share. Scores are of the order of 1.
-_BLEND_PENALTY = 0.5
 
 
 @dataclass(frozen=True)
@@ -38,7 +34,7 @@ class Calibration:
         from scipy.optimize import minimize
 
         shares = blend(scores, training, indices)
-        stack, tested = _testable(scores, training, indices)
+        stack, tested = testable(scores, training, indices)
         count, n_classes = stack.shape[1:]
         if count == 0:
             return cls(shares, np.zeros(n_classes))
@@ -48,13 +44,13 @@ class Calibration:
         scale = -float(blended.mean()) if blended.mean() < -1e-9 else 1.0
         blended /= scale
         doubt = 1 / (count + 2)
-        targets = np.where(np.eye(n_classes)[tested.codes], 1 - doubt, doubt / (n_classes - 1))
+        targets = np.where(tested.target.matrix, 1 - doubt, doubt / (n_classes - 1))
 
         def loss(point: Array) -> tuple[float, Array]:
             gain, offsets = point[0], point[1:]
             logs = log_softmax(gain * blended + offsets)
             errors = tested.weights[:, None] * (np.exp(logs) - targets)
-            pull = offsets / _OFFSET_SPREAD**2
+            pull = offsets / training.recipe.offset_spread**2
             value = pull @ offsets / 2 - tested.weights @ (targets * logs).sum(axis=1)
             return value, np.append(np.vdot(blended, errors), errors.sum(axis=0) + pull)
 
@@ -71,38 +67,7 @@ class Calibration:
         return np.asarray(sum(terms) + self.offsets)
 
 
-def blend(
-    scores: dict[str, Array], training: Training, indices: Array | None = None
-) -> dict[str, float]:
-    """Return each source's share, by non-negative least squares on the class indicators.
-
-    The log-loss would rest on the few mistakes of a small set, and shares chosen by it did worse.
-    """
-    from scipy.optimize import nnls
-
-    stack, tested = _testable(scores, training, indices)
-    shares = np.full(len(scores), 1e-9)
-    if len(tested):
-        stack = np.concatenate([stack, np.eye(training.n_classes)[None, tested.codes]])
-        stack -= stack.mean(axis=2, keepdims=True)
-        stack -= np.average(stack, axis=1, weights=tested.weights, keepdims=True)
-        columns = (stack * np.sqrt(tested.weights)[:, None]).reshape(len(stack), -1).T
-        columns = np.vstack([columns, _BLEND_PENALTY**0.5 * np.eye(len(scores), len(stack))])
-        shares += nnls(columns[:, :-1], columns[:, -1])[0]
-    return dict(zip(scores, (shares / shares.sum()).tolist(), strict=True))
-
-
 def log_softmax(logits: Array) -> Array:
     """Return the log-probabilities of each row of logits."""
     shifted = logits - logits.max(axis=-1, keepdims=True)
     return np.asarray(shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True)))
-
-
-def _testable(
-    scores: dict[str, Array], training: Training, indices: Array | None
-) -> tuple[Array, Training]:
-    """Stack the scores, less those of any class that has one group and so cannot be held out."""
-    indices = np.arange(len(training)) if indices is None else indices
-    testable = training.testable[indices]
-    stack = np.stack([each[testable] for each in scores.values()]).astype(np.float64)
-    return stack, training.standing_for_all(indices[testable])

@@ -1,35 +1,33 @@
-"""Similarity between images, as a weighted sum of one kernel for each block of features."""
+"""Similarity between samples, as a weighted sum of one kernel for each block of features."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from morphora.features.view import Blocks
+from morphora.learning.learner import Blocks
 from morphora.numerics.arrays import Array
-
-# Cross-validation found little to choose between a third of this and twice it, on any set.
-_SHARPNESS = 0.5
 
 
 @dataclass(frozen=True)
 class BlockKernel:
-    """The Cauchy kernel `weight / (1 + |x - y|² / (2 · spread))` on one block of features.
+    """The Cauchy kernel `weight / (1 + |x - y|² · sharpness / spread)` on one block.
 
-    `spread` is a typical squared distance between training images, and `centre` their mean.
+    `spread` is a typical squared distance between training samples, and `centre` their mean.
     """
 
     centre: Array
     spread: float
+    sharpness: float
     weight: float = 1.0
 
     @classmethod
-    def around(cls, features: Array) -> "BlockKernel":
+    def around(cls, features: Array, sharpness: float) -> "BlockKernel":
         """Return the kernel that suits these features, whatever their scale."""
         centre = features.mean(axis=0, dtype=np.float64)
         squares = np.square(features - centre).sum(axis=1)
-        # The median ignores outliers, but is zero where most images are alike.
+        # The median ignores outliers, but is zero where most samples are alike.
         spread = 2 * max(np.median(squares), squares.mean() / 10)
-        return cls(centre, float(spread) or 1.0)
+        return cls(centre, float(spread) or 1.0, sharpness)
 
     def place(self, features: Array) -> Array:
         """Return float64 points, centred and scaled so that typical distances are 1."""
@@ -39,12 +37,12 @@ class BlockKernel:
 
     def values(self, squares: Array) -> Array:
         """Return the kernel at these squared distances between placed points."""
-        shifted = squares + 1 / _SHARPNESS
-        return np.asarray(np.divide(self.weight / _SHARPNESS, shifted, out=shifted))
+        shifted = squares + 1 / self.sharpness
+        return np.asarray(np.divide(self.weight / self.sharpness, shifted, out=shifted))
 
     def slopes(self, squares: Array) -> Array:
         """Return the derivative of `values`."""
-        return -self.values(squares) / (squares + 1 / _SHARPNESS)
+        return -self.values(squares) / (squares + 1 / self.sharpness)
 
 
 Kernels = dict[str, BlockKernel]
@@ -61,11 +59,6 @@ def squared_distances(first: Array, second: Array) -> Array:
 def place(kernels: Kernels, blocks: Blocks, rows: Array | slice = slice(None)) -> Blocks:
     """Place some rows of each block that has a kernel."""
     return {name: kernel.place(blocks[name][rows]) for name, kernel in kernels.items()}
-
-
-def take(blocks: Blocks, rows: Array | slice) -> Blocks:
-    """Return some rows of every block."""
-    return {name: block[rows] for name, block in blocks.items()}
 
 
 def compare(kernels: Kernels, first: Blocks, second: Blocks) -> tuple[Array, Array]:

@@ -1,0 +1,41 @@
+"""What is to be learnt, in the one form that learners see: a row of numbers for each sample."""
+
+from dataclasses import dataclass
+from typing import Protocol, Self
+
+import numpy as np
+
+from morphora.numerics.arrays import Array
+
+
+class Target(Protocol):
+    @property
+    def matrix(self) -> Array:
+        """`(n, outputs)`: what the scores should be. Its entries are of the order of 1."""
+
+    @property
+    def codes(self) -> Array:
+        """Each sample's stratum. Folds and draws are even over the strata."""
+
+    def take(self, indices: Array) -> Self: ...
+
+    def deciding(self, scores: Array) -> Array:
+        """Return `(..., outputs)` scores less any part that cannot change an answer."""
+
+
+@dataclass(frozen=True)
+class Classes:
+    """The sorted `labels`, and each sample's index into them. Scores aim at class indicators."""
+
+    labels: Array
+    codes: Array
+
+    @property
+    def matrix(self) -> Array:
+        return np.asarray(np.eye(len(self.labels))[self.codes])
+
+    def take(self, indices: Array) -> "Classes":
+        return Classes(self.labels, self.codes[indices])
+
+    def deciding(self, scores: Array) -> Array:
+        return np.asarray(scores - scores.mean(axis=-1, keepdims=True))
