@@ -4,22 +4,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from morphora.estimators.fusion import ViewClassifier
+from morphora.estimators.arguments import checked_training
+from morphora.estimators.by_views import ViewClassifier
 from morphora.images.image import as_image
-from morphora.learning.training import checked_training
 
 
 def training_of(labels, sample_weight=None, groups=None, class_weight=None):
     samples = list(range(len(labels)))
-    return checked_training(
-        samples,
-        labels,
-        sample_weight,
-        groups,
-        class_weight=class_weight,
-        n_jobs=None,
-        random_state=0,
-    )
+    return checked_training(samples, labels, sample_weight, groups, class_weight=class_weight)
 
 
 def blobs(rng, sizes, gap=3.0, width=8):

@@ -1,20 +1,18 @@
 """What deformation, covariance and gradient orientations each add to `AutoClassifier()`."""
 
-from unittest.mock import patch
-
 import morphora as mo
 from benchmarks.classification import follow, hippocampi, ours, picture_protocols
 from benchmarks.measure import Row
-from morphora.features.shape.matcher import ShapeMatcher
 
 
 class Rigid:
     """Takes the atlas and the matching of templates out of a classifier."""
 
-    def fit(self, *given, **named):
-        self._views = [name for name in type(self)._views if name != "anatomy"]
-        with patch.object(ShapeMatcher, "fit", return_value=None):
-            return super().fit(*given, **named)
+    _matchers = ()
+
+    @property
+    def _views(self):
+        return [name for name in super()._views if name != "anatomy"]
 
 
 class OrientationsAlone(Rigid, mo.ShapeClassifier):

@@ -5,7 +5,6 @@ Only the last rows, `AtlasClassifier` on the USPS protocol, use one.
 
 from dataclasses import replace
 from functools import partial
-from unittest.mock import patch
 
 import numpy as np
 
@@ -13,18 +12,15 @@ import morphora as mo
 from benchmarks import classification
 from benchmarks.classification import follow, ours
 from benchmarks.measure import Row, duration
-from morphora.estimators.atlas_model import CRITERIA
-from morphora.features.shape.matcher import ShapeMatcher
+from morphora.estimators.arguments import checked_training
+from morphora.estimators.atlas.model import CRITERIA
 from morphora.features.table import fit_views
 from morphora.features.view import Options, Unlabelled
-from morphora.learning.committee import audition
-from morphora.learning.training import checked_training
+from morphora.learning.ensemble import candidates
 
 
 class KernelsOnly(mo.ShapeClassifier):
-    def fit(self, *given, **named):
-        with patch.object(ShapeMatcher, "fit", return_value=None):
-            return super().fit(*given, **named)
+    _matchers = ()
 
 
 SHAPE = {
@@ -67,7 +63,7 @@ def blocks(usps):
         )
         sample = Unlabelled(training.samples, training.subjects)
         for _, own in fit_views(["shape", "anatomy"], sample, Options()):
-            for name, trial in audition(own, training).items():
+            for name, trial in candidates(own, training).items():
                 accuracy = np.mean(trial.scores.argmax(axis=1) == training.codes)
                 yield Row(f"{protocol.name}, {len(rows)} images, {name}", f"{accuracy:.1%}")
 

@@ -10,10 +10,10 @@ import morphora as mo
 from benchmarks import classification
 from benchmarks.measure import Row, cpu_seconds, duration
 from morphora.datasets.duplicates import find_duplicates
+from morphora.estimators.arguments import checked_training
 from morphora.features.texture.view import TextureView
 from morphora.features.view import Options, Unlabelled
-from morphora.learning.committee import Committee, audition
-from morphora.learning.training import checked_training
+from morphora.learning.ensemble import Ensemble, candidates
 
 
 @dataclass(frozen=True)
@@ -58,13 +58,13 @@ def ablation(protocol, figure):
     rows = np.unique(np.concatenate([train for train, _ in protocol.runs]))
     images, labels = protocol.take(rows), protocol.labels[rows]
     training = _training(images, labels, find_duplicates(images).codes)
-    trials = audition(_fitted(images)[1], training)
+    trials = candidates(_fitted(images)[1], training)
     variants = {"all banks": trials}
     variants |= {f"{name} alone": {name: trial} for name, trial in trials.items()}
-    variants["scale 0 only"] = audition(_fitted(images, scales=[0])[1], training)
+    variants["scale 0 only"] = candidates(_fitted(images, scales=[0])[1], training)
     for name, some in variants.items():
         held_out = {bank: trial.scores for bank, trial in some.items()}
-        scores = Committee.of(some, training).verdict(held_out)
+        scores = Ensemble.of(some, training).blended(held_out)
         outcome = classification.Outcome(training.codes, scores, training.groups, 0.0)
         yield Row(f"{protocol.name}, held-out {figure}: {name}", outcome.text(figure))
 

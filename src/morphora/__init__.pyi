@@ -4,7 +4,7 @@ from .atlas.atlas import Atlas as Atlas
 from .covariance.descriptor import CovarianceDescriptor as CovarianceDescriptor
 from .datasets.dataset import Dataset as Dataset
 from .datasets.load import load_dataset as load_dataset
-from .estimators.atlas import AtlasClassifier as AtlasClassifier
+from .estimators.atlas.classifier import AtlasClassifier as AtlasClassifier
 from .estimators.auto import AutoClassifier as AutoClassifier
 from .estimators.collaborative import CollaborativeClassifier as CollaborativeClassifier
 from .estimators.covariance import CovarianceClassifier as CovarianceClassifier

@@ -5,7 +5,7 @@ from figures import figures, rewarped, weights_are_not_repeats
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import morphora as mo
-from morphora.estimators.atlas_model import CRITERIA, MomentaSpread
+from morphora.estimators.atlas.model import CRITERIA, MomentaSpread
 
 TRAIN, TEST = figures(12), figures(8, seed=1)
 

@@ -3,7 +3,7 @@ import pickle
 import numpy as np
 import pytest
 from evaluation_cases import textures
-from scipy.ndimage import gaussian_filter
+from scipy.ndimage import gaussian_filter, zoom
 from sklearn.datasets import load_digits
 
 import morphora as mo
@@ -45,10 +45,29 @@ def test_an_explanation_is_the_decision_taken_apart(model):
         assert all(LABELS[example.index] == example.label for example in explanation.examples)
 
 
-def test_it_holds_no_training_image(model):
-    stored = pickle.dumps(model)
-    assert not any(image.astype(np.float32).tobytes() in stored for image in DIGITS[:100])
-    assert not any(image.tobytes() in stored for image in DIGITS[:100])
+def likeliest_copy(model, images):
+    """The best correlation of any stored picture, at any size and contrast, with an image."""
+    arrays = []
+    pickle.dumps(model, protocol=5, buffer_callback=lambda each: arrays.append(np.asarray(each)))
+    pictures = [
+        picture
+        for array in arrays
+        if array.ndim > 2 and array.dtype.kind == "f" and min(array.shape[-2:]) >= 8
+        for picture in array.reshape(-1, *array.shape[-2:])
+    ]
+    rows = [zoom(each, np.divide(8, each.shape), order=1).ravel() for each in (*pictures, *images)]
+    return np.corrcoef(rows)[: len(pictures), len(pictures) :].max()
+
+
+@pytest.mark.parametrize("keep_examples", [False, True])
+def test_it_holds_no_training_image(rng, keep_examples):
+    """Scans with an affine are shrunk and rescaled for matching, so their bytes are never kept."""
+    labels = np.arange(24) % 2
+    blots = [gaussian_filter(rng.normal(size=(48, 48)), 4) for _ in labels]
+    images = np.array(blots) / np.std(blots) + np.multiply.outer(labels, np.hanning(48))[:, None]
+    scans = [mo.Image(100 * image, np.eye(3)) for image in images]
+    model = mo.ShapeClassifier(keep_examples=keep_examples).fit(scans, labels)
+    assert (likeliest_copy(model, images) > 0.9) == keep_examples
 
 
 def test_texture_gets_the_weight_where_texture_is_the_difference(rng):

@@ -6,9 +6,8 @@ from sklearn.metrics import log_loss, recall_score
 from toy_views import RowClassifier, strips
 
 from morphora.datasets import likeness
-from morphora.estimators import fusion
 from morphora.features import augmentation as copies
-from morphora.learning import committee, ridge
+from morphora.learning.recipe import LearningRecipe
 
 
 @pytest.fixture(autouse=True)
@@ -20,10 +19,8 @@ def no_copies(monkeypatch):
 @pytest.fixture(params=["pilot only", "separate", "summed", "low rank"])
 def regime(request, monkeypatch):
     """Make 300 images take each path that a larger set would."""
-    limits = [(fusion, "PILOT"), (committee, "SEPARATE_LIMIT"), (ridge, "EXACT_LIMIT")]
-    for module, name in limits[: request.param_index]:
-        monkeypatch.setattr(module, name, 150)
-    monkeypatch.setattr(ridge, "RANK", 100)
+    limits = dict.fromkeys(["pilot", "separate_limit", "exact_limit"][: request.param_index], 150)
+    monkeypatch.setattr(RowClassifier, "_recipe", LearningRecipe(rank=100, **limits))
 
 
 def test_every_path_learns_and_is_calibrated(rng, regime):
@@ -33,7 +30,7 @@ def test_every_path_learns_and_is_calibrated(rng, regime):
     accuracy = np.mean(model.predict(images) == labels)
     assert accuracy > 0.83  # The best possible is 0.866.
     assert probabilities.max(axis=1).mean() == pytest.approx(accuracy, abs=0.04)
-    raw = model.committee_.verdict(model._evidence(list(images)).scores).clip(1e-3)
+    raw = model.fusion_.ensemble.blended(model._evidence(list(images)).scores).clip(1e-3)
     assert log_loss(labels, probabilities) < log_loss(labels, raw / raw.sum(axis=1, keepdims=True))
 
 
@@ -69,7 +66,7 @@ def test_the_weightiest_example_is_a_near_copy_and_keeps_its_position(rng):
 
 
 def test_a_useless_view_sees_only_the_pilot(rng, monkeypatch):
-    monkeypatch.setattr(fusion, "PILOT", 400)
+    monkeypatch.setattr(RowClassifier, "_recipe", LearningRecipe(pilot=400))
     images, labels = strips(rng, [200] * 4, gap=2)
     images[:, 1] = 0.5
     model = RowClassifier().fit(images, labels)
@@ -130,10 +127,10 @@ def test_copies_are_used_only_where_they_help(rng, monkeypatch):
     labels = np.arange(60) % 2
     images[np.arange(60), :, 1 + labels] += 3
     assert {
-        len(m.rows) for m in RowClassifier().fit(images, labels).committee_.members.values()
+        len(m.rows) for m in RowClassifier().fit(images, labels).fusion_.ensemble.learners.values()
     } == {60}
     # The class is the sign of a bump, wherever it lies, and few places are in the training set.
     places = rng.uniform(5, 55, (16, 1, 1))
     bumps = np.exp(-((np.arange(60) - places) ** 2) / 4) * np.ones((2, 1))
     model = RowClassifier().fit(bumps * (2 * labels[:16, None, None] - 1), labels[:16])
-    assert 80 in {len(member.rows) for member in model.committee_.members.values()}
+    assert 80 in {len(member.rows) for member in model.fusion_.ensemble.learners.values()}

@@ -6,12 +6,12 @@ from scipy import ndimage
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import morphora as mo
+from morphora.estimators.arguments import checked_training
 from morphora.features.anatomy import AnatomyView
 from morphora.features.shape.averages import averages
 from morphora.features.shape.matcher import ShapeMatcher
 from morphora.features.shape.view import ShapeView
 from morphora.features.view import Options, Unlabelled
-from morphora.learning.training import checked_training
 
 TRAIN, TEST = figures(12), figures(8, seed=1)
 MATCHING = "shape: deformation"

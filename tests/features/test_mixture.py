@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from morphora.estimators.arguments import checked_training
 from morphora.features.shape.mixture import split_classes
-from morphora.learning.training import checked_training
 
 
 def training_of(labels, groups=None):

@@ -18,13 +18,13 @@ LABELS = ["a"] * 16 + ["b"] * 4
 )
 def test_class_weights_set_the_priors(class_weight, priors):
     training = training_of(LABELS, class_weight=class_weight)
-    np.testing.assert_allclose(training.priors, priors)
+    np.testing.assert_allclose(training.means, priors)
     assert training.weights.mean() == pytest.approx(1)
 
 
 def test_samples_of_zero_weight_are_left_out_with_their_class():
     training = training_of([0, 1, 2, 1], sample_weight=[1, 3, 0, 2])
-    assert training.classes.tolist() == [0, 1]
+    assert training.target.labels.tolist() == [0, 1]
     assert training.rows.tolist() == training.samples == [0, 1, 3]
     np.testing.assert_allclose(training.weights, [0.5, 1.5, 1])
 
@@ -38,11 +38,11 @@ def test_a_draw_is_even_over_classes_and_can_stand_for_the_whole():
     training = training_of(np.repeat([0, 1, 2], [100, 50, 3]))
     drawn = training.draw(23)
     assert np.bincount(training.codes[drawn]).tolist() == [10, 10, 3]
-    np.testing.assert_allclose(training.standing_for_all(drawn).priors, training.priors)
+    np.testing.assert_allclose(training.standing_for_all(drawn).means, training.means)
 
 
 def test_text_labels_of_object_type_become_text():
-    assert training_of(np.array(["007", "NA"], object)).classes.dtype.kind == "U"
+    assert training_of(np.array(["007", "NA"], object)).target.labels.dtype.kind == "U"
 
 
 @pytest.mark.parametrize(
@@ -52,10 +52,10 @@ def test_text_labels_of_object_type_become_text():
         ({"labels": [0.5, 1.5, 2.25]}, "integer or text label"),
         ({"labels": np.array(["a", None, "b"], object)}, "integer or text label"),
         ({"labels": np.eye(3)}, "integer or text label"),
-        ({"sample_weight": [1, 1]}, "one for each of 3"),
+        ({"sample_weight": [1, 1]}, "for 3 images"),
         ({"sample_weight": [1, -1, 1]}, "negative"),
-        ({"sample_weight": [1, np.nan, 1]}, "not finite"),
-        ({"groups": [1, 2]}, "one for each of 3"),
+        ({"sample_weight": [1, np.inf, 1]}, "not finite"),
+        ({"groups": [1, 2]}, "for 3 images"),
         ({"class_weight": "even"}, "expected 'balanced'"),
         ({"class_weight": {"1": 2}}, "labels among"),
         ({"class_weight": {1: 0}}, "above zero"),

@@ -36,13 +36,14 @@ def as_dataset(data: Labelled) -> Dataset:
     return replace(
         data,
         images=images,
-        labels=_one_each(labels, len(images), "Labels"),
+        labels=one_each(labels, len(images), "Labels"),
         names=list(data.names) or [str(index) for index in range(len(images))],
-        groups=None if data.groups is None else _one_each(data.groups, len(images), "Groups"),
+        groups=None if data.groups is None else one_each(data.groups, len(images), "Groups"),
     )
 
 
-def _one_each(values: ArrayLike, count: int, what: str) -> Array:
+def one_each(values: ArrayLike, count: int, what: str) -> Array:
+    """Check that there is one value for each image. The array never holds objects."""
     array = np.asarray(values)
     if array.shape not in ((count,), (count, 1)) or count == 0:
         raise InputError(

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
-from morphora.datasets.dataset import one_each
+from morphora.datasets.arguments import one_each
 from morphora.datasets.groups import merge_groups
 from morphora.learning.targets import Classes
 from morphora.learning.training import Training
@@ -42,7 +42,9 @@ def checked_training(
         )
     weights = weights[rows]
     weights *= _class_weights(class_weight, classes, np.bincount(codes, weights))[codes]
-    group_codes = merge_groups(np.arange(count) if groups is None else one_each(groups, count, "Groups"))
+    group_codes = merge_groups(
+        np.arange(count) if groups is None else one_each(groups, count, "Groups")
+    )
     if not isinstance(random_state, int | np.integer):
         random_state = check_random_state(random_state).randint(2**31 - 1)
     return Training(
@@ -69,7 +71,7 @@ def _checked_labels(given: ArrayLike | None, count: int) -> Array:
 
 
 def _checked_weights(given: ArrayLike, count: int) -> Array:
-    weights = one_each(np.asarray(given, dtype=np.float64), count, "Sample weights")
+    weights = one_each(np.asarray(given, np.float64), count, "Sample weights")
     if not np.isfinite(weights).all() or weights.min() < 0 or not weights.any():
         raise InputError(
             "Sample weights arrived that are negative, not finite or all zero; expected finite "

@@ -1,9 +1,9 @@
 """The default classifier: shape and texture together."""
 
-from morphora.estimators.fusion import ViewClassifier
+from morphora.estimators.arguments import ClassWeight
+from morphora.estimators.by_views import ViewClassifier
 from morphora.features.table import VIEWS
 from morphora.images.intensity import Intensity
-from morphora.learning.training import ClassWeight
 
 
 class AutoClassifier(ViewClassifier):

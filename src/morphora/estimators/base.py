@@ -14,20 +14,20 @@ from sklearn.utils.validation import check_is_fitted
 
 from morphora.datasets.groups import merge_groups
 from morphora.datasets.likeness import Likeness, summarise
+from morphora.estimators.arguments import ClassWeight, checked_training
+from morphora.estimators.fusion import BATCH
 from morphora.features.explanation import Assessment, Explanation, Reasons
 from morphora.images.channels import as_viewed
+from morphora.images.decoded import decoded_once
 from morphora.images.image import Image, ImageLike, Images, as_list
 from morphora.learning.calibration import Calibration, log_softmax
 from morphora.learning.familiarity import Familiarity
+from morphora.learning.recipe import LearningRecipe
 from morphora.learning.targets import Classes
 from morphora.learning.training import Training
-from morphora.estimators.arguments import ClassWeight, checked_training
-from morphora.estimators.fusion import BATCH
-from morphora.images.decoded import decoded_once
 from morphora.numerics.arrays import Array
 from morphora.runtime.estimator import BaseEstimator, ClassifierMixin
 from morphora.runtime.parallel import chunks
-
 
 
 @dataclass(frozen=True)
@@ -64,6 +64,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
     n_jobs: int | None
     random_state: int | None
 
+    _recipe: ClassVar[LearningRecipe] = LearningRecipe()
     # Offsets move the boundaries between classes, so a published decision rule goes without.
     _with_offsets: ClassVar[bool] = False
 
@@ -93,6 +94,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
             training,
             groups=merge_groups(training.groups, likeness.within_classes(training.codes)[0]),
             subjects=merge_groups(training.groups, likeness.codes),
+            recipe=self._recipe,
         )
         held_out = self._fit(training)
         self.calibration_ = Calibration.fit(

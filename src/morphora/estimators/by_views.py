@@ -1,7 +1,6 @@
 """The classifier that weighs views of an image: learners on their features, then templates."""
 
-from dataclasses import fields, replace
-from functools import partial
+from dataclasses import fields
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,7 +10,7 @@ from morphora.estimators.fusion import fit_fusion
 from morphora.features.explanation import Example, Reasons
 from morphora.features.shape.matcher import ShapeMatcher
 from morphora.features.table import fit_views
-from morphora.features.view import Options
+from morphora.features.view import Options, Unlabelled, View
 from morphora.images.image import Image, ImageLike
 from morphora.learning.blend import NO_SHARE, blend
 from morphora.learning.learner import Blocks
@@ -47,16 +46,21 @@ class ViewClassifier(ImageClassifier):
             for code, templates in matcher.class_templates().items()
         }
 
-    def _fit(self, training: Training) -> Evidence:
+    @property
+    def _options(self) -> Options:
         given = self.get_params()
-        options = Options(**{f.name: given[f.name] for f in fields(Options) if f.name in given})
-        views = partial(fit_views, self._views, options=options)
-        self.fusion_, scores, distances = fit_fusion(views, training)
+        return Options(**{f.name: given[f.name] for f in fields(Options) if f.name in given})
+
+    def _fit_views(self, sample: Unlabelled) -> list[tuple[View, Blocks]]:
+        return fit_views(self._views, sample, self._options)
+
+    def _fit(self, training: Training) -> Evidence:
+        self.fusion_, scores, distances = fit_fusion(self._fit_views, training)
         ensemble = self.fusion_.ensemble
         blended, used = ensemble.blended(scores), list(ensemble.block_weights())
         self.matchers_ = []
         for kind in self._matchers:
-            if matched := kind.fit(training, used, blended, options):
+            if matched := kind.fit(training, used, blended, self._options):
                 matcher, held_out = matched
                 self.matchers_.append(matcher)
                 if blend(scores | {matcher.name: held_out}, training)[matcher.name] > NO_SHARE:
@@ -68,7 +72,9 @@ class ViewClassifier(ImageClassifier):
         scores, distances = ensemble.scores(self.fusion_.blocks(samples, self.n_jobs))
         for matcher in self.matchers_:
             if matcher.name in self.calibration_.weights:
-                scores[matcher.name] = matcher.scores(samples, ensemble.blended(scores), self.n_jobs)
+                scores[matcher.name] = matcher.scores(
+                    samples, ensemble.blended(scores), self.n_jobs
+                )
         return Evidence(scores, distances)
 
     def _reasons(self, image: ImageLike, best: int, second: int) -> Reasons:
@@ -97,7 +103,9 @@ class ViewClassifier(ImageClassifier):
         """Find the training images with most say. Distorted ones speak for their originals."""
         says: dict[tuple[int, Any], float] = {}
         for name, learner in self.fusion_.ensemble.learners.items():
-            votes = self.calibration_.weights[name] * learner.votes(blocks) * contrast[learner.codes]
+            votes = (
+                self.calibration_.weights[name] * learner.votes(blocks) * contrast[learner.codes]
+            )
             for anchor in np.flatnonzero(votes):
                 key = int(learner.rows[anchor]), self.classes_[learner.codes[anchor]].item()
                 says[key] = says.get(key, 0.0) + float(votes[anchor])
@@ -115,7 +123,10 @@ class ViewClassifier(ImageClassifier):
             sentences.append(f"These added nothing, and are not computed: {'; '.join(dropped)}.")
         if any(matcher.name in dropped for matcher in self.matchers_):
             sentences.append("Explanations still show matched templates, which decide nothing.")
-        parts = [*(view for view, _ in self.fusion_.views), *self.matchers_]
+        parts: list[View | ShapeMatcher] = [
+            *(view for view, _ in self.fusion_.views),
+            *self.matchers_,
+        ]
         sentences += dict.fromkeys(line for part in parts for line in part.describe())
         rows = max((learner.rows for learner in ensemble.learners.values()), key=len)
         count = len(np.unique(rows))

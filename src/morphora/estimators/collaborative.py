@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from morphora.estimators.arguments import ClassWeight
 from morphora.estimators.base import Classifier, Evidence
 from morphora.estimators.dictionary import Dictionary
-from morphora.learning.training import ClassWeight, Training
+from morphora.learning.training import Training
 from morphora.spd.checks import factored_stack
 from morphora.spd.tangent import Reference
 

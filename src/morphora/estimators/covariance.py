@@ -7,12 +7,13 @@ import numpy as np
 
 from morphora.covariance.descriptor import CovarianceDescriptor
 from morphora.covariance.influence import influences
+from morphora.estimators.arguments import ClassWeight
 from morphora.estimators.base import Evidence, ImageClassifier
 from morphora.estimators.dictionary import Dictionary
 from morphora.features.explanation import EvidenceMap, Example, Reasons
 from morphora.images.image import ImageLike
 from morphora.images.intensity import Intensity
-from morphora.learning.training import ClassWeight, Training
+from morphora.learning.training import Training
 from morphora.numerics.arrays import Array
 from morphora.runtime.errors import InputError
 from morphora.spd import spectra

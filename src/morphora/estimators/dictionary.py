@@ -27,6 +27,7 @@ _SOURCE = "texture: covariance"
 # Without a floor on distances, a duplicate's weight is infinite. The same floor on a class's
 # residual and coefficients, as a share of the largest, keeps rounding out of a duplicate's scores.
 _FLOOR = 1e-4
+# Enough to calibrate one gain; each costs a distance to every training matrix.
 _MOST_HELD_OUT = 600
 _CHUNK = 16
 
@@ -53,6 +54,7 @@ class Dictionary:
     weights: Array
     starts: Array
     rows: Array
+    floor: float
 
     @classmethod
     def fit(
@@ -76,6 +78,7 @@ class Dictionary:
             training.weights[order] / penalty,
             np.searchsorted(training.codes[order], np.arange(training.n_classes + 1)),
             training.rows[order],
+            _FLOOR,
         )
         drawn = training.draw(_MOST_HELD_OUT)
         groups = training.groups[drawn], training.groups[order]
@@ -124,7 +127,7 @@ class Dictionary:
         return np.array(list(map(self._scores, vectors, distances))), distances.min(axis=1)
 
     def _solve(self, vector: Array, distances: Array) -> Array:
-        roots = np.sqrt(self.weights) / np.maximum(distances, _FLOOR)
+        roots = np.sqrt(self.weights) / np.maximum(distances, self.floor)
         scaled = self.vectors * roots[:, None]
         system = scaled.T @ scaled + np.eye(len(vector))
         return np.asarray(roots * (scaled @ np.linalg.solve(system, vector)))
@@ -133,10 +136,10 @@ class Dictionary:
         coefficients = self._solve(vector, distances)
         sizes = np.sqrt(np.add.reduceat(coefficients**2, self.starts[:-1]))
         length = np.linalg.norm(vector)
-        if length < _FLOOR or sizes.max() == 0:
+        if length < self.floor or sizes.max() == 0:
             # At the reference itself every coefficient is zero, so only distance is left.
             nearest = np.minimum.reduceat(distances, self.starts[:-1])
-            return np.asarray(-np.log(np.clip(nearest, _FLOOR, 1 / _FLOOR)))
+            return np.asarray(-np.log(np.clip(nearest, self.floor, 1 / self.floor)))
         parts = [coefficients[a:b] @ self.vectors[a:b] for a, b in pairwise(self.starts)]
-        residuals = np.maximum(np.linalg.norm(vector - parts, axis=1), _FLOOR * length)
-        return np.asarray(np.log(np.maximum(sizes, _FLOOR * sizes.max()) / residuals))
+        residuals = np.maximum(np.linalg.norm(vector - parts, axis=1), self.floor * length)
+        return np.asarray(np.log(np.maximum(sizes, self.floor * sizes.max()) / residuals))

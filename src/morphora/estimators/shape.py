@@ -1,8 +1,8 @@
 """The strongest classifier by shape."""
 
-from morphora.estimators.fusion import ViewClassifier
+from morphora.estimators.arguments import ClassWeight
+from morphora.estimators.by_views import ViewClassifier
 from morphora.images.intensity import Intensity
-from morphora.learning.training import ClassWeight
 
 
 class ShapeClassifier(ViewClassifier):

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from morphora.estimators.fusion import ViewClassifier
+from morphora.estimators.arguments import ClassWeight
+from morphora.estimators.by_views import ViewClassifier
 from morphora.images.intensity import Intensity
-from morphora.learning.training import ClassWeight
 
 
 class TextureClassifier(ViewClassifier):

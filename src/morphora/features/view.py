@@ -16,11 +16,9 @@ import numpy as np
 
 from morphora.features.explanation import EvidenceMap
 from morphora.images.intensity import Intensity
+from morphora.learning.learner import Blocks as Blocks
 from morphora.numerics.arrays import Array
 from morphora.runtime.parallel import chunks, spread
-
-# `(n, features)` float32 arrays, named `"view: part"`, such as `"shape: edges"`.
-Blocks = dict[str, Array]
 
 
 @dataclass(frozen=True)

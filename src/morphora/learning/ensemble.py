@@ -1,6 +1,7 @@
 """A learner for each block of features, weighed by how it does on held-out samples."""
 
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 
@@ -39,7 +40,7 @@ class Ensemble:
         least = min(training.recipe.least_share, max(weights.values()))
         kept = {name: weight for name, weight in weights.items() if weight >= least}
         shares = {name: weight / sum(kept.values()) for name, weight in kept.items()}
-        return cls({name: offered[name].learner for name in kept}, shares)
+        return cls({name: cast(KernelRidge, offered[name].learner) for name in kept}, shares)
 
     def block_weights(self, shares: dict[str, float] | None = None) -> dict[str, float]:
         """Return the weight of each block in use, if the learners have these shares."""

@@ -1,4 +1,4 @@
-"""The numbers that steer a fit. What they lead to is stored in the model, so they may be retuned."""
+"""The numbers that steer a fit. What they lead to is in the model, so they may be retuned."""
 
 from dataclasses import dataclass
 

@@ -179,17 +179,17 @@ def _texture_view(old: Fields) -> Record:
 
 @_migrates("BlockKernel")
 def _block_kernel(old: Fields) -> Record:
-    return Record("BlockKernel", old)
+    return Record("BlockKernel", old | {"sharpness": 0.5})
 
 
 @_migrates("KernelRidge")
 def _kernel_ridge(old: Fields) -> Record:
-    return Record("KernelRidge", old)
+    return Record("KernelRidge", _renamed(old, priors="means"))
 
 
 @_migrates("Committee")
 def _committee(old: Fields) -> Record:
-    return Record("Committee", old)
+    return Record("Ensemble", _renamed(old, members="learners"))
 
 
 @_migrates("Calibration")
@@ -202,19 +202,27 @@ def _familiarity(old: Fields) -> Record:
     return Record("Familiarity", old)
 
 
+def _with_fusion(old: Fields) -> Fields:
+    if "committee_" not in old:
+        return old
+    parts = {"views": old["views_"], "ensemble": old["committee_"], "offered": [*old["weights_"]]}
+    new = _renamed(old, views_=None, committee_=None, weights_=None)
+    return new | {"fusion_": Record("Fusion", parts)}
+
+
 @_migrates("AutoClassifier")
 def _auto_classifier(old: Fields) -> Record:
-    return Record("AutoClassifier", old)
+    return Record("AutoClassifier", _with_fusion(old))
 
 
 @_migrates("ShapeClassifier")
 def _shape_classifier(old: Fields) -> Record:
-    return Record("ShapeClassifier", old)
+    return Record("ShapeClassifier", _with_fusion(old))
 
 
 @_migrates("TextureClassifier")
 def _texture_classifier(old: Fields) -> Record:
-    return Record("TextureClassifier", old)
+    return Record("TextureClassifier", _with_fusion(old))
 
 
 @_migrates("CovarianceClassifier")
@@ -229,7 +237,7 @@ def _collaborative_classifier(old: Fields) -> Record:
 
 @_migrates("Dictionary")
 def _dictionary(old: Fields) -> Record:
-    return Record("Dictionary", old)
+    return Record("Dictionary", old | {"floor": 1e-4})
 
 
 @_migrates("AtlasClassifier")
@@ -239,7 +247,7 @@ def _atlas_classifier(old: Fields) -> Record:
 
 @_migrates("AtlasModel")
 def _atlas_model(old: Fields) -> Record:
-    return Record("AtlasModel", _renamed(old, bank="templates"))
+    return Record("AtlasModel", _renamed(old, bank="templates") | {"cost_floor": 0.01})
 
 
 @_migrates("MomentaSpread")

@@ -5,9 +5,10 @@ from morphora.storage.schema import Schema
 _COMMON = "intensity resolution class_weight n_jobs random_state"
 _CALIBRATED = "calibration_ familiarity_ priors_ classes_"
 _OF_IMAGES = f"{_CALIBRATED} checksums_ ndim_"
-_OF_VIEWS = f"{_OF_IMAGES} views_ weights_ committee_ matchers_"
+_OF_VIEWS = f"{_OF_IMAGES} fusion_ matchers_"
 
 SCHEMAS = [
+    Schema("Fusion", "estimators.fusion:Fusion", "views ensemble offered"),
     Schema(
         "AutoClassifier",
         "estimators.auto:AutoClassifier",
@@ -41,17 +42,17 @@ SCHEMAS = [
     Schema(
         "Dictionary",
         "estimators.dictionary:Dictionary",
-        "tangent factors vectors weights starts rows",
+        "tangent factors vectors weights starts rows floor",
     ),
     Schema(
         "AtlasClassifier",
-        "estimators.atlas:AtlasClassifier",
+        "estimators.atlas.classifier:AtlasClassifier",
         "criterion n_templates kernel_width regularization control_points n_points feature "
         "atlas_method iterations deformation optimizer levels max_evaluations tolerance "
         "intensity resolution n_jobs random_state",
         fitted=f"{_OF_IMAGES} preparation_ variance_maps_ class_peaks_ model_ n_images_ "
         "control_points_ kernel_width_ regularization_",
     ),
-    Schema("AtlasModel", "estimators.atlas_model:AtlasModel", "templates spreads"),
-    Schema("MomentaSpread", "estimators.atlas_model:MomentaSpread", "mean axes variances floor"),
+    Schema("AtlasModel", "estimators.atlas.model:AtlasModel", "templates spreads cost_floor"),
+    Schema("MomentaSpread", "estimators.atlas.model:MomentaSpread", "mean axes variances floor"),
 ]

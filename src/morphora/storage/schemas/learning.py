@@ -3,13 +3,13 @@
 from morphora.storage.schema import Schema
 
 SCHEMAS = [
-    Schema("BlockKernel", "learning.kernels:BlockKernel", "centre spread weight"),
+    Schema("BlockKernel", "learning.kernels:BlockKernel", "centre spread sharpness weight"),
     Schema(
         "KernelRidge",
-        "learning.ridge:KernelRidge",
-        "kernels ridge anchors coefficients priors rows codes weights",
+        "learning.kernel_ridge:KernelRidge",
+        "kernels ridge anchors coefficients means rows codes weights",
     ),
-    Schema("Committee", "learning.committee:Committee", "members shares"),
+    Schema("Ensemble", "learning.ensemble:Ensemble", "learners shares"),
     Schema("Calibration", "learning.calibration:Calibration", "weights offsets"),
     Schema("Familiarity", "learning.familiarity:Familiarity", "limit"),
 ]

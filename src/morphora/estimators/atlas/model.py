@@ -1,6 +1,5 @@
 """Class templates with the statistics of their momenta, and the thesis's criteria on them."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Integral
@@ -21,8 +20,35 @@ from morphora.registration.stacks import Deformations, batch_size
 from morphora.runtime.parallel import chunks, spread
 
 CRITERIA = ("data", "energy", "magnitude", "mahalanobis")
-_WIDTH, _STIFFNESS = 1 / 3, 2.5
-_TRIED = 3
+
+
+@dataclass(frozen=True)
+class AtlasRecipe:
+    """How class templates are made. The fields without a default are the user's choices."""
+
+    n_templates: int | None
+    by_gradients: bool
+    estimation: TemplateRecipe
+    # More templates than this for a class cost time and gain nothing.
+    most_templates: int = 20
+    # Stiffer than registration's defaults, under which one class deforms into any other.
+    width: float = 1 / 3
+    stiffness: float = 2.5
+    # So many of a class's templates are registered to an image: the nearest before deforming.
+    tried: int = 3
+    # This share of an image's dearest cost is added to all, so that none has a logarithm of -inf.
+    cost_floor: float = 0.01
+    # Probabilities are calibrated on about `tested` held-out images, from folds of a sample.
+    tested: int = 300
+    calibration_sample: int = 1500
+    n_folds: int = 4
+
+    def template_count(self, size: int) -> int:
+        return self.n_templates or int(np.clip(np.sqrt(size / 3), 1, self.most_templates))
+
+    def filled(self, settings: Settings, channels: Array) -> Settings:
+        """Fill in the kernel width and γ, if they are left open."""
+        return stiffened(settings, channels, self.width, self.stiffness)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,47 +91,34 @@ class AtlasModel:
 
     templates: Templates
     spreads: list[MomentaSpread]
+    cost_floor: float
 
     @classmethod
-    def fit(
-        cls,
-        stack: Array,
-        training: Training,
-        settings: Settings,
-        *,
-        count_for: Callable[[int], int],
-        by_gradients: bool,
-        method: str,
-        iterations: int,
-    ) -> Self:
+    def fit(cls, stack: Array, training: Training, settings: Settings, recipe: AtlasRecipe) -> Self:
         """Fit templates to the intensities of a stack, whatever they are matched by."""
-        matched_by, lattice = Channels(by_gradients), Lattice.of(stack.shape[2:])
+        matched_by, lattice = Channels(recipe.by_gradients), Lattice.of(stack.shape[2:])
         channels = matched_by(stack)
-        clusters, codes = split_classes(matched_by.sketch(channels), training, count_for)
+        clusters, codes = split_classes(
+            matched_by.sketch(channels), training, recipe.template_count
+        )
         fitted = fit_templates(
             stack,
             clusters,
-            plan_for(with_defaults(settings, stack), lattice),
-            TemplateRecipe(method, iterations),
+            plan_for(recipe.filled(settings, stack), lattice),
+            recipe.estimation,
             weights=training.weights,
             n_jobs=training.n_jobs,
         )
         if settings.move_points or isinstance(settings.control_points, Integral):
             settings = replace(settings, control_points=fitted.control.positions, move_points=False)
-        templates = Templates(
-            fitted.images,
-            codes,
-            plan_for(with_defaults(settings, channels), lattice),
-            matched_by,
-            _TRIED,
-        )
+        plan = plan_for(recipe.filled(settings, channels), lattice)
+        templates = Templates(fitted.images, codes, plan, matched_by, recipe.tried)
         parts = chunks(len(stack), batch_size(stack[0, 0].size))
         items = [(stack[part], clusters[part]) for part in parts]
         done = spread(partial(_momenta, templates), items, training.n_jobs, "Measuring momenta")
         momenta = np.concatenate(list(done))
-        return cls(
-            templates, [MomentaSpread.fit(momenta[training.codes == c]) for c in np.unique(codes)]
-        )
+        spreads = [MomentaSpread.fit(momenta[training.codes == code]) for code in np.unique(codes)]
+        return cls(templates, spreads, recipe.cost_floor)
 
     def fits(self, stack: Array, n_classes: int, criterion: str) -> Fits:
         """Find each image's best template in every class."""
@@ -123,11 +136,6 @@ class AtlasModel:
         for code, own in zip(np.unique(self.templates.codes), self.spreads, strict=True):
             costs[codes == code] = own.distances(found.momenta[codes == code])
         return costs
-
-
-def with_defaults(settings: Settings, channels: Array) -> Settings:
-    """Fill in the kernel width and γ, if they are left open."""
-    return stiffened(settings, channels, _WIDTH, _STIFFNESS)
 
 
 def _momenta(templates: Templates, item: tuple[Array, Array]) -> Array:

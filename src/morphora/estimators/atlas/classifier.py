@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from morphora.atlas.recipe import METHODS
-from morphora.estimators import atlas_points
-from morphora.estimators.atlas_model import CRITERIA, AtlasModel, with_defaults
+from morphora.atlas.recipe import METHODS, TemplateRecipe
+from morphora.estimators.atlas import points
+from morphora.estimators.atlas.model import CRITERIA, AtlasModel, AtlasRecipe
 from morphora.estimators.base import Evidence, ImageClassifier
 from morphora.features.explanation import Reasons
 from morphora.features.grid import batches, common_grid, fitting_in_memory
@@ -20,7 +20,7 @@ from morphora.features.shape.templates import Fits
 from morphora.images.image import Image, ImageLike, Images, as_list
 from morphora.images.intensity import Intensity
 from morphora.images.preparation import Preparation
-from morphora.learning.folds import folds
+from morphora.learning.folds import out_of_fold
 from morphora.learning.training import Training
 from morphora.numerics.arrays import Array
 from morphora.registration.control_points import lay_out
@@ -30,9 +30,6 @@ from morphora.runtime.parallel import spread
 
 FEATURES = ("intensity", "gradient_magnitude", "sobel")
 _SOURCE = "shape: deformation"
-_MOST_TEMPLATES = 20
-# Probabilities are calibrated on about this many held-out images, out of a sample this large.
-_TESTED, _CALIBRATION_SAMPLE = 300, 1500
 
 
 class AtlasClassifier(ImageClassifier):
@@ -153,26 +150,21 @@ class AtlasClassifier(ImageClassifier):
         load = partial(_load, preparation, self.feature)
         parts = spread(load, batches(sample.samples, preparation), self.n_jobs, "Reading images")
         stack = np.concatenate(list(parts))
-        fit = partial(
-            AtlasModel.fit,
-            count_for=self._template_count,
-            by_gradients=self.feature == "sobel",
-            method=self.atlas_method,
-            iterations=self.iterations,
-        )
-        settings = self._on_grid(settings, stack, sample)
-        self.model_ = fit(stack, sample, settings)
+        estimation = TemplateRecipe(self.atlas_method, self.iterations)
+        recipe = AtlasRecipe(self.n_templates, self.feature == "sobel", estimation)
+        settings = self._on_grid(settings, stack, sample, recipe)
+        self.model_ = AtlasModel.fit(stack, sample, settings, recipe)
         self.n_images_ = len(sample)
 
         used = self.model_.templates.plan
         control = lay_out(used.control_points, Lattice.of(preparation.shape), used.kernel_width)
-        to_user = atlas_points.to_user(preparation)
-        self.control_points_ = atlas_points.mapped(control.positions, to_user)
+        to_user = points.to_user(preparation)
+        self.control_points_ = points.mapped(control.positions, to_user)
         self.kernel_width_ = control.width * float(np.mean(preparation.spacing))
         self.regularization_ = used.regularization
         settings = replace(settings, control_points=used.control_points, move_points=False)
-        rows, costs, data = self._held_out(partial(fit, settings=settings), stack, sample)
-        return replace(_as_evidence(costs, data), indices=drawn[rows])
+        rows, held_out = self._held_out(stack, sample, settings, recipe)
+        return replace(held_out, indices=drawn[rows])
 
     def _checked_settings(self) -> Settings:
         check_choice("criterion", self.criterion, CRITERIA)
@@ -193,43 +185,51 @@ class AtlasClassifier(ImageClassifier):
             tolerance=self.tolerance,
         )
 
-    def _on_grid(self, settings: Settings, stack: Array, sample: Training) -> Settings:
+    def _on_grid(
+        self, settings: Settings, stack: Array, sample: Training, recipe: AtlasRecipe
+    ) -> Settings:
         """Turn the user's lengths into pixels of the working grid, and choose the points."""
         preparation, choice = self.preparation_, self.control_points
         if self.kernel_width is not None:
             width = self.kernel_width / float(np.mean(preparation.spacing))
             settings = replace(settings, kernel_width=width)
-        settings = atlas_points.with_points(settings, choice, self.n_points, preparation)
+        settings = points.with_points(settings, choice, self.n_points, preparation)
         self.variance_maps_ = self.class_peaks_ = None
         if not isinstance(choice, str) or choice == "moved":
             return settings
-        maps = atlas_points.variance_maps(stack, sample, with_defaults(settings, stack))
-        shared, own = atlas_points.peak_points(maps, choice, self.n_points)
-        to_user = atlas_points.to_user(preparation)
+        maps = points.variance_maps(stack, sample, recipe.filled(settings, stack))
+        shared, own = points.peak_points(maps, choice, self.n_points)
+        to_user = points.to_user(preparation)
         self.variance_maps_ = maps
-        self.class_peaks_ = [atlas_points.mapped(points, to_user) for points in own]
+        self.class_peaks_ = [points.mapped(peaks, to_user) for peaks in own]
         return replace(settings, control_points=shared)
 
-    def _template_count(self, size: int) -> int:
-        return self.n_templates or int(np.clip(np.sqrt(size / 3), 1, _MOST_TEMPLATES))
-
     def _held_out(
-        self, fit: Callable[[Array, Training], AtlasModel], stack: Array, training: Training
-    ) -> tuple[Array, Array, Array]:
-        """Return some images' rows, costs and data terms under templates fitted without them."""
-        rows = np.zeros(0, int)
-        costs = data = np.zeros((0, training.n_classes))
-        drawn = training.draw(_CALIBRATION_SAMPLE)
-        codes, groups = training.codes[drawn], training.groups[drawn]
-        splits = folds(codes, groups, 4, training.random_state) if np.ptp(groups) else []
-        for train, test in splits:
-            if len(rows) < _TESTED:
-                model = fit(stack[drawn[train]], training.take(drawn[train]))
-                images = training.take(drawn[test]).samples
-                fits = self._fits(images, self.criterion, model, training.n_classes)
-                rows = np.concatenate([rows, drawn[test]])
-                costs, data = np.vstack([costs, fits.costs]), np.vstack([data, fits.data])
-        return rows, costs, data
+        self, stack: Array, training: Training, settings: Settings, recipe: AtlasRecipe
+    ) -> tuple[Array, Evidence]:
+        """Return some images' rows, and their evidence under templates fitted without them."""
+        drawn = training.draw(recipe.calibration_sample)
+        sample = training.take(drawn)
+
+        def costs_and_data(train: Array, test: Array) -> Array:
+            model = AtlasModel.fit(stack[drawn[train]], sample.take(train), settings, recipe)
+            fits = self._fits(sample.take(test).samples, self.criterion, model, sample.n_classes)
+            return np.stack([fits.costs, fits.data], axis=1)
+
+        splits = sample.folds(recipe.n_folds)
+        enough = np.searchsorted(np.cumsum([len(test) for _, test in splits]), recipe.tested) + 1
+        blank = np.full((len(sample), 2, sample.n_classes), np.nan)
+        answers = out_of_fold(splits[:enough], costs_and_data, blank)
+        is_tested = ~np.isnan(answers[:, 0, 0])
+        return drawn[is_tested], self._as_evidence(*answers[is_tested].swapaxes(0, 1))
+
+    def _as_evidence(self, costs: Array, data: Array) -> Evidence:
+        """Score by the log of the cost, since a ratio of costs says more than their difference."""
+        exists = np.isfinite(costs)
+        # A class that a fold lacks costs as much as the dearest of the others.
+        dearest = np.where(exists, costs, 0).max(axis=1, keepdims=True)
+        lifted = np.where(exists, costs, dearest) + self.model_.cost_floor * dearest
+        return Evidence({_SOURCE: -np.log(lifted + 1e-12)}, np.sqrt(data.min(axis=1)))
 
     def _fits(
         self, images: list[Any], criterion: str, model: AtlasModel | None = None, n_classes: int = 0
@@ -247,7 +247,7 @@ class AtlasClassifier(ImageClassifier):
 
     def _evidence(self, samples: list[Any]) -> Evidence:
         fits = self._fits(samples, self.criterion)
-        return _as_evidence(fits.costs, fits.data)
+        return self._as_evidence(fits.costs, fits.data)
 
     def _reasons(self, image: ImageLike, best: int, second: int) -> Reasons:
         planes = _load(self.preparation_, self.feature, [image])[0]
@@ -280,12 +280,3 @@ def _load_and_fit(
     load: Callable[[list[Any]], Array], score: Callable[[Array], Fits], images: list[Any]
 ) -> Fits:
     return score(load(images))
-
-
-def _as_evidence(costs: Array, data: Array) -> Evidence:
-    """Score by the log of the cost, since a ratio of costs says more than their difference."""
-    exists = np.isfinite(costs)
-    # A class that a fold lacks costs as much as the dearest of the others.
-    dearest = np.where(exists, costs, 0).max(axis=1, keepdims=True)
-    scores = -np.log(np.where(exists, costs, dearest) + 0.01 * dearest + 1e-12)
-    return Evidence({_SOURCE: scores}, np.sqrt(data.min(axis=1)))
