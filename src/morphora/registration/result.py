@@ -119,7 +119,7 @@ class Registration:
             return self._apply_to(image.load(), labels)
         given, ndim = np.asarray(image), self.moving_grid.ndim
         self._check_shape(given.shape[:ndim] if given.ndim <= ndim + 1 else given.shape)
-        positions = self._positions(None)
+        positions = self._map.field(np.diag([*np.reciprocal(self.moving_grid.lattice.spacing), 1]))
         if labels:
             return nearest(given, positions)
         channel_axis = -1 if given.ndim > ndim else None
@@ -128,19 +128,27 @@ class Registration:
 
     def points_to_moving(self, points: ArrayLike) -> Array:
         """Return where points `(..., d)` of the fixed image lie in the moving image."""
-        return self._carry(
-            points, self.fixed_grid.frame, self.moving_grid.frame, back=self.inverted
-        )
+        given = np.asarray(points, np.float64)
+        if given.shape[-1:] != (len(self.flow),) or not np.isfinite(given).all():
+            raise InputError(
+                f"Points of shape {given.shape} arrived; expected finite coordinates of shape "
+                f"(points, {len(self.flow)})."
+            )
+        in_frame = mapped(np.linalg.inv(self.fixed_grid.frame), given.reshape(-1, len(self.flow)).T)
+        moved = self._found.backward(in_frame) if self.inverted else self._found.forward(in_frame)
+        return mapped(self.moving_grid.frame, moved).T.reshape(given.shape)
 
     def points_to_fixed(self, points: ArrayLike) -> Array:
         """Return where points `(..., d)` of the moving image lie in the fixed image."""
-        return self._carry(
-            points, self.moving_grid.frame, self.fixed_grid.frame, back=not self.inverted
-        )
+        return self.inverse().points_to_moving(points)
 
     def inverse(self) -> "Registration":
         """Return the registration with the images' roles exchanged, by inverting this one's map."""
-        self._check_invertible()
+        if self.plan.flow.can_fold and self._found.local_determinants().min() <= 0:
+            raise InputError(
+                "This small deformation folds, so it has no inverse. Register with "
+                'deformation="stationary", or with a larger regularization.'
+            )
         points, momenta = self.control_points.T, self.momenta.T
         if self.plan.flow.gain is None:
             state = np.array([[points, momenta]], np.float32, order="C")
@@ -206,26 +214,19 @@ class Registration:
         before = self.plan.measure(pair, pair.no_displacement())
         return before, self.plan.measure(aligned, self._map.dense_flow[None])
 
-    def _positions(self, affine: Array | None) -> Array:
-        """Return each fixed voxel's index in an image with this affine, or on the moving grid."""
-        if affine is None or self.moving_grid.affine is None:
-            return self._map.field(np.diag([*np.reciprocal(self.moving_grid.lattice.spacing), 1]))
-        return self._map.field(np.linalg.inv(affine) @ self.moving_grid.frame)
-
     def _apply_to(self, image: Image, labels: bool) -> Image:
-        if (
-            image.affine is None
-            or self.moving_grid.affine is None
-            or image.ndim != self.fixed_grid.ndim
-        ):
-            self._check_shape(image.shape)
+        grid = Grid.of(image)
+        if grid.affine is None or self.moving_grid.affine is None or grid.ndim != len(self.flow):
+            self._check_shape(grid.shape)
+            grid = self.moving_grid
         if labels and np.abs(image.pixels).max() > 2**24:
             raise InputError(
                 f"Labels up to {np.abs(image.pixels).max():.4g} arrived; an Image is float32, and "
                 "holds whole numbers exactly only up to 2²⁴. Number the labels from zero, or give "
                 "apply() an integer array."
             )
-        positions = self._positions(image.affine)
+        to_world = np.eye(grid.ndim + 1) if grid.affine is None else grid.affine
+        positions = self._map.field(np.linalg.inv(to_world) @ self.moving_grid.frame)
         return Image(
             nearest(image.pixels, positions) if labels else linear(image, positions),
             self.fixed_grid.affine,
@@ -233,26 +234,6 @@ class Registration:
             mask=None if image.mask is None else nearest(image.mask, positions),
             bit_range=image.bit_range,
         )
-
-    def _carry(self, points: ArrayLike, source: Array, target: Array, back: bool) -> Array:
-        given = np.asarray(points, np.float64)
-        if given.shape[-1:] != (len(self.flow),) or not np.isfinite(given).all():
-            raise InputError(
-                f"Points of shape {given.shape} arrived; expected finite coordinates of shape "
-                f"(points, {len(self.flow)})."
-            )
-        if back:
-            self._check_invertible()
-        in_frame = mapped(np.linalg.inv(source), given.reshape(-1, given.shape[-1]).T)
-        moved = self._found.backward(in_frame) if back else self._found.forward(in_frame)
-        return mapped(target, moved).T.reshape(given.shape)
-
-    def _check_invertible(self) -> None:
-        if self.plan.flow.can_fold and self._found.local_determinants().min() <= 0:
-            raise InputError(
-                "This small deformation folds, so it has no inverse. Register with "
-                'deformation="stationary", or with a larger regularization.'
-            )
 
     def _check_shape(self, shape: tuple[int, ...]) -> None:
         if shape != self.moving_grid.shape:
