@@ -11,6 +11,7 @@ import morphora as mo
 from morphora.images import decoded
 from morphora.images.decoded import decoded_once
 from morphora.io.read import ImageFile
+from morphora.learning.training import Training
 
 
 @pytest.fixture
@@ -93,3 +94,24 @@ def test_a_cluster_is_sent_the_file_and_no_pixels(tmp_path, rng):
     with decoded_once(files) as lazy:
         lazy[0].load()
         assert pickle.loads(pickle.dumps(lazy)) == files
+
+
+@pytest.mark.parametrize("memory", [1, 2**26], ids=["no memory", "default"])
+@pytest.mark.parametrize("pilot", [16, 1200], ids=["beyond the pilot", "with distortions"])
+def test_a_fit_and_a_prediction_open_each_file_once(
+    tmp_path, rng, decodes, monkeypatch, memory, pilot
+):
+    monkeypatch.setattr(decoded, "MEMORY_BYTES", memory)
+    take = Training.draw
+    monkeypatch.setattr(
+        Training, "draw", lambda self, count: take(self, pilot if count == 1200 else count)
+    )
+    files, labels = bars(tmp_path, rng, 30)
+    model = mo.AutoClassifier().fit(files, labels)
+    assert model.class_templates()
+    assert decodes == {file.path: 1 for file in files}
+    expected = model.predict_proba(files)
+    assert set(decodes.values()) == {2}
+    arrays = [file.load() for file in files]
+    found = mo.AutoClassifier().fit(arrays, labels).predict_proba(arrays)
+    np.testing.assert_allclose(found, expected, atol=1e-6)

@@ -69,10 +69,6 @@ class Decoded:
         is_grey = self._kept is not None and self._kept[0].channel_axis is None
         return not is_grey and self.measured(distinct_channels) == 3
 
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.load().shape
-
     def _keep(self, image: Image) -> None:
         shell, places = copy.copy(image), {}
         for name, values in image.arrays().items():

@@ -19,7 +19,7 @@ from morphora.images.image import (
     has_channels,
 )
 from morphora.images.intensity import Intensity, IntensityRule
-from morphora.images.survey import Survey
+from morphora.images.survey import survey_of
 from morphora.numerics.arrays import Array
 from morphora.runtime.errors import InputError
 
@@ -75,20 +75,16 @@ class Preparation:
     most_size_ratio: float = 10.0
 
     @classmethod
-    def fit(cls, images: Images, *, n_jobs: int | None = None, **choices: Any) -> Self:
-        """Survey the images, and decide as `of` does."""
-        return cls.of(Survey.of(images, n_jobs), **choices)
-
-    @classmethod
-    def of(
+    def fit(
         cls,
-        survey: Survey,
+        images: Images,
         *,
         intensity: Intensity = "auto",
         resolution: int | Mapping[int, int] | None = None,
         common_grid: bool = False,
+        n_jobs: int | None = None,
     ) -> Self:
-        """Decide how images like the surveyed ones are prepared.
+        """Decide from a survey of the images.
 
         Parameters
         ----------
@@ -99,8 +95,9 @@ class Preparation:
             The most pixels along the longest side, or that for each number of axes. None sets no
             limit.
         """
+        survey = survey_of(images, n_jobs)
         if isinstance(resolution, Mapping):
-            resolution = resolution[survey.ndim]
+            resolution = resolution[survey.shapes.shape[1]]
         if resolution is not None and not (isinstance(resolution, Integral) and resolution > 0):
             raise InputError(
                 f"resolution={resolution!r} arrived; expected a positive whole number or None."

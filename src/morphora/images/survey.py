@@ -1,7 +1,6 @@
 """Learning what a training set is like without reading all of it."""
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,20 +20,10 @@ _SAMPLE_PIXELS = 2**26
 _THINNED_SIDES = {2: 64, 3: 24}
 
 
-@dataclass(frozen=True, eq=False)
-class Survey:
-    """What preparations are decided from: the same few images every time, from all over a list.
+class Survey(NamedTuple):
+    """The same few images every time, from all over a list; channels and masks are of them all.
 
-    Attributes
-    ----------
-    shapes, spacings
-        `(images, ndim)`, in the order of the world's axes.
-    centres
-        The middle of each image in the world, if all have a place there.
-    n_channels
-        3 if any picture of the whole list has colour, 1 if none has, or the number that all have.
-    masked
-        Whether every image of the whole list was given a mask.
+    `centres` is None unless each has a place in the world.
     """
 
     shapes: Array
@@ -44,24 +33,20 @@ class Survey:
     n_channels: int
     masked: bool
 
-    @classmethod
-    def of(cls, images: Images, n_jobs: int | None = None) -> Self:
-        """Measure a sample; only the search for colour goes through all images."""
-        listed = as_list(images)
-        sample = _sample(listed, n_jobs)
-        shapes, spacings, centres, _, levels = zip(*sample, strict=True)
-        return cls(
-            np.array(shapes),
-            np.array(spacings),
-            None if any(centre is None for centre in centres) else np.array(centres),
-            levels,
-            _channel_count(listed, sample, n_jobs),
-            _are_masked(listed),
-        )
 
-    @property
-    def ndim(self) -> int:
-        return int(self.shapes.shape[1])
+def survey_of(images: Images, n_jobs: int | None) -> Survey:
+    listed = as_list(images)
+    shapes, spacings, centres, counts, levels = zip(*_sample(listed, n_jobs), strict=True)
+    # A handle that does not say whether it has a mask is a view of another in the list.
+    says = [getattr(image, "is_masked", None) if is_image(image) else False for image in listed]
+    return Survey(
+        np.array(shapes),
+        np.array(spacings),
+        None if any(centre is None for centre in centres) else np.array(centres),
+        levels,
+        _channel_count(listed, set(counts), len(shapes[0]), n_jobs),
+        masked=True in says and False not in says,
+    )
 
 
 class _Measures(NamedTuple):
@@ -92,14 +77,14 @@ def _sample(images: list[Any], n_jobs: int | None) -> list[_Measures]:
     return sample
 
 
-def _channel_count(images: list[Any], sample: list[_Measures], n_jobs: int | None) -> int:
-    counts = {measures.n_channels for measures in sample}
+def _channel_count(images: list[Any], counts: set[int], ndim: int, n_jobs: int | None) -> int:
+    """Return 3 if any picture has colour, 1 if none has, or the number that all images have."""
     if len(counts) > 1 and counts != {1, 3}:
         raise InputError(
             f"Images with {' and '.join(map(str, sorted(counts)))} channels arrived; expected "
             "grey and colour images, or one number of channels. Give every image the same."
         )
-    if counts != {1} or len(sample[0].shape) == 3:
+    if counts != {1} or ndim == 3:
         return max(counts)
     # One colour picture among thousands may be a class of its own, so no sample can rule it out.
     unsure = [image for image in images if not isinstance(image, np.ndarray) or image.ndim > 2]
@@ -108,12 +93,6 @@ def _channel_count(images: list[Any], sample: list[_Measures], n_jobs: int | Non
         if any(list(spread(_any_colour, batches, n_jobs))):
             return 3
     return 1
-
-
-def _are_masked(images: list[Any]) -> bool:
-    """Read no image. A handle that does not say is a view of another in the list."""
-    says = [getattr(image, "is_masked", None) if is_image(image) else False for image in images]
-    return True in says and False not in says
 
 
 def _measure(image: ImageLike) -> _Measures:
