@@ -1,7 +1,7 @@
 """The mean shape of a set of images, and how each differs from it."""
 
 from collections.abc import Callable
-from dataclasses import fields, replace
+from dataclasses import dataclass, fields, replace
 from numbers import Integral
 from typing import Any, Self
 
@@ -36,6 +36,7 @@ _RESOLUTION = {2: 256, 3: 128}
 _EVALUATIONS = 20
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class Atlas(TransformerMixin, BaseEstimator):
     """A template, and the momenta that carry it to each image: the minimum of `Σₛ Eₛ`.
 
@@ -72,46 +73,24 @@ class Atlas(TransformerMixin, BaseEstimator):
         of the variance in each.
     """
 
-    def __init__(
-        self,
-        *,
-        deformation: str = "stationary",
-        similarity: str = "auto",
-        kernel_width: float | None = None,
-        regularization: float | None = None,
-        control_points: Any = None,
-        move_points: bool = False,
-        sparsity: float = 0.0,
-        prealign: str = "auto",
-        method: str = "splatting",
-        iterations: int = 4,
-        levels: int | None = None,
-        optimizer: str = "lbfgs",
-        max_evaluations: int | None = None,
-        tolerance: float | None = None,
-        intensity: Intensity = "auto",
-        resolution: int | None = None,
-        n_jobs: int | None = None,
-        random_state: Any = 0,
-    ) -> None:
-        self.deformation = deformation
-        self.similarity = similarity
-        self.kernel_width = kernel_width
-        self.regularization = regularization
-        self.control_points = control_points
-        self.move_points = move_points
-        self.sparsity = sparsity
-        self.prealign = prealign
-        self.method = method
-        self.iterations = iterations
-        self.levels = levels
-        self.optimizer = optimizer
-        self.max_evaluations = max_evaluations
-        self.tolerance = tolerance
-        self.intensity = intensity
-        self.resolution = resolution
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    deformation: str = "stationary"
+    similarity: str = "auto"
+    kernel_width: float | None = None
+    regularization: float | None = None
+    control_points: Any = None
+    move_points: bool = False
+    sparsity: float = 0.0
+    prealign: str = "auto"
+    method: str = "splatting"
+    iterations: int = 4
+    levels: int | None = None
+    optimizer: str = "lbfgs"
+    max_evaluations: int | None = None
+    tolerance: float | None = None
+    intensity: Intensity = "auto"
+    resolution: int | None = None
+    n_jobs: int | None = None
+    random_state: Any = 0
 
     def fit(self, X: Images, y: Any = None, checkpoint: PathLike | None = None) -> Self:
         """Estimate the template. With a `checkpoint` file, an interrupted fit resumes."""

@@ -18,14 +18,10 @@ def principal_modes(control: ControlPoints, momenta: Array, most: int) -> tuple[
     centred = momenta - momenta.mean(axis=0)
     with one_blas_thread():
         whitened = cached_model(control, SMALL, True, False, 0.0).whitened(centred)
-        # The smaller of the two Gram matrices has the same spectrum.
-        is_wide = whitened.shape[1] >= count
-        gram = whitened @ whitened.T if is_wide else whitened.T @ whitened
-        values, vectors = np.linalg.eigh(gram.astype(np.float64))
-        kept = np.flatnonzero(values > 1e-6 * values[-1])[::-1][: min(most, count - 1)]
-        scores = (
-            vectors[:, kept] if is_wide else whitened @ vectors[:, kept] / np.sqrt(values[kept])
-        )
+        vectors, lengths, _ = np.linalg.svd(whitened, full_matrices=False)
+        values = np.square(lengths, dtype=np.float64)
+        kept = np.flatnonzero(values > 1e-6 * values[0])[: min(most, count - 1)]
+        scores = vectors[:, kept]
         # A mode's sign is arbitrary, so let it point toward the image that lies farthest out.
         scores *= np.sign(scores[np.abs(scores).argmax(axis=0), np.arange(len(kept))])
         modes = np.tensordot(scores.T.astype(np.float32), centred, 1) / np.sqrt(max(count - 1, 1))

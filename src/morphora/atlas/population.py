@@ -14,7 +14,7 @@ import numpy as np
 from morphora.numerics.arrays import Array
 from morphora.numerics.sampling import Warp
 from morphora.registration.control_points import ControlPoints
-from morphora.registration.lattice import Lattice, place_on_itself
+from morphora.registration.lattice import place_on_itself
 from morphora.registration.pairs import Pairs, Stack
 from morphora.registration.plan import Plan
 from morphora.registration.solver import displacement_of, energy_gradients, forward_displacement
@@ -45,7 +45,6 @@ class Population:
 
     batches: list[tuple[slice, Callable[[], Stack]]]
     assignment: Array
-    lattice: Lattice
     plan: Plan
     n_jobs: int | None
     channels: Channels = np.asarray

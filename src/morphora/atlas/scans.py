@@ -52,7 +52,7 @@ class Scans:
     def population(self, n_jobs: int | None) -> Population:
         batches: list[Any] = [(rows, batch.load) for rows, batch in self.batches()]
         assignment = np.zeros(len(self.images), np.intp)
-        return Population(batches, assignment, self.lattice, self.plan, n_jobs)
+        return Population(batches, assignment, self.plan, n_jobs)
 
     def aligned_together(self, n_jobs: int | None) -> Self:
         """Align the images to their average, and again to the sharper average that this gives."""

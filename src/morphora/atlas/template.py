@@ -9,14 +9,13 @@ import numpy as np
 
 from morphora.atlas.population import Channels, Estimate, Population
 from morphora.atlas.recipe import TemplateRecipe
-from morphora.atlas.shared_points import move_points, prune
 from morphora.numerics.arrays import Array
 from morphora.registration.control_points import ControlPoints
 from morphora.registration.lattice import Lattice
 from morphora.registration.optimizer import minimize
 from morphora.registration.pairs import Stack
 from morphora.registration.plan import Plan
-from morphora.registration.sparsity import wanted_points
+from morphora.registration.sparsity import prune, wanted_points
 from morphora.registration.stacks import batch_size, stack_of
 from morphora.runtime import progress
 from morphora.runtime.parallel import chunks, one_blas_thread
@@ -47,7 +46,7 @@ def fit_templates(
         (rows, partial(_weighted, images[rows], None if weights is None else weights[rows]))
         for rows in chunks(len(images), batch_size(lattice.size))
     ]
-    population = Population(batches, assignment, lattice, plan, n_jobs, channels)
+    population = Population(batches, assignment, plan, n_jobs, channels)
     control = plan.control(lattice)
     return estimate_templates(population, control, recipe)
 
@@ -66,12 +65,12 @@ def estimate_templates(
     plan = population.plan
     count = wanted_points(plan, control)
     population = replace(population, plan=replace(plan, move_points=False))
-    update, move = (partial(f, population, recipe) for f in (_UPDATES[recipe.method], move_points))
+    update, move = (partial(f, population, recipe) for f in (_UPDATES[recipe.method], _move_points))
     steps = [update] * recipe.iterations
     if count or recipe.sparsity or plan.move_points:
         steps = [update, *[move, update] * recipe.iterations]
     if count or recipe.sparsity:
-        steps.insert(1, partial(prune, population, sparsity=recipe.sparsity, count=count))
+        steps.insert(1, partial(_prune, population, sparsity=recipe.sparsity, count=count))
 
     if saved:
         if saved["points"] is not None:
@@ -92,6 +91,41 @@ def estimate_templates(
                 state = {"images": estimate.images, "momenta": estimate.momenta, "points": points}
                 save(state | {"done": done, "range": np.array([low, high])})
     return estimate
+
+
+def _move_points(population: Population, recipe: TemplateRecipe, estimate: Estimate) -> Estimate:
+    """Move the shared points down the gradient of `Σₛ Eₛ`, and return the best places seen.
+
+    The images are registered afresh after each move. Carrying their momenta along would suit
+    the points to minima that a new image, starting from zero, cannot reach.
+    """
+    best, least = estimate, np.inf
+    control, velocity = estimate.control, np.zeros_like(estimate.control.positions)
+    for _ in range(recipe.moves):
+        current = replace(estimate, control=control)
+        current = replace(current, momenta=population.register(current))
+        energy, _, gradient, _ = population.gradients(current, by_points=True)
+        if energy < least:
+            best, least = current, energy
+        typical = np.sqrt(np.square(gradient).sum(axis=1).mean())
+        velocity = velocity / 2 - gradient / max(typical, 1e-30)
+        positions = control.positions + recipe.stride * control.width * velocity
+        control = ControlPoints(positions, control.width)
+    return best
+
+
+def _prune(
+    population: Population, estimate: Estimate, sparsity: float, count: int | None
+) -> Estimate:
+    """Remove the points that no image needs: see `registration.sparsity.prune`."""
+    kept, momenta = prune(
+        lambda momenta: population.gradients(replace(estimate, momenta=momenta))[:2],
+        estimate.momenta.shape,
+        sparsity,
+        count,
+    )
+    control = ControlPoints(estimate.control.positions[kept], estimate.control.width)
+    return Estimate(estimate.images, control, momenta)
 
 
 def _weighted(images: Array, weights: Array | None) -> Stack:

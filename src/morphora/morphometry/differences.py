@@ -5,13 +5,14 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from nibabel.affines import apply_affine
 from numpy.typing import ArrayLike
 from scipy import ndimage
 
 from morphora.images.image import Image
 from morphora.morphometry.design import Design
 from morphora.morphometry.permutation import Family, corrected
-from morphora.morphometry.shapes import Shapes, world_positions
+from morphora.morphometry.shapes import Shapes
 from morphora.numerics.arrays import Array
 from morphora.runtime.errors import InputError
 
@@ -178,7 +179,7 @@ class Differences:
             for where in ndimage.value_indices(ndimage.label(inside)[0], ignore_value=0).values():
                 peak = np.array(where)[:, strength[where].argmax()]
                 region = Region(
-                    peak=world_positions(self.template, peak).tolist(),
+                    peak=apply_affine(self.template.to_world, peak).tolist(),
                     peak_index=peak.tolist(),
                     extent=len(where[0]) * voxel,
                     change=float(np.expm1(self.effect[where].mean())),

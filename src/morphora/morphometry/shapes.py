@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from nibabel.affines import apply_affine
 from scipy.spatial import KDTree
 
 from morphora.atlas.atlas import Atlas
@@ -61,12 +62,10 @@ class Shapes:
 
     def points_in(self, mask: Array) -> Array:
         """Return the indices of the control points that are the nearest to some masked voxel."""
-        positions = world_positions(self.template, np.argwhere(self.coarse(mask)) * self.stride)
+        positions = apply_affine(
+            self.template.to_world, np.argwhere(self.coarse(mask)) * self.stride
+        )
         return np.unique(KDTree(self.control_points).query(positions)[1])
-
-
-def world_positions(image: Image, indices: Array) -> Array:
-    return np.asarray(indices @ image.to_world[:-1, :-1].T + image.to_world[:-1, -1])
 
 
 def template_mask(mask: Image | None, atlas: Atlas, example: ImageLike) -> Array:
@@ -75,7 +74,7 @@ def template_mask(mask: Image | None, atlas: Atlas, example: ImageLike) -> Array
     if mask is None:
         return np.ones(template.shape, bool)
     first = as_image(example)
-    in_world = _in_millimetres(atlas) and mask.affine is not None
+    in_world = atlas.preparation_.affine is not None and mask.affine is not None
     fits = in_world or mask.shape in (template.shape, first.shape)
     if mask.ndim != template.ndim or not fits:
         raise InputError(
@@ -84,7 +83,7 @@ def template_mask(mask: Image | None, atlas: Atlas, example: ImageLike) -> Array
         )
     inside = Image(mask.planes[:3].any(axis=0), mask.affine)
     if not in_world and mask.shape == first.shape and first.affine is not None:
-        inside, in_world = inside.placed(first.affine), _in_millimetres(atlas)
+        inside, in_world = inside.placed(first.affine), atlas.preparation_.affine is not None
     if not in_world:
         return np.asarray(resize(reorient(inside), template.shape).pixels >= 0.5)
     return carried(inside, template.shape, template.to_world)
@@ -129,11 +128,7 @@ def measure(
         template,
         points,
         **kept,
-        in_millimetres=_in_millimetres(atlas),
+        in_millimetres=atlas.preparation_.affine is not None,
         smoothing=smoothing,
         stride=stride,
     )
-
-
-def _in_millimetres(atlas: Atlas) -> bool:
-    return atlas.preparation_.affine is not None
