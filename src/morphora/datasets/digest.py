@@ -21,14 +21,18 @@ def digest(image: ImageLike, *, with_geometry: bool = False) -> str:
 
     Grey and three equal channels hash alike. `with_geometry` adds the affine and the mask.
     """
-    loaded = reorient(as_viewed(image))
-    pixels = loaded.pixels if distinct_channels(loaded) > 1 else loaded.planes[0]
-    content = hashlib.sha256(repr(pixels.shape).encode())
-    content.update(np.add(pixels, np.float32(0), order="C").data)  # Adding zero turns -0 into 0.
-    if with_geometry:
-        content.update(loaded.to_world.tobytes())
-        content.update(b"" if loaded.mask is None else np.packbits(loaded.mask).tobytes())
-    return content.hexdigest()[:32]
+    return content_and_placement(reorient(as_viewed(image)))[with_geometry]
+
+
+def content_and_placement(image: Image) -> tuple[str, str]:
+    """Hash a reoriented image's pixels, and then those with its geometry."""
+    pixels = image.pixels if distinct_channels(image) > 1 else image.planes[0]
+    running = hashlib.sha256(repr(pixels.shape).encode())
+    running.update(np.add(pixels, np.float32(0), order="C").data)  # Adding zero turns -0 into 0.
+    content = running.hexdigest()[:32]
+    running.update(image.to_world.tobytes())
+    running.update(b"" if image.mask is None else np.packbits(image.mask).tobytes())
+    return content, running.hexdigest()[:32]
 
 
 def digests(

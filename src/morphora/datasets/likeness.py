@@ -6,20 +6,16 @@ if it is much closer than either image is to the rest of the data. A long run of
 would be its own "rest", so it is known by the gap between it and all other images.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
 from functools import partial, reduce
-from typing import Any, Self
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from morphora.datasets.digest import digest, read_each
-from morphora.datasets.groups import linked_groups, merge_groups
-from morphora.images.image import Image, about
-from morphora.images.resample import reorient, resize
+from morphora.datasets.groups import linked_groups
+from morphora.images.image import Image
+from morphora.images.resample import resize
 from morphora.numerics.arrays import Array
-from morphora.runtime.errors import InputError
 from morphora.runtime.parallel import chunks, one_blas_thread
 
 _SIDE = {2: 32, 3: 16}
@@ -28,8 +24,6 @@ _RANK, _REFERENCES = 32, 4096
 # A copy lies within a share `ratio` of that distance, where `pixels × log(1 / ratio)` reaches
 # _EVIDENCE: the fewer pixels hold an image's detail, the likelier a close match by chance.
 _EVIDENCE, _RATIOS = 100.0, (0.15, 0.5)
-# A run with more than this share of a class is how that class looks.
-_WHOLE = 0.75
 # Trying shifts of a pixel costs 9 times as much for pictures, and 27 times for volumes.
 _MOST_SHIFTED = 4000
 # A quick search compares at most so many images, and tries shifts up to so many products.
@@ -38,81 +32,22 @@ _BLOCK = 256
 _ROUNDING = 1e-6
 
 
-@dataclass(frozen=True)
-class Likeness:
-    """Which images are the same. Images with equal codes are copies of each other.
-
-    Attributes
-    ----------
-    exact, near, codes
-        Codes of the images with equal pixels, then with their near-copies, then with long runs.
-    """
-
-    exact: Array
-    near: Array
-    codes: Array
-
-    @classmethod
-    def of(cls, contents: Sequence[str], thumbnails: Sequence[Array], *, is_quick: bool) -> Self:
-        """Compare images by their digests and thumbnails, in memory that is linear.
-
-        A quick search takes linear time too: it compares a large set only within parts of like
-        images, and so misses the few pairs that a cut separates.
-        """
-        exact = merge_groups(contents)
-        details = _details([thumbnails[index] for index in np.unique(exact, return_index=True)[1]])
-        shape, count = thumbnails[0].shape, len(details)
-        products = count * details.size * 3 ** len(shape)
-        reach = int(count <= _MOST_SHIFTED and not (is_quick and products > _QUICK_PRODUCTS))
-        codes, start = np.empty((2, count), np.intp), 0
-        with one_blas_thread():
-            for rows in _parts(details, np.arange(count), _QUICK_IMAGES if is_quick else count):
-                codes[:, rows] = start + _near_copies(details[rows], shape, reach)
-                start += len(rows)
-        return cls(exact, *codes[:, exact])
-
-    def within_classes(self, labels: Array) -> tuple[Array, list[Any]]:
-        """Return codes of the copies that count, and the labels whose likeness does not.
-
-        Where a long run holds nearly all of a class, or near-copies would make one unit of each of
-        most classes, the likeness is taken to be what those classes look like.
-        """
-        members = {label: labels == label for label in np.unique(labels).tolist()}
-        codes, alike = self.codes, []
-        for label, inside in members.items():
-            for code in np.flatnonzero(np.bincount(self.codes[inside]) > _WHOLE * inside.sum()):
-                run = self.codes == code
-                if np.ptp(self.near[run & inside]):
-                    codes = np.where(run, len(codes) + self.near, codes)
-                    alike.append(label)
-        single = [k for k, m in members.items() if np.ptp(codes[m]) == 0 < np.ptp(self.exact[m])]
-        if 2 * len(single) > len(members):
-            codes, alike = self.exact, alike + single
-        return merge_groups(codes), sorted(set(alike))
+def thumbnail(image: Image) -> Array:
+    planes = resize(image, (min(max(image.shape), _SIDE[image.ndim]),) * image.ndim).planes
+    return planes[0] if len(planes) == 1 else planes.mean(axis=0)
 
 
-def summarise(
-    images: Sequence[Any], n_jobs: int | None, *, with_geometry: bool = False
-) -> tuple[list[str], list[Array], list[str]]:
-    """Read each image once. Return the digests, thumbnails, and any digests `with_geometry`."""
-    summaries = read_each(partial(_summary, with_geometry), images, n_jobs)
-    contents, thumbnails, placed = map(list, zip(*summaries, strict=True))
-    for index, each in enumerate(thumbnails):
-        if each.ndim != thumbnails[0].ndim:
-            mixed = InputError(
-                f"Image {index} is {each.ndim}-D; expected {thumbnails[0].ndim}-D like the first: "
-                "only 2-D pictures or only 3-D volumes. Keep them in separate data sets."
-            )
-            raise about(images[index], mixed)
-    return contents, thumbnails, placed
-
-
-def _summary(with_geometry: bool, image: Image) -> tuple[str, Array, str]:
-    image = reorient(image)
-    shape = (min(max(image.shape), _SIDE[image.ndim]),) * image.ndim
-    planes = resize(image, shape).planes
-    thumbnail = planes[0] if len(planes) == 1 else planes.mean(axis=0)
-    return digest(image), thumbnail, digest(image, with_geometry=True) if with_geometry else ""
+def near_copies(thumbnails: list[Array], quick: bool) -> Array:
+    """Number the sets of near-copies: `(2, n)`, without and with long runs."""
+    details = _details(thumbnails)
+    shape, count = thumbnails[0].shape, len(details)
+    products = count * details.size * 3 ** len(shape)
+    reach = int(count <= _MOST_SHIFTED and not (quick and products > _QUICK_PRODUCTS))
+    codes = np.empty((2, count), np.intp)
+    with one_blas_thread():
+        for rows in _parts(details, np.arange(count), _QUICK_IMAGES if quick else count):
+            codes[:, rows] = rows[_near_copies(details[rows], shape, reach)]
+    return codes
 
 
 def _details(thumbnails: list[Array]) -> Array:

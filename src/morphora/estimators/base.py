@@ -4,7 +4,6 @@ A classifier supplies `_fit`, which learns and returns evidence on held-out samp
 `_evidence`, which scores new ones. Everything public follows from those two.
 """
 
-import hashlib
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self, cast
 
@@ -12,8 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
+from morphora.datasets.duplicates import Duplicates, find_duplicates, independent_units
 from morphora.datasets.groups import merge_groups
-from morphora.datasets.likeness import Likeness, summarise
 from morphora.estimators.arguments import ClassWeight, checked_training
 from morphora.estimators.fusion import BATCH
 from morphora.features.explanation import Assessment, Explanation, Reasons
@@ -89,11 +88,11 @@ class Classifier(ClassifierMixin, BaseEstimator):
             n_jobs=self.n_jobs,
             random_state=self.random_state,
         )
-        likeness = self._likeness(training)
+        duplicates = self._duplicates(training)
         training = replace(
             training,
-            groups=merge_groups(training.groups, likeness.within_classes(training.codes)[0]),
-            subjects=merge_groups(training.groups, likeness.codes),
+            groups=independent_units(duplicates, training.codes, training.groups)[1],
+            subjects=merge_groups(training.groups, duplicates.codes),
             recipe=self._recipe,
         )
         held_out = self._fit(training)
@@ -149,11 +148,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
         """Check `X`, and list its samples."""
         raise NotImplementedError
 
-    def _likeness(self, training: Training) -> Likeness:
+    def _duplicates(self, training: Training) -> Duplicates:
         """Say which samples are copies of each other."""
-        contents = [hashlib.sha256(sample.tobytes()).hexdigest() for sample in training.samples]
-        exact = merge_groups(contents)
-        return Likeness(exact, exact, exact)
+        return Duplicates.among_arrays(training.samples)
 
     def _fit(self, training: Training) -> Evidence:
         """Learn, and return evidence on samples as if each one's group had been left out."""
@@ -228,12 +225,12 @@ class ImageClassifier(Classifier):
     def _samples(self, X: Images) -> list[Any]:
         return as_list(X)
 
-    def _likeness(self, training: Training) -> Likeness:
-        contents, thumbnails, _ = summarise(training.samples, self.n_jobs)
+    def _duplicates(self, training: Training) -> Duplicates:
+        found = find_duplicates(training.samples, n_jobs=self.n_jobs, quick=True)
         # One byte of each digest: too little to identify an image, but enough to notice others.
         self.checksums_ = np.zeros(training.rows.max() + 1, "U2")
-        self.checksums_[training.rows] = [content[:2] for content in contents]
-        return Likeness.of(contents, thumbnails, is_quick=True)
+        self.checksums_[training.rows] = [content[:2] for content in found.digests]
+        return found
 
     def _reasons(self, image: ImageLike, best: int, second: int) -> Reasons:
         """Return what there is to show for class index `best` against `second`."""
