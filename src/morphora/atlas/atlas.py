@@ -6,6 +6,7 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from morphora.atlas.measurement import Measurement, measure
@@ -29,7 +30,6 @@ from morphora.registration.solver import displacement_of
 from morphora.runtime.archive import PathLike
 from morphora.runtime.checkpoint import Checkpoint, fingerprint
 from morphora.runtime.errors import InputError
-from morphora.runtime.estimator import BaseEstimator, TransformerMixin
 
 _RESOLUTION = {2: 256, 3: 128}
 # A sharp template has more local minima than a blurred image has, so small pictures get longer.

@@ -42,7 +42,8 @@ def classifiers(methods: Iterable[Method], settings: list[str] | None) -> dict[s
 
 def configured_atlas(settings: list[str] | None) -> "morphora.Atlas":
     atlas = morphora.Atlas()
-    return atlas.set_params(**parse_settings(settings, atlas.get_params()))
+    atlas.set_params(**parse_settings(settings, atlas.get_params()))
+    return atlas
 
 
 def parse_settings(settings: list[str] | None, known: Collection[str]) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from numbers import Real
 from typing import Any, Self
 
 import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from morphora.covariance.fused import Summary, pixel_features, summarize
@@ -13,7 +14,6 @@ from morphora.images.intensity import Intensity
 from morphora.images.preparation import Preparation
 from morphora.numerics.arrays import Array
 from morphora.runtime.errors import InputError
-from morphora.runtime.estimator import BaseEstimator, TransformerMixin
 from morphora.runtime.parallel import chunks, spread
 
 _PIXELS_A_CHUNK = 2**20

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from morphora.datasets.duplicates import Duplicates, find_duplicates, independent_units
@@ -25,7 +26,6 @@ from morphora.learning.recipe import LearningRecipe
 from morphora.learning.targets import Classes
 from morphora.learning.training import Training
 from morphora.numerics.arrays import Array
-from morphora.runtime.estimator import BaseEstimator, ClassifierMixin
 from morphora.runtime.parallel import chunks
 
 

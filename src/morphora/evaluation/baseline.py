@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
 from sklearn.decomposition import PCA
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
@@ -11,7 +12,6 @@ from sklearn.svm import SVC
 from morphora.images.image import Images, as_image, as_list
 from morphora.images.preparation import Preparation
 from morphora.numerics.arrays import Array
-from morphora.runtime.estimator import BaseEstimator, ClassifierMixin, TransformerMixin
 
 _SIDE = {2: 32, 3: 16}
 _MOST_IMAGES, _MOST_FEATURES = 10_000, 256

@@ -33,7 +33,7 @@ ALIGNMENT = INT32(4)
 _CACHE_LINE = 64
 
 
-class _LanesType(types.Type):  # type: ignore[misc]
+class _LanesType(types.Type):
     def __init__(self, element: Any) -> None:
         self.element = element
         super().__init__(f"Lanes({element} x {LANES})")
@@ -45,7 +45,7 @@ SAME = object()
 
 
 @register_model(_LanesType)
-class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
+class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: _LanesType) -> None:
         element = manager.lookup(kind.element).get_value_type()
         super().__init__(manager, kind, ir.VectorType(element, LANES))

@@ -91,7 +91,9 @@ def write_archive(path: PathLike, kind: str, content: Any) -> None:
 def read_archive(path: PathLike, kind: str) -> tuple[Any, int]:
     """Return the content of an archive of the given kind, and its format version."""
     with _opened(Path(path)) as archive:
-        header = json.loads(_manifest(archive))
+        # Without a count, zipfile would inflate all that is there, whatever size was claimed.
+        manifest = archive.open(_MANIFEST).read(archive.getinfo(_MANIFEST).file_size)
+        header = json.loads(manifest)
         _check_header(header, path, kind)
         arrays: dict[str, Array] = {}
 
@@ -102,7 +104,7 @@ def read_archive(path: PathLike, kind: str) -> tuple[Any, int]:
                 arrays[value[_ARRAY]] = _read_array(archive, value[_ARRAY])
             return arrays[value[_ARRAY]]
 
-        return json.loads(_manifest(archive), object_hook=resolve)["content"], header["version"]
+        return json.loads(manifest, object_hook=resolve)["content"], header["version"]
 
 
 @contextmanager
@@ -124,12 +126,6 @@ def _opened(path: Path) -> Iterator[zipfile.ZipFile]:
                 f"{path} is truncated or damaged ({error}); expected a whole morphora file. "
                 "Copy it again, or make it again."
             ) from error
-
-
-def _manifest(archive: zipfile.ZipFile) -> bytes:
-    with archive.open(_MANIFEST) as member:
-        # Without a count, zipfile would inflate all that is there, whatever size was claimed.
-        return member.read(archive.getinfo(_MANIFEST).file_size)
 
 
 def _check_sizes(archive: zipfile.ZipFile, size: int) -> None:

@@ -7,9 +7,9 @@ active, unless `n_jobs` is 1. Otherwise it goes to threads.
 import importlib
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from contextvars import ContextVar
 from functools import cache, partial
 from typing import Any, TypeVar
@@ -65,14 +65,16 @@ def spread(
     Only a few items run ahead of the caller, and BLAS has one thread throughout. Spreads inside
     `function` share the threads that are left over.
     """
-    results: Iterator[Result]
-    if len(items) > 1 and (client := _client(n_jobs)):
-        results = _from_cluster(function, items, client)
-    elif len(items) > 1 and (workers := worker_count(n_jobs)) > 1:
-        results = _from_threads(function, items, workers)
-    else:
-        results = map(function, items)
-    with one_blas_thread():
+    with one_blas_thread(), ExitStack() as stack:
+        results: Iterator[Result] = map(function, items)
+        if len(items) > 1 and (client := _client(n_jobs)):
+            submit = stack.enter_context(cluster.submitting(client, partial(_task, function, 1)))
+            results = stack.enter_context(closing(_in_order(submit, items, worker_count(None))))
+        elif len(items) > 1 and (workers := worker_count(n_jobs)) > 1:
+            pool = ThreadPoolExecutor(workers)
+            stack.callback(pool.shutdown, wait=False)  # Ctrl-C does not wait for running items.
+            submit = partial(pool.submit, partial(_task, function, max(1, workers // len(items))))
+            results = stack.enter_context(closing(_in_order(submit, items, workers)))
         yield from progress.track(results, label, len(items))
 
 
@@ -121,7 +123,7 @@ def _task(function: Callable[[Item], Result], share: int, item: Item) -> Result:
         _share.reset(token)
 
 
-def _in_order(submit: Callable[[Item], Any], items: Sequence[Item], workers: int) -> Iterator[Any]:
+def _in_order(submit: Callable[[Item], Any], items: Sequence[Item], workers: int) -> Generator[Any]:
     futures: deque[Any] = deque()
     try:
         for item in items:
@@ -133,21 +135,3 @@ def _in_order(submit: Callable[[Item], Any], items: Sequence[Item], workers: int
     finally:
         for future in futures:
             future.cancel()
-
-
-def _from_threads(
-    function: Callable[[Item], Result], items: Sequence[Item], workers: int
-) -> Iterator[Result]:
-    pool = ThreadPoolExecutor(workers)
-    share = max(1, workers // len(items))
-    try:
-        yield from _in_order(partial(pool.submit, partial(_task, function, share)), items, workers)
-    finally:
-        pool.shutdown(wait=False)  # Ctrl-C does not wait for the items that are running.
-
-
-def _from_cluster(
-    function: Callable[[Item], Result], items: Sequence[Item], client: Any
-) -> Iterator[Result]:
-    with cluster.submitting(client, partial(_task, function, 1)) as submit:
-        yield from _in_order(submit, items, worker_count(None))

@@ -4,12 +4,12 @@ from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from morphora.numerics.arrays import Array
 from morphora.runtime import parallel
 from morphora.runtime.errors import InputError
-from morphora.runtime.estimator import BaseEstimator, TransformerMixin
 from morphora.spd.average import mean
 from morphora.spd.checks import Metric, factored_stack
 from morphora.spd.maps import TangentMap, exp_map, unvectorize, vectorize
