@@ -107,6 +107,11 @@ def _row(vectors: Array, pair: int, row: int) -> _Row:
 
 
 @inline
+def _past(vectors: Array, pair: int, slot: int) -> tuple[_Row, _Row]:
+    return _row(vectors, pair, _HISTORY + slot), _row(vectors, pair, _HISTORY + slot + 1)
+
+
+@inline
 def _remember(vectors: Array, numbers: Array, pair: int, gradient: _Row) -> None:
     """Keep an accepted step and its change of gradient, or let gradient descent stride longer."""
     memory, size = (vectors.shape[1] - _HISTORY) // 2, vectors.shape[2]
@@ -116,10 +121,7 @@ def _remember(vectors: Array, numbers: Array, pair: int, gradient: _Row) -> None
         numbers[pair, _SCALE] *= length * 1.5
         return
     slot = int(numbers[pair, _STORED]) % memory
-    step, change = (
-        _row(vectors, pair, _HISTORY + 2 * slot),
-        _row(vectors, pair, _HISTORY + 2 * slot + 1),
-    )
+    step, change = _past(vectors, pair, 2 * slot)
     _combine(size, step, length, direction, 0.0, direction)
     _combine(size, change, 1.0, gradient, -1.0, _row(vectors, pair, _GRADIENT))
     numbers[pair, _CURVATURES + 2 * slot] = curvature
@@ -136,20 +138,14 @@ def _choose_direction(vectors: Array, numbers: Array, pair: int) -> None:
     _combine(size, direction, -1.0, gradient, 0.0, gradient)
     for past in range(stored - 1, max(stored - memory, 0) - 1, -1):
         slot = 2 * (past % memory)
-        step, change = (
-            _row(vectors, pair, _HISTORY + slot),
-            _row(vectors, pair, _HISTORY + slot + 1),
-        )
+        step, change = _past(vectors, pair, slot)
         weight = _dot(size, step, direction) / numbers[pair, _CURVATURES + slot]
         numbers[pair, _CURVATURES + slot + 1] = weight
         _combine(size, direction, 1.0, direction, -weight, change)
     _combine(size, direction, numbers[pair, _SCALE], direction, 0.0, direction)
     for past in range(max(stored - memory, 0), stored):
         slot = 2 * (past % memory)
-        step, change = (
-            _row(vectors, pair, _HISTORY + slot),
-            _row(vectors, pair, _HISTORY + slot + 1),
-        )
+        step, change = _past(vectors, pair, slot)
         weight = _dot(size, change, direction) / numbers[pair, _CURVATURES + slot]
         _combine(
             size, direction, 1.0, direction, numbers[pair, _CURVATURES + slot + 1] - weight, step

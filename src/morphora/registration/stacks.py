@@ -41,12 +41,9 @@ class Deformations:
         return np.concatenate(parts, dtype=np.float64)
 
     @property
-    def regularization(self) -> Array:
-        return np.concatenate([each.regularization for each in self._solutions])
-
-    @property
     def data(self) -> Array:
-        return np.asarray(np.maximum(self.energy - self.regularization * self.regularity, 0))
+        regularization = np.concatenate([each.regularization for each in self._solutions])
+        return np.asarray(np.maximum(self.energy - regularization * self.regularity, 0))
 
     @cached_property
     def momenta(self) -> Array:
@@ -76,29 +73,18 @@ class Deformations:
 
 
 def register_stacks(
-    movings: Array,
-    fixeds: Array,
-    plan: Plan,
-    pairs: Array | None = None,
-    weights: Array | None = None,
+    movings: Array, fixeds: Array, plan: Plan, pairs: Array | None = None
 ) -> Deformations:
-    """Register stacks `(count, channels, *shape)` as they are: no pre-alignment, no rescaling.
+    """Register stacks `(count, channels, *shape)` as they are, on the calling thread.
 
-    `pairs` is `(n, 2)`, indices into both stacks; by default they pair row by row. `weights`,
-    `(count, *shape)`, masks the fixed images. It runs on the calling thread.
+    `pairs` is `(n, 2)`, indices into both stacks; by default they pair row by row.
     """
-    moving, fixed = stack_of(movings), stack_of(fixeds, weights)
-    whole = Pairs.aligned(moving, fixed, None if pairs is None else np.asarray(pairs))
-    in_range = all(
-        len(rows) and rows.min() >= 0 and rows.max() < len(stack.pixels)
-        for rows, stack in ((whole.sources, moving), (whole.targets, fixed))
-    )
-    if not in_range or movings.shape[1:] != fixeds.shape[1:]:
+    if movings.shape[1:] != fixeds.shape[1:]:
         raise InputError(
-            f"Stacks of shapes {movings.shape} and {fixeds.shape} arrived; expected images of one "
-            "shape, and at least one pair of indices that lie within them."
+            f"Images of shape {fixeds.shape[1:]} arrived; expected {movings.shape[1:]}."
         )
-    return register_pairs(whole, plan.control(fixed.lattice), plan)
+    whole = Pairs.aligned(stack_of(movings), stack_of(fixeds), pairs)
+    return register_pairs(whole, plan.control(whole.fixed.lattice), plan)
 
 
 def register_pairs(whole: Pairs, control: ControlPoints, plan: Plan) -> Deformations:
