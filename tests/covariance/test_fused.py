@@ -4,7 +4,8 @@ from descriptor_reference import reference_covariance, reference_features
 from numpy.testing import assert_allclose
 
 from morphora.covariance import fused
-from morphora.covariance.fused import moments_of, pixel_features, summarize
+from morphora.covariance.fused import pixel_features, summarize
+from morphora.features.texture.chart import moments_of
 
 SHAPES = [(2, 1), (1, 7), (5, 15), (4, 16), (3, 17), (37, 70), (3, 600), (1, 4, 5), (7, 5, 19)]
 

@@ -6,8 +6,8 @@ import pytest
 from scipy.ndimage import gaussian_filter
 
 import morphora as mo
-from morphora.covariance.fused import moments_of
 from morphora.features.texture import view as texture_view
+from morphora.features.texture.chart import moments_of
 
 LABELS = np.arange(24) % 2
 

@@ -26,7 +26,6 @@ from morphora.numerics.lanes import (
     inverse_sqrt,
     lane_numbers,
     load,
-    sqrt,
     store,
     total,
     where,
@@ -63,19 +62,6 @@ def pixel_features(pixels: Array) -> Array:
     maps = np.empty((_feature_count(pixels), math.prod(pixels.shape[:-1])), np.float32)
     _run(pixels, None, 1.0, maps)
     return maps[_order(pixels.ndim - 1, pixels.shape[-1])].reshape(-1, *pixels.shape[:-1])
-
-
-def moments_of(features: Array, shares: Array) -> Array:
-    """Return `(f + 1, f)` float32: the covariance of any features `(f, n)`, and below it the mean.
-
-    `shares` weigh the n sites, and add up to 1.
-    """
-    count = len(features)
-    padded = -(-count // 4) * 4
-    moments = np.empty((count + 1, count), np.float32)
-    features, shares = (np.require(part, np.float32, ["C", "W"]) for part in (features, shares))
-    _moments_of(features, shares, empty_lanes((_STRIP + padded + 1, padded), np.float32), moments)
-    return moments
 
 
 def _feature_count(pixels: Array) -> int:
@@ -303,37 +289,6 @@ def _polar(opposite: Lanes, adjacent: Lanes) -> tuple[Lanes, Lanes]:
     for index in range(1, len(_ARCSINE)):
         series = series * (lean * lean) + _ARCSINE[index]
     return squared * inverse, where(squared > _FLAT**2, series * lean + math.pi / 4, 0.0)
-
-
-@compiled
-def _moments_of(features: Array, shares: Array, work: Array, moments: Array) -> None:
-    count, sites = features.shape
-    lanes = in_lanes(work)
-    strip, products, means = lanes[:_STRIP], lanes[_STRIP:-1], lanes[-1]
-    for i in range(len(products)):
-        for j in range(i, len(products)):
-            products[i, j] = fill(0.0)
-    for k in range(count):
-        mean = fill(0.0)
-        for start in range(0, sites, LANES):
-            inside = first(sites - start)
-            mean += load(features, k * sites + start, inside) * load(shares, start, inside)
-        moments[count, k] = total(mean)
-        means[k] = fill(moments[count, k])
-    for head in range(0, sites, _STRIP * LANES):
-        run = strip[: -(-(sites - head) // LANES)]
-        for vector in range(len(run)):
-            start, out = head + vector * LANES, run[vector]
-            inside = first(sites - start)
-            root = sqrt(load(shares, start, inside))
-            for k in range(count):
-                out[k] = (load(features, k * sites + start, inside) - means[k]) * root
-            for k in range(count, len(out)):
-                out[k] = fill(0.0)
-        _add_products(run, products)
-    for i in range(count):
-        for j in range(i, count):
-            moments[i, j] = moments[j, i] = total(products[i, j])
 
 
 @compiled

@@ -77,11 +77,6 @@ class AnatomyView:
         )
         return {name: maps[name].reshape(len(subjects), -1) for name in names}
 
-    def feature_names(self, name: str) -> list[str]:
-        return [
-            f"{name} {index}" for index in range(self._maps([self.atlas.image_], None)[name].size)
-        ]
-
     def locate(self, subject: ImageLike, gradients: Blocks) -> EvidenceMap:
         """Map, on the template, what each cell's departure from it adds to the margin."""
         template, maps = self.atlas.image_, self._maps([subject], None)

@@ -46,9 +46,6 @@ class View(Protocol):
     def features(self, subjects: list[Any], names: Collection[str], n_jobs: int | None) -> Blocks:
         """Return the named blocks. The names are some of those that this view's fit returned."""
 
-    def feature_names(self, name: str) -> list[str]:
-        """Name each column of a block."""
-
     def locate(self, subject: Any, gradients: Blocks) -> EvidenceMap | None:
         """Say where the evidence lies, given the margin's gradient in each block, `(features,)`."""
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy.ndimage import gaussian_filter
 
-from morphora.covariance.fused import moments_of
 from morphora.features.texture.banks import BANKS, roots
+from morphora.features.texture.chart import moments_of
 from morphora.features.texture.palette import Palette, sample_pixels
 from morphora.features.texture.recipe import TextureRecipe
 from morphora.features.texture.responses import Responses, invariants

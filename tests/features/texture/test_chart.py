@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 
 from morphora import spd
-from morphora.covariance.fused import moments_of
-from morphora.features.texture.chart import Chart
+from morphora.features.texture.chart import Chart, moments_of
 
 
 def moments(values, weights):

@@ -1,6 +1,6 @@
 """Scores the learners' shortlist of classes by how cheaply their templates deform into an image."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -21,10 +21,8 @@ from morphora.features.shape.templates import Fits, Templates
 from morphora.features.view import Options
 from morphora.images.image import Image, ImageLike
 from morphora.images.preparation import Preparation
-from morphora.learning.folds import folds
 from morphora.learning.training import Training
 from morphora.numerics.arrays import Array
-from morphora.registration.stacks import Deformations
 from morphora.runtime.parallel import chunks, spread
 
 # Matching is too slow on a finer grid, and templates hardly change with more images.
@@ -97,7 +95,9 @@ class ShapeMatcher:
 
     def scores(self, images: list[Any], prior_scores: Array, n_jobs: int | None) -> Array:
         """Return finite `(n, classes)` scores. More is likelier; a constant row says nothing."""
-        return self._in_batches(self._load_scores, images, prior_scores, n_jobs)
+        parts = chunks(len(images), batch_size(self.preparation))
+        items = [(images[part], prior_scores[part]) for part in parts]
+        return np.concatenate(list(spread(self._scores, items, n_jobs, "Matching templates")))
 
     def matches(self, image: ImageLike, prior_scores: Array, labels: dict[int, Any]) -> list[Match]:
         """Return the matches behind the scores of some classes, given as index and label."""
@@ -128,21 +128,14 @@ class ShapeMatcher:
     def _fits(self, stack: Array, prior_scores: Array) -> tuple[Array, Fits]:
         classes = np.argsort(-prior_scores, axis=1, kind="stable")[:, : self.recipe.shortlist]
         return classes, self.templates.fits(
-            stack, classes, _energy, _margins(prior_scores) > self.recipe.doubtful_margin
+            stack,
+            classes,
+            lambda found, _: found.energy,
+            _margins(prior_scores) > self.recipe.doubtful_margin,
         )
 
-    def _in_batches(
-        self, work: Callable[[Any], Array], images: Any, prior_scores: Array, n_jobs: int | None
-    ) -> Array:
-        parts = chunks(len(images), batch_size(self.preparation))
-        items = [(images[part], prior_scores[part]) for part in parts]
-        return np.concatenate(list(spread(work, items, n_jobs, "Matching templates")))
-
-    def _load_scores(self, item: tuple[list[Any], Array]) -> Array:
-        return self._scores((self.recipe.upright(self.preparation, item[0]), item[1]))
-
-    def _scores(self, item: tuple[Array, Array]) -> Array:
-        stack, prior_scores = item
+    def _scores(self, item: tuple[list[Any], Array]) -> Array:
+        stack, prior_scores = self.recipe.upright(self.preparation, item[0]), item[1]
         classes, fits = self._fits(stack, prior_scores)
         exists = fits.templates >= 0
         logs = -np.log(np.where(exists, fits.costs, 1) + self.recipe.least_energy)
@@ -162,31 +155,17 @@ class ShapeMatcher:
         Clusters are found afresh: one chosen with an image stays like it after it is taken out.
         """
         sample, margins = training.take(drawn), _margins(prior_scores)
-        is_tested = margins <= max(
-            self.recipe.doubtful_margin, np.sort(margins)[:_LEAST_TESTED][-1]
-        )
+        widest = max(self.recipe.doubtful_margin, np.sort(margins)[:_LEAST_TESTED][-1])
         make = examples if self.holds_examples else partial(averages, is_draft=True)
         scores = np.zeros_like(prior_scores)
-        for _, test in folds(training.codes, training.groups, 5, training.random_state):
-            rows = test[is_tested[test]]
+        for _, test in training.folds(5):
+            rows = test[margins[test] <= widest]
             rest = np.flatnonzero(~np.isin(sample.groups, training.groups[test]))
             if len(rows) and len(rest) and (made := make(stack[rest], sample.take(rest))):
-                draft, is_read = replace(self, templates=made), np.isin(rows, drawn)
-                read, unread = rows[is_read], rows[~is_read]
-                for some, work, images in (
-                    (read, draft._scores, stack[np.searchsorted(drawn, read)]),
-                    (unread, draft._load_scores, training.take(unread).samples),
-                ):
-                    if len(some):
-                        scores[some] = draft._in_batches(
-                            work, images, prior_scores[some], training.n_jobs
-                        )
+                draft, images = replace(self, templates=made), training.take(rows).samples
+                scores[rows] = draft.scores(images, prior_scores[rows], training.n_jobs)
         return scores
 
 
 def _margins(scores: Array) -> Array:
     return np.asarray(np.ptp(np.sort(scores, axis=1)[:, -2:], axis=1))
-
-
-def _energy(found: Deformations, codes: Array) -> Array:
-    return found.energy

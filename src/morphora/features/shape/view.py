@@ -49,9 +49,6 @@ class ShapeView:
         work = partial(self._load_blocks, list(names))
         return in_batches(work, subjects, batch_size(self.preparation), n_jobs, "Measuring shape")
 
-    def feature_names(self, name: str) -> list[str]:
-        return [f"{name} {index}" for index in range(sum(self._widths(name)))]
-
     def locate(self, subject: ImageLike, gradients: Blocks) -> EvidenceMap:
         """Wipe each patch in turn, and map how much of the margin goes with it, to first order."""
         stack = self.preparation.stack([subject])

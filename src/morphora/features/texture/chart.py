@@ -6,7 +6,6 @@ from typing import Self
 import numpy as np
 
 from morphora import spd
-from morphora.covariance.fused import moments_of
 from morphora.covariance.influence import influences
 from morphora.numerics.arrays import Array
 from morphora.spd.maps import TangentMap
@@ -15,6 +14,14 @@ from morphora.spd.maps import TangentMap
 _RIDGE = 0.05  # Directions with less than this share of the usual variance are mostly noise.
 _LEAST_VARIANCE = 1e-5
 _MOST_FOR_MEAN = 96  # Any point near the mean serves as well as the mean.
+
+
+def moments_of(features: Array, shares: Array) -> Array:
+    """Return the covariance of `(f, n)` features, then their mean. The n `shares` add up to 1."""
+    mean = features @ shares
+    centred = features - mean[:, None]
+    centred *= np.sqrt(shares)
+    return np.vstack([centred @ centred.T, mean])
 
 
 @dataclass(frozen=True, eq=False)

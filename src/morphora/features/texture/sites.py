@@ -1,6 +1,5 @@
 """The pixels at which texture is measured: all of a small image, a lattice in a large one."""
 
-import math
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
@@ -9,6 +8,7 @@ import numpy as np
 from morphora.features.texture.recipe import TextureRecipe
 from morphora.numerics.arrays import Array
 from morphora.numerics.filters import gaussian_weights
+from morphora.numerics.separable import Separable
 
 
 @dataclass(frozen=True)
@@ -62,13 +62,12 @@ class Sites:
 
     def pool(self, values: Array) -> Array:
         """Average `(features, sites)` over neighbouring sites, onto `pooled_counts` of them."""
-        pairs = list(zip(self.counts, self.pooled_counts, strict=True))
-        rows, width = len(values), self.recipe.pooling_width
-        for count, pooled in pairs[:-1]:
-            values = _pooling(count, pooled, width) @ values.reshape(rows, count, -1)
-            rows *= pooled
-        pooled_values = values.reshape(rows, -1) @ _pooling(*pairs[-1], width).T
-        return pooled_values.reshape(-1, math.prod(self.pooled_counts))
+        return self._pooling(values.reshape(-1, *self.counts)).reshape(len(values), -1)
+
+    @cached_property
+    def _pooling(self) -> Separable:
+        pairs = zip(self.counts, self.pooled_counts, strict=True)
+        return Separable(_gaussian_rows(*pair, self.recipe.pooling_width) for pair in pairs)
 
     def scatter(self, values: Array) -> Array:
         """Share out values on any regular grid among the pixels nearby, keeping their sum."""
@@ -92,11 +91,6 @@ def positions(size: int, count: int) -> Array:
 
 def _cell_edges(size: int, count: int) -> Array:
     return np.arange(count + 1) * size // count
-
-
-@lru_cache(maxsize=128)
-def _pooling(count: int, pooled: int, width: float) -> Array:
-    return _gaussian_rows(count, pooled, width).astype(np.float32)
 
 
 def _gaussian_rows(size: int, count: int, width: float) -> Array:

@@ -7,10 +7,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from morphora.covariance.fused import moments_of
 from morphora.features.explanation import EvidenceMap
 from morphora.features.texture.banks import BANKS
-from morphora.features.texture.chart import Chart
+from morphora.features.texture.chart import Chart, moments_of
 from morphora.features.texture.palette import Palette, sample_pixels
 from morphora.features.texture.recipe import TextureRecipe
 from morphora.features.texture.responses import Responses, mask_box
@@ -62,10 +61,6 @@ class TextureView:
 
     def features(self, subjects: list[Any], names: Collection[str], n_jobs: int | None) -> Blocks:
         return self._in_batches(partial(self._features, list(names)), subjects, n_jobs)
-
-    def feature_names(self, name: str) -> list[str]:
-        rows, columns = np.triu_indices(len(self.charts[name].whitener))
-        return [f"{name} {row} {column}" for row, column in zip(rows, columns, strict=True)]
 
     def locate(self, subject: ImageLike, gradients: Blocks) -> EvidenceMap:
         """Return how fast the margin grows as each pixel counts for more in the covariances."""
