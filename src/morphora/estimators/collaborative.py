@@ -1,5 +1,6 @@
 """The covariance paper's classifier, on SPD matrices from any source."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from morphora.spd.checks import factored_stack
 from morphora.spd.tangent import Reference
 
 
+@dataclass(eq=False, repr=False)
 class CollaborativeClassifier(Classifier):
     """Label SPD matrices `(n, d, d)` by the class that does most to reconstruct them.
 
@@ -37,22 +39,13 @@ class CollaborativeClassifier(Classifier):
         Chooses the held-out matrices of a large training set. Labels do not depend on it.
     """
 
-    def __init__(
-        self,
-        penalty: float = 0.03,
-        *,
-        reference: Reference = "identity",
-        orthonormal: bool = True,
-        class_weight: ClassWeight = "sqrt",
-        n_jobs: int | None = None,
-        random_state: int | None = 0,
-    ) -> None:
-        self.penalty = penalty
-        self.reference = reference
-        self.orthonormal = orthonormal
-        self.class_weight = class_weight
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    penalty: float = 0.03
+    _: KW_ONLY
+    reference: Reference = "identity"
+    orthonormal: bool = True
+    class_weight: ClassWeight = "sqrt"
+    n_jobs: int | None = None
+    random_state: int | None = 0
 
     def _samples(self, X: ArrayLike) -> list[Any]:
         factored_stack(X, "X")

@@ -1,6 +1,7 @@
 """The covariance paper from end to end: its descriptor, then its classifier."""
 
 from copy import copy
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ _EXAMPLES = 8
 _STEP = 1e-3  # The geodesic length of a finite difference.
 
 
+@dataclass(eq=False, repr=False)
 class CovarianceClassifier(ImageClassifier):
     """Label images of any sizes by the covariance of their pixels' features.
 
@@ -37,28 +39,16 @@ class CovarianceClassifier(ImageClassifier):
     logarithm of each pixel's weight in the covariance.
     """
 
-    def __init__(
-        self,
-        penalty: float = 0.03,
-        *,
-        reference: Reference = "identity",
-        orthonormal: bool = True,
-        regularization: float = 1e-6,
-        intensity: Intensity = "auto",
-        resolution: int | None = None,
-        class_weight: ClassWeight = "sqrt",
-        n_jobs: int | None = None,
-        random_state: int | None = 0,
-    ) -> None:
-        self.penalty = penalty
-        self.reference = reference
-        self.orthonormal = orthonormal
-        self.regularization = regularization
-        self.intensity = intensity
-        self.resolution = resolution
-        self.class_weight = class_weight
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    penalty: float = 0.03
+    _: KW_ONLY
+    reference: Reference = "identity"
+    orthonormal: bool = True
+    regularization: float = 1e-6
+    intensity: Intensity = "auto"
+    resolution: int | None = None
+    class_weight: ClassWeight = "sqrt"
+    n_jobs: int | None = None
+    random_state: int | None = 0
 
     def _fit(self, training: Training) -> Evidence:
         if self.regularization == 0:

@@ -1,10 +1,13 @@
 """The strongest classifier by shape."""
 
+from dataclasses import dataclass
+
 from morphora.estimators.arguments import ClassWeight
 from morphora.estimators.by_views import ViewClassifier
 from morphora.images.intensity import Intensity
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class ShapeClassifier(ViewClassifier):
     """Classify images or volumes by their shape.
 
@@ -32,19 +35,9 @@ class ShapeClassifier(ViewClassifier):
 
     _views = ("shape", "anatomy")
 
-    def __init__(
-        self,
-        *,
-        keep_examples: bool = False,
-        intensity: Intensity = "auto",
-        resolution: int | None = None,
-        class_weight: ClassWeight = "sqrt",
-        n_jobs: int | None = None,
-        random_state: int | None = 0,
-    ) -> None:
-        self.keep_examples = keep_examples
-        self.intensity = intensity
-        self.resolution = resolution
-        self.class_weight = class_weight
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    keep_examples: bool = False
+    intensity: Intensity = "auto"
+    resolution: int | None = None
+    class_weight: ClassWeight = "sqrt"
+    n_jobs: int | None = None
+    random_state: int | None = 0

@@ -1,12 +1,14 @@
 """The strongest classifier by covariance that this library has."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from morphora.estimators.arguments import ClassWeight
 from morphora.estimators.by_views import ViewClassifier
 from morphora.images.intensity import Intensity
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class TextureClassifier(ViewClassifier):
     """Classify images by the covariance of their pixels' features.
 
@@ -40,21 +42,10 @@ class TextureClassifier(ViewClassifier):
 
     _views = ("texture",)
 
-    def __init__(
-        self,
-        *,
-        banks: Sequence[str] | None = None,
-        scales: Sequence[float] | None = None,
-        intensity: Intensity = "auto",
-        resolution: int | None = None,
-        class_weight: ClassWeight = "sqrt",
-        n_jobs: int | None = None,
-        random_state: int | None = 0,
-    ) -> None:
-        self.banks = banks
-        self.scales = scales
-        self.intensity = intensity
-        self.resolution = resolution
-        self.class_weight = class_weight
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    banks: Sequence[str] | None = None
+    scales: Sequence[float] | None = None
+    intensity: Intensity = "auto"
+    resolution: int | None = None
+    class_weight: ClassWeight = "sqrt"
+    n_jobs: int | None = None
+    random_state: int | None = 0

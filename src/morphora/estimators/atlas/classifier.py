@@ -1,7 +1,7 @@
 """The thesis's classifier: the class whose template deforms into an image most cheaply."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Integral
 from typing import Any
@@ -32,6 +32,7 @@ FEATURES = ("intensity", "gradient_magnitude", "sobel")
 _SOURCE = "shape: deformation"
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class AtlasClassifier(ImageClassifier):
     """Register each class's templates to an image, and take the class that costs least.
 
@@ -83,46 +84,24 @@ class AtlasClassifier(ImageClassifier):
     # Templates take no account of a class's size.
     class_weight = "balanced"
 
-    def __init__(
-        self,
-        *,
-        criterion: str = "data",
-        n_templates: int | None = None,
-        kernel_width: float | None = None,
-        regularization: float | None = None,
-        control_points: Any = None,
-        n_points: int | None = None,
-        feature: str = "intensity",
-        atlas_method: str = "splatting",
-        iterations: int = 3,
-        deformation: str = "small",
-        optimizer: str = "lbfgs",
-        levels: int | None = None,
-        max_evaluations: int | None = None,
-        tolerance: float | None = None,
-        intensity: Intensity = "auto",
-        resolution: int | None = None,
-        n_jobs: int | None = None,
-        random_state: int | None = 0,
-    ) -> None:
-        self.criterion = criterion
-        self.n_templates = n_templates
-        self.kernel_width = kernel_width
-        self.regularization = regularization
-        self.control_points = control_points
-        self.n_points = n_points
-        self.feature = feature
-        self.atlas_method = atlas_method
-        self.iterations = iterations
-        self.deformation = deformation
-        self.optimizer = optimizer
-        self.levels = levels
-        self.max_evaluations = max_evaluations
-        self.tolerance = tolerance
-        self.intensity = intensity
-        self.resolution = resolution
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    criterion: str = "data"
+    n_templates: int | None = None
+    kernel_width: float | None = None
+    regularization: float | None = None
+    control_points: Any = None
+    n_points: int | None = None
+    feature: str = "intensity"
+    atlas_method: str = "splatting"
+    iterations: int = 3
+    deformation: str = "small"
+    optimizer: str = "lbfgs"
+    levels: int | None = None
+    max_evaluations: int | None = None
+    tolerance: float | None = None
+    intensity: Intensity = "auto"
+    resolution: int | None = None
+    n_jobs: int | None = None
+    random_state: int | None = 0
 
     def distances(self, X: Images, criterion: str | None = None) -> Array:
         """Return `(n, classes)` costs, under any criterion, of each class's best template."""
