@@ -21,7 +21,8 @@ from morphora.numerics.arrays import Array
 
 Result = TypeVar("Result")
 
-MEMORY_BYTES = 2**26
+# Little, since the system keeps the file in its cache anyway while memory is free.
+MEMORY_BYTES = 2**23
 # Others need the disk too, and on some systems the temporary folder is itself in memory.
 SHARE_OF_FREE_DISK = 0.25
 
