@@ -18,11 +18,14 @@ from morphora.numerics.arrays import Array
 from morphora.numerics.compiled import compiled, inline
 from morphora.numerics.lanes import (
     LANES,
+    REGISTER_LANES,
     Lanes,
     empty_lanes,
     fill,
+    fill_like,
     first,
     in_lanes,
+    in_registers,
     inverse_sqrt,
     lane_numbers,
     load,
@@ -33,6 +36,8 @@ from morphora.numerics.lanes import (
 
 _STRIP = 16  # Vectors of pixels.
 _STRIPS_A_SUM = 32
+_PARTS = LANES // REGISTER_LANES
+_TILE_ROWS = 4 // _PARTS  # Of four sums each. Narrow processors have half as many registers too.
 # A gradient below this is rounding: a 16-bit step in one of three channels makes 2.5e-6.
 _FLAT = 1e-6
 # arcsin(u / √2) / u as a polynomial in u², highest power first. Its error is under 1e-6.
@@ -293,25 +298,31 @@ def _polar(opposite: Lanes, adjacent: Lanes) -> tuple[Lanes, Lanes]:
 
 @compiled
 def _add_products(strip: Any, products: Any) -> None:
-    """Add to the upper triangle of `products`, in tiles of 4×4 that stay in registers."""
+    """Add to the upper triangle of `products`, in tiles whose sums stay in registers."""
+    values, sums = in_registers(strip), in_registers(products)
     for top in range(0, len(products), 4):
-        _add_tile(strip, products, top, top, True)
-        for left in range(top + 4, len(products), 4):
-            _add_tile(strip, products, top, left, False)
+        for part in range(_PARTS):
+            _add_tile(values, sums, part, top, top, True)
+            for left in range(top + 4, len(products), 4):
+                for row in range(top, top + 4, _TILE_ROWS):
+                    _add_tile(values, sums, part, row, left, False)
 
 
 @inline
-def _add_tile(strip: Any, products: Any, top: int, left: int, is_diagonal: bool) -> None:
-    zero = fill(0.0)
+def _add_tile(values: Any, sums: Any, part: int, top: int, left: int, is_diagonal: bool) -> None:
+    """The compiler leaves out the products that are never stored."""
+    zero = fill_like(sums[0, 0, 0], 0.0)
     one = two = three = four = (zero, zero, zero, zero)
-    for index in range(len(strip)):
-        down, across = strip[index, top:], strip[index, left:]
-        one, two = _plus(one, down[0], across), _plus(two, down[1], across)
-        three, four = _plus(three, down[2], across), _plus(four, down[3], across)
-    for i, row in enumerate((one, two, three, four)):
+    for index in range(len(values)):
+        down, across = values[index, top:], values[index, left:]
+        row = across[0, part], across[1, part], across[2, part], across[3, part]
+        one, two = _plus(one, down[0, part], row), _plus(two, down[1, part], row)
+        if is_diagonal or _TILE_ROWS == 4:
+            three, four = _plus(three, down[2, part], row), _plus(four, down[3, part], row)
+    for i, tile_row in enumerate((one, two, three, four)):
         for j in range(4):
-            if j >= i or not is_diagonal:
-                products[top + i, left + j] += row[j]
+            if j >= i if is_diagonal else i < _TILE_ROWS:
+                sums[top + i, left + j, part] += tile_row[j]
 
 
 @inline

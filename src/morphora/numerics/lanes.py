@@ -18,12 +18,15 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.extending import lower_builtin, models, register_model, type_callable
 from numpy.typing import DTypeLike
 
 from morphora.numerics.arrays import Array
 
 LANES = 16
+# The lanes of one register, on the processor that Numba compiles for.
+REGISTER_LANES = 16 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 8
 Lanes = Any  # Exists only inside kernels.
 
 INT32 = ir.IntType(32)
@@ -34,9 +37,9 @@ _CACHE_LINE = 64
 
 
 class _LanesType(types.Type):
-    def __init__(self, element: Any) -> None:
-        self.element = element
-        super().__init__(f"Lanes({element} x {LANES})")
+    def __init__(self, element: Any, width: int = LANES) -> None:
+        self.element, self.width = element, width
+        super().__init__(f"Lanes({element} x {width})")
 
 
 FLOATS, INTS, MASK = (_LanesType(kind) for kind in (types.float32, types.int32, types.boolean))
@@ -48,7 +51,7 @@ SAME = object()
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: _LanesType) -> None:
         element = manager.lookup(kind.element).get_value_type()
-        super().__init__(manager, kind, ir.VectorType(element, LANES))
+        super().__init__(manager, kind, ir.VectorType(element, kind.width))
 
 
 def empty_lanes(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
@@ -72,7 +75,7 @@ def _convert(context: Any, builder: Any, value: Any, given: Any, wanted: Any) ->
         return value
     if not isinstance(wanted, _LanesType):
         return context.cast(builder, value, given, wanted)
-    return spread(builder, context.cast(builder, value, given, wanted.element))
+    return spread(builder, context.cast(builder, value, given, wanted.element), wanted.width)
 
 
 def _define(function: Any, emit: Any, result: Any, wanted: tuple[Any, ...], *matches: Any) -> None:
@@ -104,11 +107,11 @@ def primitive(result: Any, *wanted: Any) -> Callable[[Any], Callable[..., Any]]:
     return define
 
 
-def spread(builder: Any, scalar: Any) -> Any:
+def spread(builder: Any, scalar: Any, width: int = LANES) -> Any:
     """Emit a vector with one value in every lane."""
-    empty = ir.VectorType(scalar.type, LANES)(ir.Undefined)
+    empty = ir.VectorType(scalar.type, width)(ir.Undefined)
     head = builder.insert_element(empty, scalar, INT32(0))
-    return builder.shuffle_vector(head, head, INT_VECTOR(None))
+    return builder.shuffle_vector(head, head, ir.VectorType(INT32, width)(None))
 
 
 def call(builder: Any, name: str, result: Any, *values: Any) -> Any:
@@ -160,18 +163,36 @@ def in_lanes(array: Array) -> Any:
     """
 
 
-@type_callable(in_lanes)  # type: ignore[untyped-decorator]
+def in_registers(array: Any) -> Any:
+    """View a C-ordered array `(...)` of lanes as an array `(..., parts)` of single registers.
+
+    Lanes that span two registers halve the sums that a loop can hold without touching memory.
+    """
+
+
+@type_callable(in_lanes)
 def _type_in_lanes(_: Any) -> Any:
     return lambda array: types.Array(_LanesType(array.dtype), array.ndim - 1, "C", aligned=False)
 
 
-@lower_builtin(in_lanes, types.Array)  # type: ignore[untyped-decorator]
-def _lower_in_lanes(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    array = context.make_array(signature.args[0])(context, builder, values[0])
-    view = context.make_array(signature.return_type)(context, builder)
+@type_callable(in_registers)
+def _type_in_registers(_: Any) -> Any:
+    return lambda array: array.copy(_LanesType(array.dtype.element, REGISTER_LANES), array.ndim + 1)
+
+
+@lower_builtin(in_lanes, types.Array)
+@lower_builtin(in_registers, types.Array)
+def _lower_view(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    given, wanted = signature.args[0], signature.return_type
+    array = context.make_array(given)(context, builder, values[0])
+    view = context.make_array(wanted)(context, builder)
     shape, strides = (cgutils.unpack_tuple(builder, part) for part in (array.shape, array.strides))
+    if wanted.ndim > given.ndim:
+        parts = cgutils.intp_t(LANES // REGISTER_LANES)
+        shape, strides = [*shape, parts], [*strides, builder.udiv(array.itemsize, parts)]
+    shape, strides = shape[: wanted.ndim], strides[: wanted.ndim]
     data = builder.bitcast(array.data, view.data.type)
-    layout = {"shape": shape[:-1], "strides": strides[:-1], "itemsize": strides[-2]}
+    layout = {"shape": shape, "strides": strides, "itemsize": strides[-1]}
     context.populate_array(view, data=data, meminfo=None, **layout)
     return view._getvalue()
 
