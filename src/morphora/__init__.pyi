@@ -12,6 +12,7 @@ from .estimators.shape import ShapeClassifier as ShapeClassifier
 from .estimators.texture import TextureClassifier as TextureClassifier
 from .evaluation.evaluate import evaluate as evaluate
 from .images.image import Image as Image
+from .images.subject import Subject as Subject
 from .io.read import read_image as read_image
 from .io.write import write_image as write_image
 from .morphometry.compare import compare as compare

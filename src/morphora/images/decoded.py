@@ -17,6 +17,7 @@ import numpy as np
 
 from morphora.images.channels import distinct_channels
 from morphora.images.image import Image, ImageHandle, is_image
+from morphora.images.subject import Subject
 from morphora.numerics.arrays import Array
 
 Result = TypeVar("Result")
@@ -31,12 +32,14 @@ SHARE_OF_FREE_DISK = 0.25
 def decoded_once(images: Sequence[Any]) -> Iterator[list[Any]]:
     """Give the images with each lazy one wrapped, so that only its first `load` decodes it."""
     with _Store() as store:
-        yield [
-            Decoded(image, store)
-            if is_image(image) and not isinstance(image, Image | Decoded)
-            else image
-            for image in images
-        ]
+
+        def wrapped(image: Any) -> Any:
+            if isinstance(image, Subject):
+                return image.map(wrapped)
+            is_lazy = is_image(image) and not isinstance(image, Image | Decoded)
+            return Decoded(image, store) if is_lazy else image
+
+        yield [wrapped(image) for image in images]
 
 
 class Decoded:
@@ -128,8 +131,8 @@ class _Store(tempfile.SpooledTemporaryFile[bytes]):
 
 
 def _packed(values: Array, bit_range: int | None) -> tuple[Array, int | None]:
-    """Return the whole numbers that float pixels were made from, if they were, and the divisor."""
-    if values.dtype.kind == "f":
+    """Return the whole numbers that values were made from, if they were, and the divisor."""
+    if values.dtype.kind in "fi":
         numbers = np.rint(values * np.float32(bit_range)) if bit_range else values
         low, high = numbers.min(), numbers.max()
         for kind in (np.uint8, np.int16, np.uint16):

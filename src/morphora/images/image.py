@@ -32,11 +32,16 @@ class Image:
         The axis of `pixels` that holds channels, if any.
     mask
         True where the image counts, on the same grid.
+    structures
+        A label map on the same grid: whole numbers, with 0 for the background.
     bit_range
         What float `pixels` were already divided by, so that they can be written as they came.
     type_range
         The bit range of unsigned numbers that were kept undivided, as a NIfTI's are. A model of
         0-1 pictures divides by it.
+    itk_affine
+        Set by readers where ITK places the file's pixels otherwise: from array indices to its LPS
+        points, or the reason why that cannot be known. Exported fields follow it.
     """
 
     def __init__(
@@ -46,8 +51,10 @@ class Image:
         *,
         channel_axis: int | None = None,
         mask: ArrayLike | None = None,
+        structures: ArrayLike | None = None,
         bit_range: int | None = None,
         type_range: int | None = None,
+        itk_affine: Array | str | None = None,
     ) -> None:
         given = np.asarray(pixels)
         if given.dtype.kind not in "biuf":
@@ -58,6 +65,7 @@ class Image:
         self.pixels: Array = as_floats(given)
         self.bit_range = BIT_RANGES.get(given.dtype.type, bit_range)
         self.type_range = type_range
+        self.itk_affine = itk_affine
         if given.dtype.type in BIT_RANGES:
             self.pixels /= np.float32(BIT_RANGES[given.dtype.type])
         if self.ndim not in (2, 3) or given.size == 0:
@@ -72,10 +80,12 @@ class Image:
             )
         self.affine = None if affine is None else _checked_affine(affine, self.ndim)
         self.mask: Array | None = None if mask is None else np.not_equal(mask, 0, order="C")
-        if self.mask is not None and self.mask.shape != self.shape:
-            raise InputError(
-                f"A mask of shape {self.mask.shape} arrived; expected the image's {self.shape}."
-            )
+        self.structures = None if structures is None else _checked_structures(structures)
+        for name, values in (("mask", self.mask), ("label map", self.structures)):
+            if values is not None and values.shape != self.shape:
+                raise InputError(
+                    f"A {name} of shape {values.shape} arrived; expected the image's {self.shape}."
+                )
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -112,7 +122,8 @@ class Image:
 
     def arrays(self) -> dict[str, Array]:
         """Return the attributes that lie on the grid, by name."""
-        return {"pixels": self.pixels} | ({} if self.mask is None else {"mask": self.mask})
+        arrays = {"pixels": self.pixels, "mask": self.mask, "structures": self.structures}
+        return {name: values for name, values in arrays.items() if values is not None}
 
     def replaced(self, **changes: Any) -> "Image":
         """Return an image made with other values for some arguments of the constructor."""
@@ -154,6 +165,13 @@ def as_image(image: ImageLike) -> Image:
     # Pillow's images also have a `load`, which gives something else.
     if hasattr(image, "load") and isinstance(loaded := image.load(), Image):
         return loaded
+    if isinstance(named := getattr(image, "images", None), dict):
+        if len(named) > 1:
+            raise InputError(
+                f"A subject with the images {', '.join(named)} arrived; expected one image here. "
+                "Choose one, as subject.images[name] or with --file-column."
+            )
+        return as_image(*named.values())
     if isinstance(image, str | PathLike):
         raise InputError(f"The path {image} arrived; expected an image. Use read_image(path).")
     pixels = np.asarray(image)
@@ -219,6 +237,18 @@ def as_floats(values: Array) -> Array:
     for index in range(values.shape[1]):
         ordered[:, index] = values[:, index].copy(order="K")
     return ordered
+
+
+def _checked_structures(structures: ArrayLike) -> Array:
+    given = np.asarray(structures)
+    if given.dtype.kind in "biuf" and given.size and 0 <= given.min() <= given.max() < 2**31:
+        labels = np.ascontiguousarray(given, np.int32)
+        if given.dtype.kind != "f" or np.array_equal(labels, given):
+            return labels
+    raise InputError(
+        "Structures arrived that are not all whole numbers from 0 up; expected a label map. "
+        "Resample labels by nearest neighbour, and take a label file's numbers undivided."
+    )
 
 
 def _checked_affine(affine: ArrayLike, ndim: int) -> Array:

@@ -1,8 +1,8 @@
 """The same image on another grid.
 
 Interpolation is linear, and is widened when pixels grow so that fine detail does not alias.
-Samples outside an image take the nearest edge value. Masks follow their images, and no value
-from outside a mask is mixed into one inside it.
+Samples outside an image take the nearest edge value. Masks and structures follow their
+images, and no value from outside a mask is mixed into one inside it.
 """
 
 from functools import lru_cache
@@ -35,7 +35,8 @@ def reorient(image: Image) -> Image:
     def turned(values: Array) -> Array:
         return np.flip(values.transpose(*order, *range(image.ndim, values.ndim)), flipped)
 
-    return image.replaced(affine=affine, **{name: turned(a) for name, a in image.arrays().items()})
+    arrays = {name: turned(values) for name, values in image.arrays().items()}
+    return image.replaced(affine=affine, itk_affine=None, **arrays)
 
 
 def is_oblique(image: Image, tolerance: float) -> bool:
@@ -133,7 +134,27 @@ def _sampled(image: Image, shape: tuple[int, ...], to_source: Array, affine: Arr
         inside = sample(image.pixels * image.mask.reshape(image.shape + channels), shape, to_source)
         share = share.reshape(shape + channels)
         pixels = np.divide(inside, share, out=pixels.copy(), where=share > 0)
-    return image.replaced(pixels=pixels, affine=affine, mask=mask)
+    structures = None if image.structures is None else nearest(image.structures, shape, to_source)
+    return image.replaced(
+        pixels=pixels, affine=affine, mask=mask, structures=structures, itk_affine=None
+    )
+
+
+def nearest(labels: Array, shape: tuple[int, ...], to_source: Array) -> Array:
+    """Give each pixel of a grid the nearest label, or 0 if it lies beyond the labels' grid."""
+    from scipy.ndimage import affine_transform
+
+    if _is_separable(to_source, shape):
+        for axis, count in enumerate(shape):
+            at = np.floor(to_source[axis, axis] * np.arange(count) + to_source[axis, -1] + 0.5001)
+            is_beyond = (at < 0) | (at >= labels.shape[axis])
+            labels = labels.take(at.astype(np.intp), axis, mode="clip")
+            np.moveaxis(labels, axis, 0)[is_beyond] = 0
+        return labels
+    linear, offset = to_source[:-1, :-1], to_source[:-1, -1]
+    return np.asarray(
+        affine_transform(labels, linear, offset, shape, order=0, mode="grid-constant")
+    )
 
 
 def _point_by_point(values: Array, shape: tuple[int, ...], to_source: Array) -> Array:

@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from morphora.images.channels import distinct_channels
-from morphora.images.image import Image
+from morphora.images.image import Image, check_size
 from morphora.io.formats.dicom import WithoutPixelsError, open_series, read_header
 from morphora.io.formats.stored import Request, Stored, naming_failures
 from morphora.io.formats.table import FORMATS, format_of, may_be_dicom
 from morphora.io.listing import list_folder
-from morphora.io.region import mask_for
+from morphora.io.region import with_mask
 from morphora.numerics.arrays import Array
 from morphora.runtime.archive import PathLike
 from morphora.runtime.errors import InputError
@@ -24,7 +24,8 @@ def read_image(path: PathLike, mask: PathLike | None = None) -> Image:
     """Read a picture, a volume, or a folder that holds one DICOM series.
 
     Axes are in stored order, and the affine says where they point. The non-zero pixels of the
-    file `mask` are those that count. Any failure is an `InputError` that names the file.
+    file `mask` are those that count, and its labels are the image's `structures`. Any failure is
+    an `InputError` that names the file.
     """
     return ImageFile(Path(path), None if mask is None else Path(mask)).load()
 
@@ -33,23 +34,46 @@ def read_image(path: PathLike, mask: PathLike | None = None) -> Image:
 class ImageFile:
     """An image on disk. It holds no pixels, and reads them each time they are asked for.
 
-    `slices` names the files of a DICOM series, where the folder `path` also holds others.
+    Attributes
+    ----------
+    slices
+        The files of a DICOM series, where the folder `path` also holds others.
+    mask_label
+        The one value of the mask that counts, if not all do.
+    channels
+        More files on the same grid, which are stacked after `path` as channels.
+    fourth_axis_is_channels
+        Whether a 4-D file holds modalities, and so is no time series.
     """
 
     path: Path
     mask_path: Path | None = None
     slices: tuple[str, ...] = ()
+    mask_label: int | None = None
+    channels: tuple[Path, ...] = ()
+    fourth_axis_is_channels: bool = False
 
     def load(self) -> Image:
-        with _opened(self.path, self.slices, Request()) as stored:
+        request = Request(fourth_axis_is_channels=self.fourth_axis_is_channels)
+        with _opened(self.path, self.slices, request) as stored:
             image = stored.decode()
+        for path in self.channels:
+            with _opened(path, (), request) as other:
+                image = _with_channel(image, other.decode())
         if self.mask_path is not None:
             with _opened(self.mask_path, (), Request(is_mask=True)) as drawn:
-                image.mask = mask_for(image, stored, drawn)
+                image = with_mask(image, stored, drawn, self.mask_label)
         return image
+
+    def files(self) -> list[Path]:
+        """List what the image is read from."""
+        mask = [self.mask_path] if self.mask_path else []
+        return [self.path, *(self.path / name for name in self.slices), *self.channels, *mask]
 
     def has_colour(self) -> bool:
         """Say whether there are three unequal channels. A grey file's header is enough."""
+        if self.channels or self.fourth_axis_is_channels:
+            return distinct_channels(self.load()) == 3
         with _opened(self.path, self.slices, Request()) as stored:
             return stored.n_channels > 1 and distinct_channels(stored.decode()) == 3
 
@@ -67,6 +91,32 @@ class ImageFile:
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         return np.asarray(self.load().pixels, dtype=dtype)
+
+
+def read_labels(path: PathLike) -> Image:
+    """Read a label map with its numbers as they are: not divided, and not a palette's colours."""
+    with _opened(Path(path), (), Request(is_mask=True)) as stored:
+        image = stored.decode()
+    pixels = np.rint(image.pixels * image.bit_range) if image.bit_range else image.pixels
+    return image.replaced(pixels=pixels, bit_range=None, type_range=None)
+
+
+def _with_channel(image: Image, other: Image) -> Image:
+    tolerance = 0.01 * image.spacing.min()
+    if other.shape != image.shape or not np.allclose(other.to_world, image.to_world, 0, tolerance):
+        raise InputError(
+            f"A channel of shape {other.shape} arrived on another grid than the first, of shape "
+            f"{image.shape}; expected one shape and affine. Resample it onto the first."
+        )
+    check_size(image.shape, image.n_channels + other.n_channels)
+    masks = [each.mask for each in (image, other) if each.mask is not None]
+    return image.replaced(
+        pixels=np.concatenate([image.planes, other.planes]),
+        channel_axis=0,
+        mask=np.all(masks, axis=0) if masks else None,
+        bit_range=image.bit_range if image.bit_range == other.bit_range else None,
+        type_range=None,
+    )
 
 
 @contextmanager

@@ -5,13 +5,18 @@ import numpy as np
 from morphora.images import resample
 from morphora.images.image import Image
 from morphora.io.formats.stored import Stored
+from morphora.io.outline import labels_of
 from morphora.numerics.arrays import Array
 from morphora.runtime.errors import InputError
 
 
-def mask_for(image: Image, stored: Stored, drawn: Stored) -> Array:
-    """Return where `drawn` is not zero, within any mask that the image already has."""
-    mask = _inside(drawn.decode(), drawn.is_lossy)
+def with_mask(image: Image, stored: Stored, drawn: Stored, label: int | None) -> Image:
+    """Count only where `drawn` is not zero, or is `label`, within any mask that the image has."""
+    decoded = drawn.decode()
+    labels = labels_of(decoded, drawn.is_lossy)
+    if label is not None:
+        labels = _only(label, labels, decoded)
+    mask = Image(labels != 0, decoded.affine, structures=labels if labels.max() > 1 else None)
     if drawn.has_place and stored.has_place:
         mask = _on_grid_of(image, mask)
     elif drawn.has_place and not _is_in_array_order(image, mask):
@@ -32,7 +37,17 @@ def mask_for(image: Image, stored: Stored, drawn: Stored) -> Array:
             "neither zero, black nor transparent where the image counts. Check the mask and its "
             "affine."
         )
-    return inside
+    return image.replaced(mask=inside, structures=mask.structures)
+
+
+def _only(label: int, labels: Array, drawn: Image) -> Array:
+    is_white = labels.max() == 1 and label == round(drawn.pixels.max() * (drawn.bit_range or 1))
+    if not is_white and label not in labels:
+        present = ", ".join(map(str, np.unique(labels[labels > 0])[:20])) or "none"
+        raise InputError(
+            f"A mask without the label {label} arrived; it has {present}. Check the table's row."
+        )
+    return labels if is_white else labels * (labels == label)
 
 
 def _is_in_array_order(image: Image, mask: Image) -> bool:
@@ -43,23 +58,15 @@ def _is_in_array_order(image: Image, mask: Image) -> bool:
     )
 
 
-def _inside(mask: Image, is_lossy: bool) -> Image:
-    # JPEG leaves faint ripples around an outline.
-    threshold = mask.pixels.max() / 2 if is_lossy else 0
-    inside = (np.abs(mask.planes) > threshold).any(axis=0)
-    if inside.all() and np.ptp(mask.pixels) > 0:
-        raise InputError(
-            "A mask without a zero pixel arrived; expected zero, or black, outside the region. "
-            "Save it with a black background."
-        )
-    return Image(inside, mask.affine)
-
-
 def _on_grid_of(image: Image, mask: Image) -> Image:
     """Move a mask that was saved cropped, or in an axis order of its own. Beyond it is outside."""
     if mask.ndim != image.ndim or _has_lost_its_affine(image, mask):
         return mask
-    return Image(resample.carried(mask, image.shape, image.to_world))
+    inside = resample.carried(mask, image.shape, image.to_world)
+    if mask.structures is None:
+        return Image(inside)
+    to_source = np.linalg.solve(mask.to_world, image.to_world)
+    return Image(inside, structures=resample.nearest(mask.structures, image.shape, to_source))
 
 
 def _has_lost_its_affine(image: Image, mask: Image) -> bool:

@@ -35,7 +35,7 @@ def _renamed(fields: Fields, **new_names: str | None) -> Fields:
 
 @_migrates("Image")
 def _image(old: Fields) -> Record:
-    return Record("Image", old)
+    return Record("Image", old | {"structures": None, "itk_affine": None})
 
 
 @_migrates("IntensityRule")

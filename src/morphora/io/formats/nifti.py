@@ -34,6 +34,8 @@ def open_file(path: Path, request: Request) -> Iterator[Stored]:
     volume: Any = nibabel.load(path, mmap=False)
     sides = [int(side) for side in volume.shape] + [1] * 5
     *grid, times, components = sides[:5]
+    if request.fourth_axis_is_channels and components == 1:
+        times, components = 1, times
     if volumes := (times if times > 1 else int(np.prod(sides[5:]))) - 1:
         raise time_series(volumes + 1, f"volumes (4-D, shape {tuple(volume.shape)})")
     shape = tuple(grid[:2] if grid[2] == 1 else grid)

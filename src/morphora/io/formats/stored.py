@@ -18,6 +18,7 @@ class Request:
     """What is wanted of a file. Transparent pixels show white, but in a mask they are outside."""
 
     is_mask: bool = False
+    fourth_axis_is_channels: bool = False
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,11 @@
 from morphora.storage.schema import Schema
 
 SCHEMAS = [
-    Schema("Image", "images.image:Image", "pixels affine channel_axis mask bit_range type_range"),
+    Schema(
+        "Image",
+        "images.image:Image",
+        "pixels affine channel_axis mask structures bit_range type_range itk_affine",
+    ),
     Schema(
         "IntensityRule",
         "images.intensity:IntensityRule",

@@ -1,0 +1,87 @@
+"""What the values of a mask's file mean: where it is inside, and which structure lies there."""
+
+import numpy as np
+
+from morphora.images.channels import distinct_channels
+from morphora.images.image import BIT_RANGES, Image
+from morphora.numerics.arrays import Array
+from morphora.runtime.errors import InputError
+
+# Below this, whole numbers are labels: a range so short leaves no room for soft edges.
+_LEAST_SOFT_TOP = 64
+# An outline that was interpolated had at most this many values, each with this share of its flats.
+_MOST_LEVELS, _LEAST_SHARE = 6, 0.02
+# On a soft edge nearly every pixel has a higher neighbour; of labels, only those that touch.
+_RISING = 0.6
+_MOST_COLOURS = 32
+
+
+def labels_of(drawn: Image, is_lossy: bool) -> Array:
+    """Return whole numbers, 0 outside. A mask that tells no structures apart has 1 inside."""
+    values = drawn.planes * np.float32(drawn.bit_range) if drawn.bit_range else drawn.planes
+    if is_lossy:  # JPEG leaves faint ripples around an outline.
+        labels = (values > values.max() / 2).any(axis=0)
+    elif distinct_channels(drawn) == 1:
+        labels = _of_plane(values[0])
+    else:
+        labels = _of_channels(values, is_colour=len(values) == 3 and bool(drawn.bit_range))
+    if labels.all() and np.ptp(drawn.pixels) > 0:
+        raise InputError(
+            "A mask without a zero pixel arrived; expected zero, or black, outside the region. "
+            "Save it with a black background."
+        )
+    top = labels.max()
+    is_white = top in (drawn.bit_range, *BIT_RANGES.values()) and np.isin(labels, (0, top)).all()
+    return np.asarray(labels != 0 if is_white or labels.min() < 0 else labels, np.int32)
+
+
+def _of_plane(values: Array) -> Array:
+    whole, top = np.rint(values), float(values.max())
+    is_whole = np.abs(values - whole).max() < 0.01 and not 0 < top < 0.5
+    if is_whole and (top < _LEAST_SOFT_TOP or whole.all()):
+        return whole
+    is_fraction = not is_whole and top < 1.5
+    if is_fraction:
+        whole = np.rint(values * (255 / min(top, 1))) if top > 0 else np.zeros_like(values)
+    if is_whole and len(np.unique(whole[whole > 0])) < 4:
+        return whole
+    levels, is_soft = _levels(whole)
+    if is_whole and not is_soft:
+        return whole
+    if is_fraction:
+        return np.asarray(whole >= min([255, *levels[levels >= 32]]) / 2)
+    if len(levels) == 1 or np.diff(levels).min() < levels[-1] / _LEAST_SOFT_TOP:
+        return np.asarray(values >= levels[0] / 2)
+    levels = np.append(0, levels)
+    return np.asarray(levels[np.digitize(values, (levels[1:] + levels[:-1]) / 2)])
+
+
+def _levels(whole: Array) -> tuple[Array, bool]:
+    """Return the values of the flat parts, and whether all others look like slopes up to them."""
+    from scipy import ndimage
+
+    cross = ndimage.generate_binary_structure(whole.ndim, 1)
+    rises = ndimage.maximum_filter(whole, footprint=cross) > whole
+    is_flat = ~rises & (ndimage.minimum_filter(whole, footprint=cross) == whole) & (whole > 0)
+    levels, counts = np.unique(whole[is_flat], return_counts=True)
+    levels = levels[counts >= _LEAST_SHARE * counts.sum()]
+    if not len(levels):  # Too small or too thin to be flat anywhere, or in very many parts.
+        levels = np.array([whole.max()])
+    others = (whole > 0) & ~np.isin(whole, levels)
+    is_soft = len(levels) <= _MOST_LEVELS and others.any() and rises[others].mean() > _RISING
+    return levels, bool(is_soft and is_flat[others].mean() < _LEAST_SHARE)
+
+
+def _of_channels(values: Array, is_colour: bool) -> Array:
+    """A colour is the label 0xRRGGBB. Other channels each hold one structure, or several."""
+    if not is_colour:
+        planes = np.array([_of_plane(plane) for plane in values])
+        if planes.max() > 1:
+            return np.asarray(planes.max(axis=0))
+        first = int(not (planes[0].flat[0] and (planes.sum(axis=0) == 1).all()))
+        return np.asarray((planes.argmax(axis=0) + first) * planes.any(axis=0))
+    red, green, blue = np.rint(values / (257 if values.max() > 256 else 1)).astype(np.int32)
+    colours = red << 16 | green << 8 | blue
+    if len(np.unique(colours)) > _MOST_COLOURS:  # Soft edges, or a colour for each object.
+        return np.asarray(_of_plane(values.max(axis=0)) != 0)
+    return np.asarray(colours)
