@@ -170,18 +170,18 @@ def in_registers(array: Any) -> Any:
     """
 
 
-@type_callable(in_lanes)
+@type_callable(in_lanes)  # type: ignore[untyped-decorator]
 def _type_in_lanes(_: Any) -> Any:
     return lambda array: types.Array(_LanesType(array.dtype), array.ndim - 1, "C", aligned=False)
 
 
-@type_callable(in_registers)
+@type_callable(in_registers)  # type: ignore[untyped-decorator]
 def _type_in_registers(_: Any) -> Any:
     return lambda array: array.copy(_LanesType(array.dtype.element, REGISTER_LANES), array.ndim + 1)
 
 
-@lower_builtin(in_lanes, types.Array)
-@lower_builtin(in_registers, types.Array)
+@lower_builtin(in_lanes, types.Array)  # type: ignore[untyped-decorator]
+@lower_builtin(in_registers, types.Array)  # type: ignore[untyped-decorator]
 def _lower_view(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     given, wanted = signature.args[0], signature.return_type
     array = context.make_array(given)(context, builder, values[0])
