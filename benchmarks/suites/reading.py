@@ -2,11 +2,14 @@
 
 import tempfile
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import nibabel
 import numpy as np
 import PIL.Image
+import pytest
+import SimpleITK
 
 import morphora as mo
 from benchmarks.measure import Row, cpu_seconds, data_folder, duration
@@ -21,6 +24,8 @@ def run() -> Iterator[Row]:
     yield _reading("PNG of 41×41", "virus-tem", "Pillow", _with_pillow)
     yield _reading("JPEG of up to 256×256", "radiology-modality", "Pillow", _with_pillow)
     yield _reading("NIfTI of 256×128×256", "brain", "nibabel", _with_nibabel)
+    yield from _volumes()
+    yield _refusing()
     yield _preparing()
 
 
@@ -47,6 +52,37 @@ def _reading(kind: str, name: str, library: str, decode) -> Row:
     theirs, _ = cpu_seconds(lambda: [decode(file.path).shape for file in files], repeats=3)
     peer = f"{library} alone {duration(theirs / len(files))}"
     return Row(f"Read and check a {kind}", duration(ours / len(files)), peer, theirs / ours)
+
+
+def _volumes() -> Iterator[Row]:
+    image = mo.load_dataset(data_folder() / "brain").images[0].load()
+    with tempfile.TemporaryDirectory() as folder:
+        for suffix in ("nrrd", "mha"):
+            mo.write_image(image, path := Path(folder, f"brain.{suffix}"))
+            ours, _ = cpu_seconds(partial(mo.read_image, path), repeats=3)
+            theirs, _ = cpu_seconds(partial(_with_itk, path), repeats=3)
+            peer = f"SimpleITK alone {duration(theirs)}"
+            yield Row(f"Read and check it as {suffix.upper()}", duration(ours), peer, theirs / ours)
+
+
+def _with_itk(path: Path) -> np.ndarray:
+    return SimpleITK.GetArrayFromImage(SimpleITK.ReadImage(path)).astype(np.float32)
+
+
+def _refusing() -> Row:
+    header = nibabel.Nifti1Header()
+    header.set_data_shape((512, 512, 2048))
+    header.set_data_dtype(np.float64)
+
+    def refuse(path: Path) -> None:
+        with pytest.raises(mo.InputError, match="header claims"):
+            mo.read_image(path)
+
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "tiny.nii")).write_bytes(header.binaryblock + bytes(104))
+        seconds, _ = cpu_seconds(partial(refuse, path), repeats=1)
+    work = "Refuse a NIfTI of 452 bytes that claims 4 GB"
+    return Row(work, duration(seconds), target="1 s", met=seconds < 1)
 
 
 def _preparing() -> Row:

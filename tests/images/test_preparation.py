@@ -106,6 +106,7 @@ def test_percentiles_ignore_scale_stray_pixels_and_what_a_mask_excludes():
     np.testing.assert_array_equal(
         preparation(np.where(volume == volume.max(), 1e6, volume)), expected
     )
+    preparation = Preparation.fit([mo.Image(volume, mask=mask)], intensity="percentile")
     masked = [preparation(mo.Image(np.where(mask, volume, v), mask=mask)) for v in (0, 1e4)]
     np.testing.assert_array_equal(masked[0].pixels[mask], masked[1].pixels[mask])
 

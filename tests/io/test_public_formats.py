@@ -110,7 +110,7 @@ def test_dicom_samples(data_folder):
         else:
             other = SimpleITK.ReadImage(path)
             expected, tolerance = SimpleITK.GetArrayFromImage(other), 1e-6
-            expected = expected if path.name == "rtdose.dcm" else expected[0]
+            expected = expected * 1e-6 if path.name == "rtdose.dcm" else expected[0]  # In gray.
             np.testing.assert_allclose(image.spacing[::-1], other.GetSpacing()[: image.ndim])
             if image.n_channels == 3:
                 expected, tolerance = on_white(expected), 3 / 255

@@ -15,7 +15,7 @@ from morphora.datasets.layouts.manifest import Columns, read_manifest
 from morphora.datasets.layouts.masks import with_masks
 from morphora.datasets.layouts.packed import read_npz, read_usps
 from morphora.io.formats.stored import naming_failures
-from morphora.io.formats.table import is_image_file
+from morphora.io.formats.table import is_image_file, is_image_folder
 from morphora.io.listing import list_folder
 from morphora.io.read import ImageFile
 from morphora.runtime.archive import PathLike
@@ -141,7 +141,7 @@ def _read(
         return _choose(available, split, given) if available else []
 
     with naming_failures(given):
-        if path.is_dir():
+        if path.is_dir() and not is_image_folder(path):
             where = (path if masks else None) if isinstance(masks, bool) else Path(masks).resolve()
             found = read_folder(path, notes, ndim=ndim, labelled=labelled, masks=where)
         elif is_table:

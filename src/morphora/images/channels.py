@@ -18,19 +18,33 @@ def laid_over(colours: Array, opacity: Array, behind: int, *, premultiplied: boo
 
 
 def as_viewed(image: Any) -> Image:
-    """Load like `as_image`, but take the fourth channel of a bare picture as its opacity."""
+    """Load like `as_image`, but lay an RGBA picture over white.
+
+    Only Pillow's modes say that a fourth channel is opacity, and by custom 8-bit arrays do, unless
+    they would be invisible.
+    """
     loaded = as_image(image)
-    if loaded.n_channels != 4 or loaded.ndim != 2 or is_image(image):
+    if loaded.n_channels != 4 or loaded.ndim != 2 or is_image(image) or hasattr(image, "images"):
         return loaded
-    colours, opacity = loaded.pixels[..., :3], loaded.pixels[..., 3]
-    if opacity.min() >= 0 and opacity.max() <= 1:
-        colours = laid_over(colours, opacity, WHITE)
-    elif opacity.min() != opacity.max() or opacity.max() not in BIT_RANGES.values():
-        raise InputError(
-            "An array with four channels arrived whose last is no opacity between 0 and 1; "
-            "expected RGBA. Give other channels as Image(pixels, channel_axis=-1)."
-        )
-    return Image(colours, channel_axis=-1, bit_range=loaded.bit_range)
+    is_rgba = getattr(image, "mode", "RGBA") == "RGBA" and loaded.bit_range == 255
+    is_seen = hasattr(image, "mode") or loaded.pixels[..., 3].any()
+    return without_opacity(loaded) if is_rgba and is_seen else loaded
+
+
+def without_opacity(image: Image) -> Image:
+    """Take the fourth channel for an opacity from 0 to 1, or for a constant at its type's top."""
+    colours, opacity = image.pixels[..., :3], image.pixels[..., 3]
+    return image.replaced(
+        pixels=laid_over(colours, opacity, WHITE) if opacity.max() <= 1 else colours
+    )
+
+
+def is_opaque_somewhere(image: Image) -> bool:
+    """Say whether the last of a picture's four channels can only be meant as its opacity."""
+    if image.n_channels != 4 or image.ndim != 2:
+        return False
+    low, high = image.pixels[..., 3].min(), image.pixels[..., 3].max()
+    return bool((low >= 0 and high == 1) or (low == high and high in BIT_RANGES.values()))
 
 
 def distinct_channels(image: Image) -> int:

@@ -1,7 +1,7 @@
 """The rule that brings intensities to about 0-1: one fixed scale, or each image by its own."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, Self
 
@@ -31,6 +31,8 @@ class IntensityRule:
         The constants of `levels`, as they were at the fit.
     most_strays
         The share of values that may lie outside `limits`, as metal and hot pixels do.
+    channels
+        A rule for each channel, where their scales differ as those of CT and PET do.
     """
 
     per_image: bool
@@ -44,11 +46,22 @@ class IntensityRule:
     largest_fraction: float = levels.LARGEST_FRACTION
     least_fill: float = levels.LEAST_FILL
     most_strays: float = 0.05
+    channels: tuple["IntensityRule", ...] = ()
 
     @classmethod
-    def fit(cls, choice: Any, sample: Sequence[Levels], shape: tuple[int, ...]) -> Self:
+    def fit(
+        cls,
+        choice: Any,
+        sample: Sequence[Levels],
+        shape: tuple[int, ...],
+        channels: Sequence[Sequence[Levels]] = (),
+    ) -> Self:
         """Follow the user's `choice`, given the levels of some training images of about `shape`."""
         given = _given_range(choice)
+        if given is None and channels and levels.differ_in_scale(np.array(channels), len(shape)):
+            # An image may well have next to nothing in one of its channels.
+            rules = [replace(cls.fit(choice, each, shape), faintest=0.0) for each in channels]
+            return cls(per_image=True, channels=tuple(rules))
         table = np.array(sample)
         if given is not None and given[1] > levels.LARGEST_FRACTION:
             table[:, :3] *= table[:, 3:4]
@@ -78,6 +91,9 @@ class IntensityRule:
 
     def __call__(self, batch: Array, bit_range: int | None, mask: Array | None = None) -> Array:
         """Scale float32 images, stacked along the first axis, into a new array."""
+        if self.channels:
+            planes = zip(self.channels, np.moveaxis(batch, -1, 0), strict=True)
+            return np.stack([rule(plane, bit_range, mask) for rule, plane in planes], axis=-1)
         if self.per_image:
             return np.stack([self._by_own_percentiles(pixels, mask) for pixels in batch])
         # A picture's scale is known, however dark it is, if it can be the training scale at all.
@@ -106,6 +122,8 @@ class IntensityRule:
         return image.replaced(pixels=pixels, bit_range=divisor, type_range=None)
 
     def describe(self) -> str:
+        if self.channels:
+            return "The channels differ in scale, so each is scaled by itself."
         if self.per_image:
             return "Each image is scaled by its own intensity percentiles."
         return f"Intensities are on one fixed scale, {self.low:.6g} to {self.high:.6g}."

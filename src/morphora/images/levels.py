@@ -17,6 +17,8 @@ LARGEST_FRACTION = 2.0
 LEAST_FILL = 1 / 16
 # Twelve bits in a 16-bit file reach only 1/16, and would leave every default without contrast.
 _DIM = 0.07
+# A channel that spans less of the whole range than one part in this many gets its own scale.
+_MOST_CHANNEL_RATIO, _MOST_COLOUR_RATIO = 5, 256
 
 
 class Levels(NamedTuple):
@@ -76,6 +78,16 @@ def share_a_scale(lows: Array, highs: Array, peaks: Array, ndim: int) -> bool:
     if ndim == 3:
         return bool(peaks.max() <= 1.01 * peaks.min())
     return bool(variation <= 2 or (peaks.max() == 255 and sizes.min() > LARGEST_FRACTION))
+
+
+def differ_in_scale(channels: Array, ndim: int) -> bool:
+    """Say whether one scale would leave a channel flat, given `(channels, images)` `Levels`."""
+    lows, highs = np.median(channels[..., 0], axis=1), np.median(channels[..., 1], axis=1)
+    spans = (highs - lows)[highs > lows]
+    # The blue of a fundus photograph is faint, and means it. Eight bits cannot be this faint.
+    is_colour = (len(channels), ndim) == (3, 2) and lows.min() >= 0 and highs.max() <= 255
+    ratio = _MOST_COLOUR_RATIO if is_colour else _MOST_CHANNEL_RATIO
+    return bool(len(spans) and highs.max() - lows.min() > ratio * spans.min())
 
 
 def common_range(lows: Array, highs: Array, peaks: Array) -> tuple[float, float]:

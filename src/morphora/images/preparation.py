@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from morphora.images import resample
-from morphora.images.channels import as_viewed, match_channels
+from morphora.images.channels import as_viewed, is_opaque_somewhere, match_channels, without_opacity
 from morphora.images.image import (
     BIT_RANGES,
     Image,
@@ -17,6 +17,7 @@ from morphora.images.image import (
     about,
     check_size,
     has_channels,
+    is_image,
 )
 from morphora.images.intensity import Intensity, IntensityRule
 from morphora.images.survey import survey_of
@@ -52,6 +53,9 @@ class Preparation:
         The typical spacing of the training images, assumed for a volume that states none.
     masked
         Whether every training image came with a mask. An image without one is then refused.
+    trained_masks
+        "given" if some training images were given masks, "gaps" if the only masks were their files'
+        own NaN, or "none". A model that never learnt from an outline must not be shown one.
     negligible_tilt
         A grid that a tilt moves by fewer pixels than this is not worth the blur of resampling.
     most_enlargement
@@ -70,6 +74,7 @@ class Preparation:
     resolution: int | None
     common_grid: bool
     masked: bool = False
+    trained_masks: str = "given"
     negligible_tilt: float = 0.1
     most_enlargement: float = 2.0
     most_size_ratio: float = 10.0
@@ -120,7 +125,9 @@ class Preparation:
         return cls(
             ndim=len(shape),
             n_channels=survey.n_channels,
-            intensity=IntensityRule.fit(intensity, survey.levels, tuple(survey.shapes[0])),
+            intensity=IntensityRule.fit(
+                intensity, survey.levels, tuple(survey.shapes[0]), survey.channel_levels
+            ),
             shape=shape,
             spacing=tuple(spacing.tolist()),
             native_spacing=tuple(native.tolist()),
@@ -128,12 +135,13 @@ class Preparation:
             resolution=None if resolution is None else int(resolution),
             common_grid=common_grid,
             masked=survey.masked,
+            trained_masks=survey.trained_masks,
         )
 
     def __call__(self, image: ImageLike) -> Image:
         """Prepare one image. Its pixels are a new array, with a channel axis only if needed."""
         try:
-            loaded = self.intensity.in_own_units(as_viewed(image))
+            loaded = self.intensity.in_own_units(self.loaded(image))
             if loaded.ndim != self.ndim:
                 raise InputError(
                     f"A {_KINDS[loaded.ndim]} of shape {loaded.shape} arrived; expected a "
@@ -146,8 +154,6 @@ class Preparation:
                     "Give masks as at training: with --masks, --own-masks, a table's mask column "
                     "or read_image(path, mask=...)."
                 )
-            if loaded.mask is not None and not loaded.mask.any():
-                raise InputError("An empty mask arrived; expected at least one pixel inside it.")
             if loaded.n_channels > self.n_channels:
                 loaded = self._with_channels(loaded)
             placed = self._with_channels(self._on_grid(resample.reorient(loaded)))
@@ -155,6 +161,27 @@ class Preparation:
         except InputError as error:
             raise about(image, error) from None
         return placed.replaced(pixels=pixels, bit_range=None, type_range=None)
+
+    def loaded(self, image: Any) -> Image:
+        """Load an image on its own grid, with no more of a mask than the training images had."""
+        if self.trained_masks != "given" and hasattr(image, "without_mask") and image.is_masked:
+            image = image.without_mask()
+        loaded = as_viewed(image)
+        if hasattr(image, "finer"):
+            loaded = image.finer(loaded, self.resolution)
+        if self.n_channels in (1, 3) and not is_image(image) and is_opaque_somewhere(loaded):
+            loaded = without_opacity(loaded)  # As matplotlib reads a PNG.
+        if loaded.mask is not None and not loaded.mask.any():
+            raise InputError("An empty mask arrived; expected at least one pixel inside it.")
+        if loaded.mask is not None and self.trained_masks == "none":
+            return loaded.replaced(mask=None)
+        is_outlined = isinstance(image, Image) and image.is_masked and self.trained_masks == "gaps"
+        if is_outlined and loaded.pixels[~np.asarray(loaded.mask)].any():
+            raise InputError(
+                "An image with a mask arrived; expected none, as the model was fitted without "
+                "masks. Leave the mask out, or fit with masks."
+            )
+        return loaded
 
     def stack(self, images: Sequence[Any] | Array) -> Array:
         """Prepare images as `(n, channels, *shape)` float32, with zero outside their masks."""

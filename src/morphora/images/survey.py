@@ -30,13 +30,17 @@ class Survey(NamedTuple):
     spacings: Array
     centres: Array | None
     levels: tuple[Levels, ...]
+    channel_levels: list[tuple[Levels, ...]]
     n_channels: int
     masked: bool
+    trained_masks: str
 
 
 def survey_of(images: Images, n_jobs: int | None) -> Survey:
     listed = as_list(images)
-    shapes, spacings, centres, counts, levels = zip(*_sample(listed, n_jobs), strict=True)
+    shapes, spacings, centres, counts, levels, apart, gaps = zip(
+        *_sample(listed, n_jobs), strict=True
+    )
     # A handle that does not say whether it has a mask is a view of another in the list.
     says = [getattr(image, "is_masked", None) if is_image(image) else False for image in listed]
     return Survey(
@@ -44,8 +48,10 @@ def survey_of(images: Images, n_jobs: int | None) -> Survey:
         np.array(spacings),
         None if any(centre is None for centre in centres) else np.array(centres),
         levels,
+        list(zip(*apart, strict=False)),
         _channel_count(listed, set(counts), len(shapes[0]), n_jobs),
         masked=True in says and False not in says,
+        trained_masks="given" if True in says else "gaps" if any(gaps) else "none",
     )
 
 
@@ -57,6 +63,8 @@ class _Measures(NamedTuple):
     centre: Array | None
     n_channels: int
     levels: Levels
+    channel_levels: list[Levels]
+    has_mask: bool
 
 
 def _sample(images: list[Any], n_jobs: int | None) -> list[_Measures]:
@@ -110,7 +118,11 @@ def _measure(image: ImageLike) -> _Measures:
     count = distinct_channels(Image(pixels, channel_axis=loaded.channel_axis))
     levels = Levels.of(pixels if count == loaded.n_channels else pixels[..., 0], mask, loaded)
     centre = None if loaded.affine is None else resample.centre(loaded)
-    return _Measures(shape, loaded.spacing, centre, count, levels)
+    planes = list(np.moveaxis(pixels, -1, 0)) if count > 1 else []
+    apart = [
+        Levels.of(plane, mask, loaded)._replace(type_range=levels.type_range) for plane in planes
+    ]
+    return _Measures(shape, loaded.spacing, centre, count, levels, apart, mask is not None)
 
 
 def _lattice(shape: tuple[int, ...]) -> tuple[slice, ...]:

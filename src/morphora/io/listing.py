@@ -5,7 +5,7 @@ import unicodedata
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from morphora.io.formats.table import is_image_file
+from morphora.io.formats.table import header_of, is_image_file
 from morphora.runtime.errors import InputError
 
 Parts = tuple[str, ...]
@@ -42,10 +42,16 @@ def list_folder(root: Path, *, recursive: bool = True) -> Listing:
                 entries = sorted(scan, key=lambda entry: composed(entry.name))
         except OSError as error:
             raise InputError(f"{folder} cannot be listed: {error.strerror}.") from None
+        names = {entry.name for entry in entries}
         for entry in entries:
-            if is_hidden(entry.name):
+            is_voxels = (
+                ".img" in entry.name.lower() and entry.name != header_of(entry.name) in names
+            )
+            if is_hidden(entry.name) or is_voxels:
                 continue
-            if entry.is_dir():
+            if entry.name.lower().endswith(".zarr"):
+                listing.images.setdefault(parts, []).append(entry.name)
+            elif entry.is_dir():
                 if recursive:
                     visit(folder / entry.name, (*parts, entry.name), ancestors | {real})
             elif (entry.is_file() or entry.is_symlink()) and is_image_file(folder, entry.name):

@@ -13,6 +13,8 @@ _LEAST_SOFT_TOP = 64
 _MOST_LEVELS, _LEAST_SHARE = 6, 0.02
 # On a soft edge nearly every pixel has a higher neighbour; of labels, only those that touch.
 _RISING = 0.6
+# In a scan few neighbours are equal, and its rim is not much darker than its bright half.
+_MOST_FLAT, _ABRUPT = 0.15, 0.2
 _MOST_COLOURS = 32
 
 
@@ -31,7 +33,7 @@ def labels_of(drawn: Image, is_lossy: bool) -> Array:
             "Save it with a black background."
         )
     top = labels.max()
-    is_white = top in (drawn.bit_range, *BIT_RANGES.values()) and np.isin(labels, (0, top)).all()
+    is_white = top in (drawn.bit_range, *BIT_RANGES.values()) and not (labels % top).any()
     return np.asarray(labels != 0 if is_white or labels.min() < 0 else labels, np.int32)
 
 
@@ -43,8 +45,10 @@ def _of_plane(values: Array) -> Array:
     is_fraction = not is_whole and top < 1.5
     if is_fraction:
         whole = np.rint(values * (255 / min(top, 1))) if top > 0 else np.zeros_like(values)
-    if is_whole and len(np.unique(whole[whole > 0])) < 4:
+    if is_whole and len(np.unique(whole[(whole > 0) & (whole < top)])) < 3:
         return whole
+    if _is_cut_out(whole):
+        return np.asarray(values != 0)
     levels, is_soft = _levels(whole)
     if is_whole and not is_soft:
         return whole
@@ -54,6 +58,18 @@ def _of_plane(values: Array) -> Array:
         return np.asarray(values >= levels[0] / 2)
     levels = np.append(0, levels)
     return np.asarray(levels[np.digitize(values, (levels[1:] + levels[:-1]) / 2)])
+
+
+def _is_cut_out(whole: Array) -> bool:
+    """Recognise an image with its background set to zero: it ends abruptly, and is flat nowhere."""
+    from scipy import ndimage
+
+    inside = whole > 0
+    is_rim = inside & ~ndimage.binary_erosion(inside, border_value=1)
+    is_flat = (whole[1:] == whole[:-1])[inside[1:] & ~is_rim[1:]]
+    if not 0 < 2 * is_rim.sum() < inside.sum() or is_flat.mean() > _MOST_FLAT:
+        return False
+    return bool(np.median(whole[is_rim]) > _ABRUPT * np.median(whole[whole >= whole.max() / 2]))
 
 
 def _levels(whole: Array) -> tuple[Array, bool]:
@@ -66,7 +82,7 @@ def _levels(whole: Array) -> tuple[Array, bool]:
     levels, counts = np.unique(whole[is_flat], return_counts=True)
     levels = levels[counts >= _LEAST_SHARE * counts.sum()]
     if not len(levels):  # Too small or too thin to be flat anywhere, or in very many parts.
-        levels = np.array([whole.max()])
+        levels = np.quantile(whole[whole >= whole.max() / 2], [0.6], method="higher")
     others = (whole > 0) & ~np.isin(whole, levels)
     is_soft = len(levels) <= _MOST_LEVELS and others.any() and rises[others].mean() > _RISING
     return levels, bool(is_soft and is_flat[others].mean() < _LEAST_SHARE)

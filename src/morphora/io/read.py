@@ -1,8 +1,9 @@
 """Image files, read now or whenever they are needed."""
 
+import math
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,24 +11,43 @@ from numpy.typing import DTypeLike
 
 from morphora.images.channels import distinct_channels
 from morphora.images.image import Image, check_size
-from morphora.io.formats.dicom import WithoutPixelsError, open_series, read_header
+from morphora.io.formats.dicom.images import open_series
 from morphora.io.formats.stored import Request, Stored, naming_failures
-from morphora.io.formats.table import FORMATS, format_of, may_be_dicom
+from morphora.io.formats.table import DICOM, FORMATS, format_of, may_be_dicom
 from morphora.io.listing import list_folder
-from morphora.io.region import with_mask
+from morphora.io.region import volume_grid, with_mask
+from morphora.io.series import samples_among
 from morphora.numerics.arrays import Array
 from morphora.runtime.archive import PathLike
 from morphora.runtime.errors import InputError
 
+# Four times the largest side that a model works at by default, so reducing to that is exact enough.
+WORKING_RESOLUTION = 1024
 
-def read_image(path: PathLike, mask: PathLike | None = None) -> Image:
+
+def read_image(
+    path: PathLike,
+    mask: PathLike | None = None,
+    *,
+    mask_label: int | None = None,
+    resolution: int | None = None,
+) -> Image:
     """Read a picture, a volume, or a folder that holds one DICOM series.
 
     Axes are in stored order, and the affine says where they point. The non-zero pixels of the
     file `mask` are those that count, and its labels are the image's `structures`. Any failure is
     an `InputError` that names the file.
+
+    Parameters
+    ----------
+    mask_label
+        The one label of the mask that counts: a value, a segment's number or an ROI number.
+    resolution
+        Read a pyramid at its coarsest level with this many pixels along the longest side. By
+        default it is the finest, or an overview if that is past the limits.
     """
-    return ImageFile(Path(path), None if mask is None else Path(mask)).load()
+    mask_path = None if mask is None else Path(mask)
+    return ImageFile(Path(path), mask_path, mask_label=mask_label).load(resolution)
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,17 +73,32 @@ class ImageFile:
     channels: tuple[Path, ...] = ()
     fourth_axis_is_channels: bool = False
 
-    def load(self) -> Image:
-        request = Request(fourth_axis_is_channels=self.fourth_axis_is_channels)
+    def load(self, resolution: int | None = WORKING_RESOLUTION) -> Image:
+        """Read the image. A pyramid with a mask is read finely, as its region may be small."""
+        resolution = None if self.mask_path else resolution
+        request = Request(False, self.fourth_axis_is_channels, resolution)
         with _opened(self.path, self.slices, request) as stored:
             image = stored.decode()
         for path in self.channels:
             with _opened(path, (), request) as other:
                 image = _with_channel(image, other.decode())
         if self.mask_path is not None:
-            with _opened(self.mask_path, (), Request(is_mask=True)) as drawn:
+            request = Request(True, grid=volume_grid(image, stored), label=self.mask_label)
+            with _opened(self.mask_path, (), request) as drawn:
                 image = with_mask(image, stored, drawn, self.mask_label)
         return image
+
+    def finer(self, image: Image, resolution: int | None) -> Image:
+        """Given what `load` gave, return a pyramid's finer level if `resolution` needs one."""
+        if not WORKING_RESOLUTION <= max(image.shape) < (resolution or np.inf) or self.slices:
+            return image
+        request = Request(False, self.fourth_axis_is_channels, resolution)
+        with _opened(self.path, (), request) as stored:
+            is_finer = stored.full_shape and math.prod(stored.shape) > math.prod(image.shape)
+        return self.load(resolution) if is_finer else image
+
+    def without_mask(self) -> "ImageFile":
+        return replace(self, mask_path=None, mask_label=None)
 
     def files(self) -> list[Path]:
         """List what the image is read from."""
@@ -74,7 +109,7 @@ class ImageFile:
         """Say whether there are three unequal channels. A grey file's header is enough."""
         if self.channels or self.fourth_axis_is_channels:
             return distinct_channels(self.load()) == 3
-        with _opened(self.path, self.slices, Request()) as stored:
+        with _opened(self.path, self.slices, Request(resolution=WORKING_RESOLUTION)) as stored:
             return stored.n_channels > 1 and distinct_channels(stored.decode()) == 3
 
     @property
@@ -126,22 +161,20 @@ def _opened(path: Path, slices: tuple[str, ...], request: Request) -> Iterator[S
 
 
 def _open(path: Path, slices: tuple[str, ...], request: Request) -> AbstractContextManager[Stored]:
-    if path.is_dir():
-        return open_series([path / name for name in slices or _slices_in(path)])
     if row := format_of(path):
         return row.open(path, request)
+    if path.is_dir():
+        paths = [path / name for name in slices or _slices_in(path)]
+        return open_series(paths) if paths[1:] else DICOM.open(paths[0], request)
     found = "An empty file" if path.stat().st_size == 0 else "An unknown format"
     known = ", ".join(row.name for row in FORMATS)
     raise InputError(f"{found} arrived; expected one of {known}. Convert or remove it.")
 
 
 def _slices_in(folder: Path) -> list[str]:
-    names = []
-    for name in filter(may_be_dicom, list_folder(folder, recursive=False).images.get((), [])):
-        # Plans and reports lie beside a series; only a damaged file is an error.
-        with naming_failures(folder / name), suppress(WithoutPixelsError):
-            read_header(folder / name)
-            names.append(name)
+    listed = list(filter(may_be_dicom, list_folder(folder, recursive=False).images.get((), [])))
+    # A segmentation or a dose often has a folder to itself.
+    names = samples_among(folder, listed)[0] or (listed if len(listed) == 1 else [])
     if not names:
         raise InputError(
             "A folder without DICOM images arrived; expected an image file, or a folder that "

@@ -1,11 +1,47 @@
-"""Deciding which DICOM files of a folder are slices of one volume."""
+"""Which files of a folder are samples, and which of them make one image together."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
-from morphora.io.formats.dicom import Header, WithoutPixelsError, read_header
+from morphora.io.formats.dicom.header import Header, WithoutPixelsError, read_header
 from morphora.io.formats.table import may_be_dicom
+from morphora.io.formats.tiff_metadata import linked_files
 from morphora.runtime.errors import InputError
+
+
+def samples_among(folder: Path, names: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Return the image files that are samples or their slices, and those that only lie beside them.
+
+    A linked OME set is named by its first file. A damaged file stays, so that it fails by name.
+    """
+    samples, companions = [], []
+    linked: set[str] = set()
+    may_be_linked = True
+    for name in names:
+        lower = name.lower()
+        if name in linked:
+            continue
+        if lower.endswith(".seg.nrrd") or (may_be_dicom(name) and _is_companion(folder / name)):
+            companions.append(name)
+            continue
+        samples.append(name)
+        if lower.endswith((".tif", ".tiff")) and (may_be_linked or ".ome." in lower):
+            with suppress(Exception):
+                others = linked_files(folder / name)
+                # After one plain TIFF, only a name makes it worth opening the others.
+                may_be_linked = others is not None
+                linked |= others or set()
+    return samples, companions
+
+
+def _is_companion(path: Path) -> bool:
+    try:
+        return read_header(path).is_companion
+    except WithoutPixelsError:
+        return True
+    except Exception:  # The cause is reported when the file is read.
+        return False
 
 
 def gather_series(folder: Path, names: Sequence[str]) -> list[tuple[str, ...]]:

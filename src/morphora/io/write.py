@@ -15,9 +15,9 @@ _WRITERS = {
 def write_image(image: ImageLike, path: PathLike) -> None:
     """Write an image; an earlier file stays whole if that fails.
 
-    Values that were divided by a bit range get it back. NIfTI, TIFF and `.npy` hold any values,
-    and NIfTI also the affine. Picture formats take 0-1, or whole numbers as they are. The mask is
-    not written.
+    Values that were divided by a bit range get it back. NIfTI, NRRD, MHA, TIFF and `.npy` hold any
+    values; the first three hold the affine, and TIFF the spacing. Picture formats take 0-1, or
+    whole numbers as they are. The mask is not written.
     """
     loaded, name = as_image(image), Path(path).name.lower()
     write = next((write for suffix, write in _WRITERS.items() if name.endswith(suffix)), None)

@@ -41,13 +41,15 @@ def _image(old: Fields) -> Record:
 @_migrates("IntensityRule")
 def _intensity_rule(old: Fields) -> Record:
     constants = {"tail": 0.005, "most_values": 65536, "largest_fraction": 2.0, "least_fill": 0.0625}
-    return Record("IntensityRule", old | constants | {"most_strays": 0.05})
+    return Record("IntensityRule", old | constants | {"most_strays": 0.05, "channels": ()})
 
 
 @_migrates("Preparation")
 def _preparation(old: Fields) -> Record:
     constants = {"negligible_tilt": 0.1, "most_enlargement": 2.0, "most_size_ratio": 10.0}
-    return Record("Preparation", old | constants)
+    # Whether its files had NaN was not kept, so a mask that could be theirs still counts.
+    masks = {"trained_masks": "given" if old["masked"] else "gaps"}
+    return Record("Preparation", old | constants | masks)
 
 
 @_migrates("RegistrationSettings")

@@ -9,7 +9,7 @@ from morphora.datasets.layouts.masks import IMAGE_FOLDERS, set_aside, set_aside_
 from morphora.io.formats.table import may_be_dicom
 from morphora.io.listing import Parts, composed, list_folder
 from morphora.io.read import ImageFile
-from morphora.io.series import gather_series, is_one_series
+from morphora.io.series import gather_series, is_one_series, samples_among
 from morphora.runtime.errors import InputError
 from morphora.runtime.wording import some
 
@@ -36,6 +36,7 @@ def read_folder(
         )
     if listing.others:
         notes.append(f"Ignored files that are not images: {some(listing.others)}.")
+    files = _samples(root, files, notes)
     places = _places(files)
     if labelled:
         files = _without_strays(files, places, notes)
@@ -96,6 +97,23 @@ def _without_strays(
     if names := ["/".join((*parts, name)) for parts in sorted(strays) for name in files[parts]]:
         notes.append(f"Ignored images outside the class folders: {some(names)}.")
     return {parts: names for parts, names in files.items() if parts not in strays}
+
+
+def _samples(root: Path, files: dict[Parts, list[str]], notes: list[str]) -> dict[Parts, list[str]]:
+    """Leave out what only lies beside the scans, and the folders that held nothing else."""
+    sorted_out = {
+        parts: samples_among(root.joinpath(*parts), names) for parts, names in files.items()
+    }
+    aside = ["/".join((*parts, name)) for parts, (_, names) in sorted_out.items() for name in names]
+    kept = {parts: names for parts, (names, _) in sorted_out.items() if names}
+    if not kept:
+        raise InputError(
+            f"The folder {root} has only segmentations, doses, localisers or files without pixels: "
+            f"{some(aside)}; expected scans. To use such files as images, name them in a table."
+        )
+    if aside:
+        notes.append(f"Ignored segmentations, doses, localisers and the like: {some(aside)}.")
+    return kept
 
 
 def _listed(

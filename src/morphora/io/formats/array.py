@@ -11,6 +11,7 @@ from numpy.lib import format as npy
 
 from morphora.images.channels import as_viewed
 from morphora.images.image import Image, has_channels
+from morphora.io.formats.limits import check_room
 from morphora.io.formats.stored import Request, Stored, full_range
 from morphora.runtime.errors import InputError
 
@@ -18,10 +19,11 @@ from morphora.runtime.errors import InputError
 @contextmanager
 def open_file(path: Path, request: Request) -> Iterator[Stored]:
     with path.open("rb") as file:
-        shape, _ = array_header(file)
+        shape, dtype = array_header(file)
     grid = shape[:-1] if has_channels(shape) else shape
 
     def decode() -> Image:
+        check_room(math.prod(shape) * dtype.itemsize, path)
         values = np.load(path, allow_pickle=False)
         # As in the other formats, one slice or one channel is a picture.
         is_picture = values.ndim == 3 and 1 in (shape[0], shape[-1]) and not has_channels(shape)
@@ -42,7 +44,7 @@ def array_header(file: IO[bytes]) -> tuple[tuple[int, ...], np.dtype[Any]]:
 def write(image: Image, path: Path) -> None:
     values = full_range(image)
     values = values.reshape(image.shape) if image.n_channels == 1 else values
-    is_rgba = values.ndim == 3 and values.shape[-1] == 4
+    is_rgba = values.ndim == 3 and values.shape[-1] == 4 and values.dtype == np.uint8
     if is_rgba or has_channels(values.shape) != (image.n_channels > 1):
         raise InputError(
             f"{image} would be read back from .npy with its last axis mistaken; expected a shape "

@@ -1,26 +1,19 @@
-"""NIfTI, and the Analyze and MGH files that nibabel reads in the same way."""
+"""NIfTI, and the Analyze, MGH and MINC files that nibabel reads in the same way."""
 
 import gzip
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.lib.recfunctions import structured_to_unstructured
 
-from morphora.images.image import BIT_RANGES, Image, as_floats
-from morphora.io.formats.stored import (
-    Request,
-    Stored,
-    are_whole,
-    image_of,
-    stored_numbers,
-    time_series,
-)
+from morphora.images.image import Image, check_size
+from morphora.io.formats import geometry, limits
+from morphora.io.formats.stored import Request, Stored, scan_grid, scan_of, scan_values, time_series
 from morphora.numerics.arrays import Array
-from morphora.runtime.errors import InputError
 
 # By the low three bits of `xyzt_units`: metres and micrometres.
 _MILLIMETRES = {1: 1000.0, 3: 0.001}
@@ -32,20 +25,43 @@ def open_file(path: Path, request: Request) -> Iterator[Stored]:
     import nibabel
 
     volume: Any = nibabel.load(path, mmap=False)
-    sides = [int(side) for side in volume.shape] + [1] * 5
-    *grid, times, components = sides[:5]
-    if request.fourth_axis_is_channels and components == 1:
-        times, components = 1, times
-    if volumes := (times if times > 1 else int(np.prod(sides[5:]))) - 1:
-        raise time_series(volumes + 1, f"volumes (4-D, shape {tuple(volume.shape)})")
-    shape = tuple(grid[:2] if grid[2] == 1 else grid)
-    is_colour = volume.get_data_dtype().names is not None
-    decode = partial(_decode, volume, shape, path)
-    yield Stored(shape, 3 if is_colour else components, decode, has_place=True)
+    if isinstance(volume, nibabel.Minc1Image) and len(volume.shape) > 3:
+        raise time_series(volume.shape[0], f"volumes (4-D, shape {tuple(volume.shape)})")
+    *sides, components = [*volume.shape, 1, 1, 1, 1, 1][:5]
+    shape, channels = scan_grid([*sides, *volume.shape[5:]], int(components), request)
+    channels = 3 if volume.get_data_dtype().names else channels
+    check_size(shape, channels)
+    _check_length(volume)
+
+    def decode() -> Image:
+        values = _voxels(volume, path)
+        if not values.dtype.names:
+            return scan_of(values.reshape(*shape, -1), *_affines(volume))
+        colours = structured_to_unstructured(values)[..., :3].reshape(*shape, -1)
+        image = scan_of(colours, *_affines(volume))
+        return image.replaced(pixels=colours, type_range=None)
+
+    yield Stored(shape, channels, decode, has_place=True)
+
+
+def _check_length(volume: Any) -> None:
+    import nibabel
+
+    claimed = math.prod(map(int, volume.shape)) * volume.get_data_dtype().itemsize
+    if claimed <= limits.SMALL:
+        return
+    path = Path(volume.file_map["image"].filename)
+    if path.suffix.lower() in (".gz", ".mgz"):
+        limits.check_room(claimed, path, limits.DEFLATE)
+        with gzip.open(path) as stream:
+            limits.check_stream(claimed + getattr(volume.dataobj, "offset", 0), path, stream)
+    else:
+        is_packed = isinstance(volume, nibabel.Minc2Image)
+        limits.check_room(claimed, path, limits.DEFLATE if is_packed else 1)
 
 
 def _voxels(volume: Any, path: Path) -> Array:
-    if path.suffix.lower() != ".gz":
+    if not path.name.lower().endswith(".nii.gz"):
         return np.asarray(volume.dataobj)
     with gzip.open(path) as stream:
         values: Array = np.asarray(type(volume).from_stream(stream).dataobj)
@@ -53,45 +69,46 @@ def _voxels(volume: Any, path: Path) -> Array:
     return values
 
 
-def _decode(volume: Any, shape: tuple[int, ...], path: Path) -> Image:
-    values = _voxels(volume, path)
-    type_range = BIT_RANGES.get(values.dtype.type)
-    if values.dtype.names:
-        values = structured_to_unstructured(values)[..., :3]
-    elif values.dtype.kind == "u":
-        values = as_floats(values)  # Labels and scanner units are not fractions.
-    values = values.reshape(*shape, -1)
-    mask = None
-    if values.dtype.kind == "f" and (missing := np.isnan(values)).any():
-        if missing.all():
-            raise InputError("Every voxel is NaN; expected some values. Check how it was made.")
-        values, mask = np.where(missing, 0, values), ~missing.any(axis=-1)
-    affine = np.array(volume.affine)
-    if "xyzt_units" in volume.header:
-        affine[:3] *= _MILLIMETRES.get(int(volume.header["xyzt_units"]) & 7, 1.0)
-    if len(shape) == 2:
-        affine = _in_plane(affine)
-    return image_of(values, affine, mask=mask, type_range=type_range)
+def _affines(volume: Any) -> tuple[Array, Array | str | None]:
+    """Return our affine, and ITK's where that is another."""
+    import nibabel
+
+    affine, header = np.array(volume.affine), volume.header
+    if isinstance(volume, nibabel.Minc1Image):
+        return affine, affine  # ITK takes MINC's RAS for its own LPS.
+    if not isinstance(header, nibabel.analyze.AnalyzeHeader):
+        return affine, None
+    sizes = np.abs(header["pixdim"][1:4].astype(float))
+    sizes = np.where((sizes > 0) & (np.arange(3) < len(volume.shape)), sizes, 1)
+    if not isinstance(header, nibabel.Nifti1Header):
+        return affine, np.diag([*sizes, 1.0])
+    seen: Array | str | None = None
+    unit = np.diag([_MILLIMETRES.get(int(header["xyzt_units"]) & 7, 1.0)] * 3 + [1.0])
+    if np.array_equal(np.abs(affine[:3, :3]), np.eye(3)):
+        affine[:3, :3] *= sizes  # It was saved with an identity, and given voxel sizes afterwards.
+    if not header["sform_code"] and not header["qform_code"]:
+        seen = unit @ np.diag([*sizes, 1.0])
+    elif np.abs(np.linalg.norm(affine[:3, :3], axis=0) / sizes - 1).max() > 1e-3:
+        seen = "its sform and its voxel sizes (pixdim) differ" if len(volume.shape) > 2 else None
+    elif header["sform_code"] and header["qform_code"] and not _agrees_with_qform(affine, header):
+        seen = "its qform and sform differ"
+    return unit @ affine, seen
 
 
-def _in_plane(affine: Array) -> Array:
-    """Reduce a slice's affine to the two world axes nearest its plane, keeping its spacing."""
-    normal = np.cross(affine[:3, 0], affine[:3, 1])
-    kept = [axis for axis in range(4) if axis != np.abs(normal).argmax()]
-    plane = affine[np.ix_(kept, [0, 1, 3])]
-    if normal.any():
-        plane[:2, :2] *= np.linalg.norm(affine[:3, :2], axis=0) / np.hypot(*plane[:2, :2])
-    return plane
+def _agrees_with_qform(affine: Array, header: Any) -> bool:
+    try:
+        gap = np.abs(header.get_qform() - affine).max()
+    except ValueError:  # Its quaternion is no rotation.
+        return False
+    return bool(gap <= 0.005 * np.abs(affine[:3, :3]).max())
 
 
 def write(image: Image, path: Path) -> None:
     import nibabel
 
-    values, affine = stored_numbers(image), np.eye(4)
-    if image.bit_range is None and image.n_channels == 1 and are_whole(values, -(2**15), 2**15 - 1):
-        values = values.astype(np.int16)
+    values, affine = scan_values(image), np.eye(4)
     axes = [*range(image.ndim), 3]
-    affine[np.ix_(axes, axes)] = image.to_world
+    affine[np.ix_(axes, axes)] = geometry.written_affine(image)
     if image.n_channels > 1:
         values = values.reshape(image.shape + (1,) * (4 - image.ndim) + (-1,))
     volume: Any = nibabel.Nifti1Image(values, affine)

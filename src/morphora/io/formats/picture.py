@@ -1,6 +1,7 @@
 """PNG, JPEG, BMP, GIF, WebP and the PGM family."""
 
 import importlib
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -11,6 +12,7 @@ import numpy as np
 
 from morphora.images.channels import BLACK, WHITE, laid_over
 from morphora.images.image import BIT_RANGES, Image
+from morphora.io.formats import geometry, limits
 from morphora.io.formats.stored import (
     Request,
     Stored,
@@ -40,15 +42,19 @@ def open_file(plugin: str, path: Path, request: Request) -> Iterator[Stored]:
     module = importlib.import_module(f"PIL.{plugin}ImagePlugin")
     with getattr(module, f"{plugin}ImageFile")(path) as picture:
         channels = 1 if picture.mode in _GREY_MODES else 3
-        decode = partial(_decode, picture, path, BLACK if request.is_mask else WHITE)
+        decode = partial(_decode, picture, path, request.is_mask)
         yield Stored(picture.size[::-1], channels, decode, is_lossy=plugin == "Jpeg")
 
 
-def _decode(picture: Any, path: Path, behind: int) -> Image:
+def _decode(picture: Any, path: Path, is_mask: bool) -> Image:
+    _check_room(picture, path)
+    steps = _itk_steps(picture)
     if getattr(picture, "is_animated", False):
         raise time_series(picture.n_frames, "frames")
     bit_range = None
-    if picture.format == "PPM" and picture.mode in ("L", "I", "RGB"):
+    if is_mask and picture.mode == "P" and (numbers := _palette_labels(picture)) is not None:
+        pixels = numbers
+    elif picture.format == "PPM" and picture.mode in ("L", "I", "RGB"):
         pixels, bit_range = _netpbm(picture, path)
     elif picture.format == "PNG" and _is_beyond_pillow(picture, path):
         from imagecodecs import png_decode
@@ -63,9 +69,59 @@ def _decode(picture: Any, path: Path, behind: int) -> Image:
     if pixels.ndim == 3 and pixels.shape[-1] in (2, 4):
         bit_range = BIT_RANGES[pixels.dtype.type]
         pixels = fractions(pixels, bit_range)
-        pixels = laid_over(pixels[..., :-1], pixels[..., -1], behind)
-    pixels = turned_upright(pixels, picture.getexif().get(_ORIENTATION_TAG, 1))
-    return image_of(np.atleast_3d(pixels), bit_range=bit_range)
+        pixels = laid_over(pixels[..., :-1], pixels[..., -1], BLACK if is_mask else WHITE)
+    orientation, seen = picture.getexif().get(_ORIENTATION_TAG, 1), None
+    if steps or orientation != 1:  # ITK does not turn a picture.
+        seen = geometry.as_itk_picture(steps or (1, 1)) @ _unturned(pixels.shape[:2], orientation)
+    pixels = turned_upright(pixels, orientation)
+    return image_of(np.atleast_3d(pixels), bit_range=bit_range, itk_affine=seen)
+
+
+def _check_room(picture: Any, path: Path) -> None:
+    """Decoders allocate what the header claims, and that of JPEG fills in what is missing."""
+    pixels = picture.width * picture.height
+    width = 3 if picture.mode in ("RGB", "RGBA") else 1 / 8
+    if picture.format in ("JPEG", "GIF"):  # A block of 64 pixels takes a bit; a code, 4,096.
+        limits.check_room(pixels, path, 1024 if picture.format == "JPEG" else 4096)
+    elif picture.format == "PNG":
+        limits.check_room(pixels * width, path, limits.DEFLATE)
+    elif picture.format == "WEBP":
+        limits.check_room(pixels * 16, path, limits.MOST_COMPRESSION)
+    else:
+        limits.check_room(pixels * width, path, 128 if picture.info.get("compression") else 1)
+
+
+def _itk_steps(picture: Any) -> tuple[float, float] | None:
+    """Return the spacing that ITK finds: a JPEG's dpi, or the scale that it writes into a PNG."""
+    if picture.format == "PNG":
+        picture.fp.seek(0)
+        found = re.search(rb"sCAL.([\d.eE+-]+)\0", start := picture.fp.read(256), re.DOTALL)
+        if found is None or found.start() < 4:
+            return None
+        end = found.start() + 4 + int.from_bytes(start[found.start() - 4 : found.start()])
+        return float(start[found.end() : end]), float(found[1])
+    length = {1: 25.4, 2: 10.0}.get(picture.info.get("jfif_unit"))
+    across, down = picture.info.get("jfif_density", (0, 0))
+    return (length / down, length / across) if length and across and down else None
+
+
+def _unturned(shape: tuple[int, ...], orientation: int) -> Array:
+    """Return the affine from the indices of the upright picture to those of the stored one."""
+    rows, columns = np.indices((2, 2))
+    corners = turned_upright(np.dstack([rows, columns]), orientation)
+    start = corners[0, 0]
+    steps = [corners[1, 0] - start, corners[0, 1] - start, start * np.subtract(shape, 1)]
+    return np.vstack([np.column_stack(steps), [0, 0, 1]])
+
+
+def _palette_labels(picture: Any) -> Array | None:
+    """Return a palette's numbers, if its colours only show them: the first is black, or clear."""
+    colours = np.reshape(picture.getpalette(), (-1, 3))
+    numbers = np.asarray(picture)
+    used = colours[np.flatnonzero(np.bincount(numbers.ravel())[: len(colours)])]
+    is_clear = picture.info.get("transparency") == 0
+    is_black = not colours[0].any() and used[1:].any(axis=1).all()
+    return numbers if (is_black or is_clear) and np.ptp(used, axis=1).any() else None
 
 
 def _is_beyond_pillow(picture: Any, path: Path) -> bool:

@@ -1,6 +1,7 @@
 """What readers and writers share. A reader gives a header to judge before any pixel is decoded."""
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,17 +9,31 @@ from typing import Any
 
 import numpy as np
 
-from morphora.images.image import Image, check_size
+from morphora.images.image import BIT_RANGES, Image, as_floats, check_size
+from morphora.io.formats.geometry import in_plane
 from morphora.numerics.arrays import Array
 from morphora.runtime.errors import InputError
 
 
 @dataclass(frozen=True)
 class Request:
-    """What is wanted of a file. Transparent pixels show white, but in a mask they are outside."""
+    """What is wanted of a file.
+
+    Attributes
+    ----------
+    is_mask
+        Transparent pixels are then outside, where they would be white, and a palette is labels.
+    resolution
+        A pyramid's level is enough if its longest side has this many pixels. None is the finest.
+    grid, label
+        For outlines: the shape and affine of the volume they belong to, and the one that counts.
+    """
 
     is_mask: bool = False
     fourth_axis_is_channels: bool = False
+    resolution: int | None = None
+    grid: tuple[tuple[int, ...], Array] | None = None
+    label: int | None = None
 
 
 @dataclass(frozen=True)
@@ -31,6 +46,10 @@ class Stored:
         Whether the affine is a position in the world. A TIFF's is only a spacing.
     is_lossy
         Whether compression may have left ripples in the values.
+    slice_affine
+        The place of a lone slice, as a volume of one.
+    full_shape
+        That of the finest level, if the file is a pyramid.
     """
 
     shape: tuple[int, ...]
@@ -38,6 +57,8 @@ class Stored:
     decode: Callable[[], Image]
     has_place: bool = False
     is_lossy: bool = False
+    slice_affine: Array | None = None
+    full_shape: tuple[int, ...] | None = None
 
     def __post_init__(self) -> None:
         check_size(self.shape, self.n_channels)
@@ -64,6 +85,45 @@ def image_of(values: Array, affine: Array | None = None, **others: Any) -> Image
     if values.shape[-1] == 1:
         return Image(values[..., 0], affine, **others)
     return Image(values, affine, channel_axis=-1, **others)
+
+
+def without_nan(values: Array) -> tuple[Array, Array | None]:
+    """Return values, channels last, with 0 for NaN, and the mask of the pixels that had none."""
+    if values.dtype.kind != "f" or not (missing := np.isnan(values)).any():
+        return values, None
+    if missing.all():
+        raise InputError("Every pixel is NaN; expected some values. Check how it was made.")
+    return np.where(missing, 0, values), np.asarray(~missing.any(axis=-1))
+
+
+def scan_grid(sides: Sequence[int], channels: int, request: Request) -> tuple[tuple[int, ...], int]:
+    """Return the shape and channels of a file whose first axes are x, y and z."""
+    grid = [*map(int, sides), 1, 1][:3]
+    volumes = math.prod(map(int, sides[3:]))
+    if volumes > 1 and not request.fourth_axis_is_channels:
+        raise time_series(volumes, f"volumes (4-D, shape {tuple(map(int, sides))})")
+    return tuple(grid[:2] if grid[2] == 1 else grid), channels * volumes
+
+
+def scan_of(values: Array, affine: Array | None, seen: Array | str | None = None) -> Image:
+    """Make an image of a scan's values, channels last, with our 4×4 affine and ITK's."""
+    type_range = BIT_RANGES.get(values.dtype.type)
+    if type_range:
+        values = as_floats(values)  # Labels and scanner units are not fractions.
+    values, mask = without_nan(values)
+    if values.ndim == 3:
+        affine = None if affine is None else in_plane(affine)
+        seen = in_plane(seen) if isinstance(seen, np.ndarray) else seen
+    return image_of(values, affine, mask=mask, type_range=type_range, itk_affine=seen)
+
+
+def scan_values(image: Image) -> Array:
+    """Like `stored_numbers`, with labels and Hounsfield units as the integers that they were."""
+    values = stored_numbers(image)
+    is_short = image.bit_range is None and image.n_channels == 1
+    return (
+        values.astype(np.int16) if is_short and are_whole(values, -(2**15), 2**15 - 1) else values
+    )
 
 
 def time_series(count: int, parts: str) -> InputError:

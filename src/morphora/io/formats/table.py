@@ -8,7 +8,8 @@ from functools import partial
 from pathlib import Path
 
 from morphora.images.image import Image
-from morphora.io.formats import array, dicom, nifti, picture, tiff
+from morphora.io.formats import array, metaimage, microscopy, mrc, nifti, nrrd, picture, tiff
+from morphora.io.formats.dicom import images as dicom
 from morphora.io.formats.stored import Request, Stored
 
 Opener = Callable[[Path, Request], AbstractContextManager[Stored]]
@@ -48,16 +49,31 @@ DICOM = Format(
 )
 NIFTI = Format(
     "NIfTI",
-    (".nii.gz", ".nii", ".hdr", ".mgh", ".mgz"),
+    (".nii.gz", ".nii", ".hdr", ".hdr.gz", ".mgh", ".mgz", ".mnc", ".mnc.gz"),
     None,
     nifti.open_file,
     nifti.write,
     (".nii.gz", ".nii"),
 )
+ZARR = Format("OME-Zarr", (".zarr",), None, microscopy.open_zarr)
 FORMATS = (
     DICOM,
     NIFTI,
-    Format("TIFF", (".tif", ".tiff"), rb"II[*+]\0|MM\0[*+]", tiff.open_file, tiff.write),
+    Format("NRRD", (".nrrd", ".nhdr"), rb"NRRD000\d", nrrd.open_file, nrrd.write, (".nrrd",)),
+    Format("MetaImage", (".mha", ".mhd"), None, metaimage.open_file, metaimage.write, (".mha",)),
+    Format("MRC", (".mrc", ".mrcs"), rb".{208}MAP[ \0]", mrc.open_file),
+    Format(
+        "TIFF",
+        (".tif", ".tiff", ".svs", ".ndpi", ".scn", ".qptiff", ".btf"),
+        rb"II[*+]\0|MM\0[*+]",
+        tiff.open_file,
+        tiff.write,
+        (".tif", ".tiff"),
+    ),
+    Format("CZI", (".czi",), None, microscopy.open_czi),
+    Format("ND2", (".nd2",), None, microscopy.open_nd2),
+    Format("LIF", (".lif",), None, microscopy.open_lif),
+    ZARR,
     Format(".npy", (".npy",), rb"\x93NUMPY", array.open_file, array.write),
     _picture("Png", ".png", rb"\x89PNG\r\n"),
     _picture("Jpeg", ".jpg .jpeg .jpe .jfif", rb"\xff\xd8\xff", ".jpg .jpeg"),
@@ -66,35 +82,55 @@ FORMATS = (
     _picture("WebP", ".webp", rb"RIFF....WEBP"),
     _picture("Ppm", ".pgm .ppm .pbm .pnm", rb"P[1-6]\s+[#\d]", ".pgm .ppm"),
 )
+_ANALYZE_VOXELS = (".img", ".img.gz")
 IMAGE_SUFFIXES = (
     *(suffix for row in FORMATS for suffix in row.suffixes),
     # Images that we cannot read still count, so that they fail by name and do not vanish.
-    *(".avif", ".czi", ".heic", ".jp2", ".jxl", ".lif", ".mha", ".mhd", ".mnc", ".mrc", ".nd2"),
-    *(".ndpi", ".nhdr", ".nrrd", ".svs"),
+    *(".avif", ".heic", ".jp2", ".jxl", ".mrxs", ".vsi"),
+    *_ANALYZE_VOXELS,
 )
-_NOTE_SUFFIXES = (".csv", ".db", ".ini", ".json", ".md", ".tsv", ".txt", ".xml")
+# Notes, and the voxels of a detached header, which can start with any bytes.
+_OTHER_SUFFIXES = (
+    *(".csv", ".db", ".ini", ".json", ".md", ".tsv", ".txt", ".xml", ".xlsx"),
+    *(".raw", ".raw.gz", ".zraw"),
+)
 _SIGNED = [(re.compile(row.signature, re.DOTALL), row) for row in FORMATS if row.signature]
 _NAMED = [row for row in FORMATS if row.signature is None]
 
 
 def format_of(path: Path) -> Format | None:
     """Return the row of a file's format, or None if it has none."""
-    with path.open("rb", buffering=0) as file:
-        start = file.read(132)
     name = path.name.lower()
+    if name.endswith(_ANALYZE_VOXELS) and path.with_name(header_of(path.name)).is_file():
+        return NIFTI
+    try:
+        with path.open("rb", buffering=0) as file:
+            start = file.read(212)
+    except OSError:
+        if not path.is_dir():
+            raise
+        return ZARR if is_image_folder(path) else None
     if named := next((row for row in _NAMED if name.endswith(row.suffixes)), None):
         return named
-    found = next((row for signature, row in _SIGNED if signature.match(start)), None)
-    # The voxels of an Analyze pair can start with any bytes.
-    return None if name.endswith(".img") and found is DICOM and start[128:] != b"DICM" else found
+    return next((row for signature, row in _SIGNED if signature.match(start)), None)
+
+
+def header_of(name: str) -> str:
+    """Return the name of the header of an Analyze pair's `.img`, and other names as they are."""
+    return re.sub(r"\.IMG(?=(\.GZ)?$)", ".HDR", re.sub(r"\.img(?=(\.gz)?$)", ".hdr", name))
+
+
+def is_image_folder(path: Path) -> bool:
+    """Say whether a folder is a Zarr store, or a group inside one."""
+    return any((path / name).is_file() for name in ("zarr.json", ".zgroup"))
 
 
 def is_image_file(folder: Path, name: str) -> bool:
     """Judge a file by its suffix, or by its first bytes if the suffix says nothing."""
     lower = name.lower()
-    if lower.endswith(IMAGE_SUFFIXES):
+    if lower.endswith(IMAGE_SUFFIXES) and not lower.endswith(_ANALYZE_VOXELS):
         return True
-    if lower.endswith(_NOTE_SUFFIXES) or lower == "dicomdir":
+    if lower.endswith(_OTHER_SUFFIXES) or lower == "dicomdir":
         return False
     try:
         return format_of(folder / name) is not None
@@ -105,7 +141,7 @@ def is_image_file(folder: Path, name: str) -> bool:
 def may_be_dicom(name: str) -> bool:
     """Say whether an image file's name leaves open that it is DICOM."""
     lower = name.lower()
-    return lower.endswith(DICOM.suffixes) or not lower.endswith(IMAGE_SUFFIXES)
+    return lower.endswith((*DICOM.suffixes, ".img")) or not lower.endswith(IMAGE_SUFFIXES)
 
 
 def stem(name: str) -> str:

@@ -12,12 +12,12 @@ SCHEMAS = [
         "IntensityRule",
         "images.intensity:IntensityRule",
         "per_image low high clip limits faintest "
-        "tail most_values largest_fraction least_fill most_strays",
+        "tail most_values largest_fraction least_fill most_strays channels",
     ),
     Schema(
         "Preparation",
         "images.preparation:Preparation",
         "ndim n_channels intensity shape spacing native_spacing affine resolution "
-        "common_grid masked negligible_tilt most_enlargement most_size_ratio",
+        "common_grid masked trained_masks negligible_tilt most_enlargement most_size_ratio",
     ),
 ]

@@ -1,0 +1,1 @@
+"""DICOM: headers, images and series, and the outlines that are drawn on them."""

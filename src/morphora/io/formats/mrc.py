@@ -1,0 +1,51 @@
+"""MRC, the maps and tomograms of electron microscopy. Arrays are `(section, row, column)`."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from morphora.images.image import Image
+from morphora.io.formats import limits
+from morphora.io.formats.stored import Request, Stored, scan_of, time_series
+
+_ANGSTROM = 1e-7
+_VOLUME_STACKS = range(401, 631)
+
+
+@contextmanager
+def open_file(path: Path, request: Request) -> Iterator[Stored]:
+    from mrcfile.mrcfile import MrcFile
+    from mrcfile.utils import data_dtype_from_header
+
+    with MrcFile(path, header_only=True) as file:
+        header = file.header
+    sides = int(header.nz), int(header.ny), int(header.nx)
+    if int(header.ispg) in _VOLUME_STACKS and sides[0] > header.mz:
+        raise time_series(sides[0] // int(header.mz), "volumes")
+    shape = sides[sides[0] == 1 :]
+
+    def decode() -> Image:
+        limits.check_room(math.prod(sides) * data_dtype_from_header(header).itemsize, path)
+        with MrcFile(path) as file:
+            values = np.array(file.data).reshape(*shape, 1)
+        steps = np.divide(header.cella.item(), np.maximum([header.mx, header.my, header.mz], 1))
+        has_size = bool((steps[:2] > 0).all())
+        steps = np.where(steps > 0, steps, steps[0] if has_size else 1)
+        order = [int(axis) - 1 for axis in (header.maps, header.mapr, header.mapc)]
+        order = order if sorted(order) == [0, 1, 2] else [2, 1, 0]
+        affine, seen = (
+            np.diag([*steps, 1.0])[:, [*order, 3]],
+            np.diag([*steps, 1.0])[:, [2, 1, 0, 3]],
+        )
+        affine[:3, 3] = seen[:3, 3] = header.origin.item()
+        if not affine[:3, 3].any():  # Crystallographers give the first index instead.
+            affine[:3, 3] = affine[:3, :3] @ [header.nzstart, header.nystart, header.nxstart]
+        affine[:3] *= _ANGSTROM
+        if len(shape) == 2:
+            affine, seen = np.diag([*steps[1::-1] * _ANGSTROM, 1, 1]), seen[:, [1, 2, 0, 3]]
+        return scan_of(values, affine if has_size else None, seen)
+
+    yield Stored(shape, 1, decode, has_place=len(shape) == 3 and bool(header.cella.x > 0))
