@@ -77,3 +77,40 @@ def test_a_folder_keeps_its_results_if_writing_fails_and_other_files_always(here
     assert {path.name for path in Path("out").iterdir()} == {"a", "notes"}
     write("b")
     assert {path.name for path in Path("out").iterdir()} == {"b", "notes"}
+
+
+@pytest.mark.parametrize(
+    ("command", "work", "output"),
+    [
+        (["fit", "data", "-o", "new", "--method", "covariance"], "load_dataset", "new"),
+        (["register", IMAGE, OTHER, "-o", "."], "register", "registration.morphora"),
+    ],
+)
+def test_the_later_of_two_runs_refuses_and_neither_is_lost(command, work, output, monkeypatch):
+    real = getattr(mo, work)
+
+    def beside_another_run(*arguments, **keywords):
+        Path(output).write_text("the other run's")
+        return real(*arguments, **keywords)
+
+    monkeypatch.setattr(mo, work, beside_another_run)
+    message = refusal(*command)
+    assert ("appeared while" in message, "Wrote" in message) == (True, False)
+    assert Path(output).read_text() == "the other run's"
+    (kept,) = Path().glob("unsaved-*")
+    assert mo.load(kept / output if kept.is_dir() else kept) is not None
+    assert list(Path().rglob(".*")) == []
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["atlas", "data", "-o", "data/atlas", "--set", "iterations=1"],
+        ["compare", "data", "-o", "data/tall", "--set", "iterations=1", "--permutations", 99],
+        ["register", IMAGE, OTHER, "-o", "data/pair"],
+    ],
+)
+def test_results_never_become_data(command):
+    before = mo.load_dataset("data").names
+    run(*command)
+    assert mo.load_dataset("data").names == before

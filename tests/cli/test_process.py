@@ -33,23 +33,32 @@ def test_predict_imports_no_other_reader_no_figures_and_no_cluster():
 
 
 @pytest.mark.skipif(os.name != "posix", reason="sends a signal")
-def test_ctrl_c_ends_a_process_that_never_returns_to_python():
-    script = """
-import hashlib, signal
-from morphora.cli.interrupt import watch_for_interrupt
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM"])
+@pytest.mark.parametrize(
+    "work", ["time.sleep(60)", "hashlib.pbkdf2_hmac('sha512', b'', b'', 2**30)"]
+)
+def test_a_signal_ends_any_work_and_leaves_no_partial_file(name, work, here):
+    script = f"""
+import hashlib, signal, threading, time, morphora.cli, morphora.cli.app
+from morphora.runtime.atomic import atomic_write
 signal.signal(signal.SIGINT, signal.default_int_handler)
-watch_for_interrupt()
-from threading import Timer
-Timer(0.1, print, ["started"], {"flush": True}).start()
-hashlib.pbkdf2_hmac("sha512", b"", b"", 2**31 - 1)
+def command(prog_name):
+    with atomic_write("out.csv"):
+        threading.Timer(0.1, print, ["started"], dict(flush=True)).start()
+        {work}
+morphora.cli.app.app = command
+morphora.cli.main()
 """
+    before, number = set(here.iterdir()), getattr(signal, name)
     with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as process:
         try:
             assert process.stdout.readline() == b"started\n"
-            process.send_signal(signal.SIGINT)
-            assert process.wait(30) == 130
+            assert set(here.iterdir()) > before
+            process.send_signal(number)
+            assert process.wait(30) == 128 + number
         finally:
             process.kill()
+    assert set(here.iterdir()) == before
 
 
 def test_ctrl_c_while_the_commands_load_shows_no_traceback():

@@ -1,3 +1,4 @@
+import errno
 import os
 from pathlib import Path
 
@@ -76,3 +77,17 @@ def test_a_read_only_current_folder_gets_no_checkpoint(name, saves, monkeypatch)
     saves.stop_at = 1
     assert "cannot resume" in run(*COMMANDS[name], status=130).stderr
     assert list(Path().rglob(".*")) == []
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_a_full_disk_at_the_end_loses_no_work(name, saves, monkeypatch):
+    def full(*_, **__):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    extra = {"evaluate": ["--predictions", "out.csv"], "compare": ["-o", "out"]}.get(name, [])
+    with monkeypatch.context() as disk:
+        disk.setattr("csv.writer" if name == "evaluate" else "nibabel.Nifti1Image", full)
+        assert "The work is kept" in refusal(*COMMANDS[name], *extra)
+    saves.count = 0
+    assert "Resuming" in run(*COMMANDS[name], *extra).stderr
+    assert (saves.count, list(Path().rglob(".*"))) == (0, [])

@@ -11,7 +11,8 @@ import pytest
 from numpy.lib import format as npy
 
 from morphora import InputError
-from morphora.runtime.archive import FORMAT_VERSION, atomic_write, read_archive, write_archive
+from morphora.runtime.archive import FORMAT_VERSION, read_archive, write_archive
+from morphora.runtime.atomic import atomic_write
 
 
 @pytest.fixture

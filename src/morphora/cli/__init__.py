@@ -5,7 +5,7 @@ Nothing here imports NumPy or the library at module level, so that `--help` answ
 
 import gc
 
-from morphora.cli.interrupt import INTERRUPTED, watch_for_interrupt
+from morphora.cli.interrupt import exit_status, watch_for_interrupt
 
 
 def main() -> None:
@@ -16,7 +16,7 @@ def main() -> None:
         from morphora.cli.app import app  # Here, so that Ctrl-C is quiet while it loads too.
 
         app(prog_name="morphora")
-    except KeyboardInterrupt:
-        raise SystemExit(INTERRUPTED) from None
+    except KeyboardInterrupt as interrupt:
+        raise SystemExit(exit_status(interrupt)) from None
     finally:
         gc.freeze()

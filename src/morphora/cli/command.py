@@ -12,7 +12,7 @@ from typing import Any
 
 import typer
 
-from morphora.cli.interrupt import INTERRUPTED
+from morphora.cli.interrupt import exit_status
 from morphora.cli.outputs import Outputs
 from morphora.cli.terminal import say, showing_progress
 from morphora.runtime.errors import InputError
@@ -52,9 +52,9 @@ def _plain_errors() -> Iterator[None]:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
             yield
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as interrupt:
         say("Interrupted.")
-        raise typer.Exit(INTERRUPTED) from None
+        raise typer.Exit(exit_status(interrupt)) from None
     except BrokenPipeError:
         raise  # The reader has gone, as after `| head`. Typer leaves quietly.
     except Exception as error:

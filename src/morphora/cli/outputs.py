@@ -1,7 +1,6 @@
 """Where results go: checked before the work, and written without losing anything."""
 
 import csv
-import glob
 import hashlib
 import os
 import re
@@ -16,6 +15,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from morphora.cli.terminal import printable, say
+from morphora.runtime.atomic import (
+    RESULT_LIST,
+    atomic_write,
+    first_taken,
+    kept_aside,
+    reserve,
+    reserving,
+    unfinished,
+)
 from morphora.runtime.errors import InputError
 
 if TYPE_CHECKING:
@@ -42,13 +50,20 @@ class Outputs:
     @contextmanager
     def guarding(self, given: Iterable[Path]) -> Iterator[None]:
         """Span a command that was given these paths, and then say which files it wrote."""
+        from morphora.runtime.checkpoint import kept_until_done
+
         self._given += given
-        try:
-            yield
-        finally:
-            for path in self._announced:
-                if not _is_same(_status(path), self._before[path]) and path.is_file():
-                    say(f"Wrote {path}.")
+        with reserving() as written, kept_until_done() as finished:
+            try:
+                yield
+            except OSError:
+                for path in filter(Path.exists, finished):
+                    say(f"The work is kept in {path}. Repeat the command with --overwrite.")
+                raise
+            finally:
+                for path in self._announced:
+                    if path.resolve() in written:
+                        say(f"Wrote {path}.")
 
     def file(self, path: Path | None) -> None:
         """Refuse a file that cannot be written, is an input, or would replace something."""
@@ -72,7 +87,11 @@ class Outputs:
         for name in names:
             if (path / name).exists():
                 self._check(path / name, self.overwrite)
-        return ResultFolder(path, names)
+            elif not self.overwrite:
+                reserve(path / name)
+        place = path.resolve()
+        around = [other for other in self._given if other is not path and other.is_dir()]
+        return ResultFolder(path, names, any(place.is_relative_to(f.resolve()) for f in around))
 
     def checkpoint(self, given: Path | None, *run: object) -> Path | None:
         """Return the checkpoint asked for, or else one in the current folder named after `run`."""
@@ -82,7 +101,7 @@ class Outputs:
         path = given or Path(f".morphora-{hashlib.sha256(ascii(run).encode()).hexdigest()[:12]}")
         # The library refuses any file here that is not this run's checkpoint.
         self._check(path, overwrite=True)
-        if any(path.parent.glob(f"{glob.escape(path.name)}*")):  # `compare` keeps several files.
+        if path.exists():
             say(f"Resuming from {path}.")
         return path
 
@@ -113,6 +132,8 @@ class Outputs:
         if status and status.st_size and not overwrite:
             raise InputError(f"{path} exists. Give --overwrite to replace it, or another name.")
         _check_writable(path.resolve().parent, path)
+        if not overwrite:
+            reserve(path)
 
 
 @dataclass(frozen=True)
@@ -121,16 +142,27 @@ class ResultFolder:
 
     path: Path
     names: Sequence[str]
+    is_among_data: bool = False
 
     @contextmanager
     def writing(self) -> Iterator[Path]:
         """Give a place to write. Earlier results are replaced only once all new ones exist."""
         self.path.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".", dir=self.path) as staging:
-            yield Path(staging)
-            written = sorted(file.name for file in Path(staging).iterdir())
+        with unfinished(self.path) as staging:
+            staging.mkdir()
+            yield staging
+            written = sorted(file.name for file in staging.iterdir())
+            if self.is_among_data:
+                with (self.path / RESULT_LIST).open(
+                    "a", encoding="utf-8", errors="replace"
+                ) as file:
+                    file.writelines(f"{name}\n" for name in sorted({*self.names, *written}))
+            if taken := first_taken(
+                [self.path / n for n in dict.fromkeys([*written, *self.names])]
+            ):
+                raise kept_aside(staging, taken)
             for name in written:
-                Path(staging, name).replace(self.path / name)
+                (staging / name).replace(self.path / name)
         for name in set(self.names) - set(written):
             (self.path / name).unlink(missing_ok=True)
         say(f"Wrote {', '.join(written)} in {self.path}.")
@@ -139,8 +171,6 @@ class ResultFolder:
 @contextmanager
 def csv_rows(path: Path | None) -> Iterator[Callable[[Iterable[Any]], None]]:
     """Give a function that writes a row, to a file or to standard output. Text stays text."""
-    from morphora.runtime.archive import atomic_write
-
     with ExitStack() as stack:
         stream = sys.stdout
         if path is not None:

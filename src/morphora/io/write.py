@@ -4,7 +4,8 @@ from pathlib import Path
 
 from morphora.images.image import ImageLike, as_image
 from morphora.io.formats.table import FORMATS
-from morphora.runtime.archive import PathLike, atomic_write
+from morphora.runtime.archive import PathLike
+from morphora.runtime.atomic import atomic_write
 from morphora.runtime.errors import InputError
 
 _WRITERS = {

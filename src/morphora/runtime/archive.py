@@ -3,8 +3,6 @@
 import json
 import math
 import os
-import secrets
-import shutil
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -17,6 +15,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from morphora.numerics.arrays import Array
+from morphora.runtime.atomic import atomic_write
 from morphora.runtime.errors import InputError
 
 FORMAT_VERSION = 2
@@ -40,31 +39,6 @@ _DAMAGE = (
     TypeError,
     ValueError,
 )
-
-
-@contextmanager
-def atomic_write(path: PathLike) -> Iterator[Path]:
-    """Give a temporary path with the same suffixes, and move it onto `path` if all went well."""
-    given = Path(path)
-    if given.is_char_device() or given.is_fifo():
-        yield given  # A stream such as /dev/null is written to, never replaced.
-        return
-    target = given.resolve()
-    temporary = target.with_name(f".{secrets.token_hex(6)}{''.join(given.suffixes[-2:])}")
-    try:
-        temporary.touch(exist_ok=False)
-        if target.is_file():
-            shutil.copymode(target, temporary)
-        yield temporary
-        with temporary.open("rb+") as written:
-            os.fsync(written.fileno())
-        temporary.replace(target)
-    except OSError as error:
-        if error.filename in (None, str(temporary)):
-            error.filename = str(given)
-        raise
-    finally:
-        temporary.unlink(missing_ok=True)
 
 
 def write_archive(path: PathLike, kind: str, content: Any) -> None:

@@ -2,6 +2,9 @@
 
 import hashlib
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +12,8 @@ import numpy as np
 
 from morphora.runtime.archive import PathLike, read_archive, write_archive
 from morphora.runtime.errors import InputError
+
+_finished: ContextVar[list[Path] | None] = ContextVar("finished", default=None)
 
 
 class Checkpoint:
@@ -40,8 +45,26 @@ class Checkpoint:
             write_archive(self.path, "checkpoint", content)
 
     def clear(self) -> None:
-        if self.path is not None:
+        """Delete the file: now, or at the end of `kept_until_done` if that spans the run."""
+        if self.path is None:
+            return
+        if (finished := _finished.get()) is None:
             self.path.unlink(missing_ok=True)
+        else:
+            finished.append(self.path)
+
+
+@contextmanager
+def kept_until_done() -> Iterator[list[Path]]:
+    """Span a run and the writing of its results. If that fails, the checkpoints given stay."""
+    finished: list[Path] = []
+    token = _finished.set(finished)
+    try:
+        yield finished
+    finally:
+        _finished.reset(token)
+    for path in finished:
+        path.unlink(missing_ok=True)
 
 
 def fingerprint(*parts: Any) -> str:

@@ -9,7 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 
-from morphora.runtime.archive import PathLike, atomic_write
+from morphora.runtime.archive import PathLike
+from morphora.runtime.atomic import atomic_write
 from morphora.runtime.errors import InputError
 
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.

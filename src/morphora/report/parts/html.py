@@ -16,7 +16,8 @@ from matplotlib.figure import Figure
 
 from morphora.report.parts.canvas import DOTS_PER_INCH
 from morphora.report.parts.panels import Panel, Row, columns_for
-from morphora.runtime.archive import PathLike, atomic_write
+from morphora.runtime.archive import PathLike
+from morphora.runtime.atomic import atomic_write
 from morphora.runtime.errors import InputError
 from morphora.runtime.provenance import versions
 from morphora.runtime.wording import Table, p_text, percent, signed
