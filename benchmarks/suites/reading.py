@@ -21,6 +21,7 @@ DIGITS = 70_000
 
 def run() -> Iterator[Row]:
     yield _listing()
+    yield _wide_table()
     yield _reading("PNG of 41×41", "virus-tem", "Pillow", _with_pillow)
     yield _reading("JPEG of up to 256×256", "radiology-modality", "Pillow", _with_pillow)
     yield _reading("NIfTI of 256×128×256", "brain", "nibabel", _with_nibabel)
@@ -44,6 +45,18 @@ def _listing() -> Row:
             Path(folder, f"{number}.png").touch()
         seconds, _ = cpu_seconds(lambda: mo.load_dataset(folder, labelled=False), repeats=2)
     return Row(f"List a folder of {FILES:,} files", duration(seconds))
+
+
+def _wide_table() -> Row:
+    values = np.random.default_rng(0).random((200, 5000)).round(5)
+    lines = [["file", "label", *(f"feature_{number}" for number in range(5000))]]
+    lines += [[f"{row}.png", row % 2, *cells] for row, cells in enumerate(values.tolist())]
+    with tempfile.TemporaryDirectory() as folder:
+        table = Path(folder, "wide.csv")
+        table.write_text("\n".join(",".join(map(str, line)) for line in lines))
+        seconds, _ = cpu_seconds(lambda: mo.load_dataset(table), repeats=2)
+    work = "Read a table of 200 rows and 5,000 columns"
+    return Row(work, duration(seconds), target="1 s", met=seconds < 1)
 
 
 def _reading(kind: str, name: str, library: str, decode) -> Row:

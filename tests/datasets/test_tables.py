@@ -3,7 +3,7 @@ import io
 import unicodedata
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from image_files import tree
 
@@ -46,6 +46,7 @@ def test_any_way_of_saving_a_table_gives_the_same_set(
             [[(f"a b{slash}{n}.png", label, f"0{n}", "1,5")[i] for i in order], *blank]
         )
     folder = tmp_path_factory.getbasetemp()
+    assume({"NA", "null"}.isdisjoint(labels) or "猫" in labels)  # Among numbers they are blanks.
     data = load(folder, mark + text.getvalue())
     assert [str(label) for label in data.labels] == labels
     assert [image.path for image in data.images] == [
@@ -90,6 +91,7 @@ def test_labels_are_found_and_stay_as_typed(tmp_path, text, labels):
     ("text", "reason"),
     [
         ("file,label\na.png,x\nb.png,\nc.png,N/A", r"blank or n/a label .* b\.png, c\.png"),
+        ("file,label\na.png,1\nb.png,NA\nc.png,NaN", r"blank or n/a label .* b\.png, c\.png"),
         ("file,label\na.png,x,y\nb.png,y", "Line 2 .* 3 cells"),
         ('file,label\na.png,"x\nb.png,y', "stray quote"),
         ("file,label\na.png,x\n\n,y", "Line 4 .* without a file"),

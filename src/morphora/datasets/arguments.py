@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from morphora.datasets.dataset import Dataset
+from morphora.datasets.load import load_dataset
+from morphora.datasets.table import is_frame
 from morphora.images.image import as_list
 from morphora.numerics.arrays import Array
 from morphora.runtime.errors import InputError
@@ -17,28 +19,31 @@ _LARGE_STACK = 2**28
 
 
 def as_dataset(data: Labelled) -> Dataset:
-    """Check a `Dataset`, `(images, labels)` or `(images, labels, groups)`. Nothing is loaded.
+    """Check a `Dataset`, a pandas table, `(images, labels)` or `(images, labels, groups)`.
 
-    The images may also be rows of features.
+    The images may also be rows of features. None is loaded.
     """
     if isinstance(data, tuple) and len(data) in (2, 3):
         given: tuple[Any, ...] = data
         data = Dataset(given[0], given[1], [], *given[2:])
+    elif is_frame(data):
+        data = load_dataset(data)
     elif not isinstance(data, Dataset):
         raise InputError(
             f"Data of type {type(data).__name__} arrived; expected a Dataset from "
-            "load_dataset, or a tuple (images, labels) or (images, labels, groups)."
+            "load_dataset, a pandas table, or a tuple (images, labels) or (images, labels, groups)."
         )
-    labels = data.y
+    outcome = "labels" if data.targets is None else "targets"
     images = np.asarray(data.images) if hasattr(data.images, "__array__") else as_list(data.images)
     if isinstance(images, np.ndarray) and images.ndim > 2 and images.nbytes > _LARGE_STACK:
         images = list(images)
+    checked: dict[str, Any] = {outcome: one_each(data.y, len(images), outcome.title())}
     return replace(
         data,
         images=images,
-        labels=one_each(labels, len(images), "Labels"),
         names=list(data.names) or [str(index) for index in range(len(images))],
         groups=None if data.groups is None else one_each(data.groups, len(images), "Groups"),
+        **checked,
     )
 
 

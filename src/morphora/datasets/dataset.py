@@ -8,6 +8,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from morphora.datasets import cells
+from morphora.datasets.table import header_of
+from morphora.images.subject import Subject, as_subject
 from morphora.io.read import ImageFile
 from morphora.numerics.arrays import Array
 from morphora.runtime.errors import InputError
@@ -20,11 +23,13 @@ class Dataset:
     Attributes
     ----------
     images
-        A list of `ImageFile`s, which are read when needed, or one stacked array.
+        A list of `ImageFile`s, which are read when needed, or one stacked array. Where a row has
+        several images or any variables, a list of `Subject`s.
     labels
         Integers or text, one per image; None if the source has none.
     names
-        Each file's path within the source, or each row's place in it.
+        Each file's path within the source, or each row's place in it. A row of several images is
+        named after its patient, if it is that patient's only row.
     groups
         The patient of each image; None if images are independent.
     columns
@@ -35,6 +40,10 @@ class Dataset:
         The one that was loaded, or "all"; None if the source has no splits.
     notes
         Sentences that say what was decided.
+    targets, target_column
+        The floats to predict, and their column; None unless a `target` was named.
+    sites, site_column
+        Each image's site, scanner or batch, as text, and its column; None if there is none.
     """
 
     images: list[Any] | Array
@@ -45,16 +54,23 @@ class Dataset:
     splits: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     split: str | None = None
+    targets: Array | None = None
+    target_column: str | None = None
+    sites: Array | None = None
+    site_column: str | None = None
 
-    _ROWS: ClassVar[tuple[str, ...]] = ("images", "labels", "names", "groups")
+    _ROWS: ClassVar[tuple[str, ...]] = ("images", "labels", "names", "groups", "targets", "sites")
 
     @property
     def y(self) -> Array:
-        """What is to be predicted. It is an error if there is nothing."""
+        """The targets, or else the labels. It is an error if there are neither."""
+        if self.targets is not None:
+            return self.targets
         if self.labels is None:
             raise InputError(
                 "The images have no labels; expected one for each. Put them in a folder for each "
-                "class, or list them in a table with a label column."
+                "class, or list them in a table with a label column. Name a column of measurements "
+                "with target=."
             )
         return self.labels
 
@@ -73,7 +89,7 @@ class Dataset:
             return self  # A stack is not copied.
         return replace(
             self,
-            columns={name: _take(cells, indices) for name, cells in self.columns.items()},
+            columns={name: _take(column, indices) for name, column in self.columns.items()},
             **{name: _take(getattr(self, name), indices) for name in self._ROWS},
         )
 
@@ -81,19 +97,21 @@ class Dataset:
     def has_images(self) -> bool:
         """False for rows of features."""
         first = self.images[0]
-        return hasattr(first, "load") or np.ndim(first) > 1
+        return isinstance(first, Subject) or hasattr(first, "load") or np.ndim(first) > 1
+
+    def numbers(self, column: str) -> Array | None:
+        """Return a column as floats, with NaN for blanks, or None if it holds words."""
+        return cells.numbers(self.columns, header_of(self.columns, column), self.names)
 
     def files(self) -> Iterator[Path]:
         """Yield every file that the images will read."""
-        for image in self.images if isinstance(self.images, list) else ():
-            if isinstance(image, ImageFile):
-                yield image.path
-                yield from (image.path / name for name in image.slices)
-                if image.mask_path:
-                    yield image.mask_path
+        for sample in self.images if isinstance(self.images, list) else ():
+            for image in as_subject(sample).images.values():
+                if isinstance(image, ImageFile):
+                    yield from image.files()
 
     def followed_by(self, other: "Dataset") -> "Dataset":
-        """Join two labelled sets. A group ID that is in both is one group."""
+        """Join two sets. A group ID that is in both is one group; what only one has is dropped."""
         ours, theirs = self.images, other.images
         images: list[Any] | Array
         if isinstance(ours, np.ndarray) and isinstance(theirs, np.ndarray) and _alike(ours, theirs):
@@ -102,9 +120,22 @@ class Dataset:
             images = [*ours, *theirs]
         groups = None
         if self.groups is not None or other.groups is not None:
-            groups = np.concatenate([self._group_names("training"), other._group_names("test")])
-        labels = np.concatenate([self.y, other.y])
-        return Dataset(images, labels, self.names + other.names, groups)
+            ids = [*self._group_names("training"), *other._group_names("test")]
+            groups = np.array(cells.respelled(ids, cells.same_ids(ids)))
+        labels, sites = _both(self.labels, other.labels), _both(self.sites, other.sites)
+        if labels is not None and labels.dtype.kind == "U":
+            labels = _spelled_as(labels[: len(self)].tolist(), labels.tolist())
+        return Dataset(
+            images,
+            labels,
+            self.names + other.names,
+            groups,
+            {k: [*own, *other.columns[k]] for k, own in self.columns.items() if k in other.columns},
+            targets=_both(self.targets, other.targets),
+            target_column=self.target_column,
+            sites=sites,
+            site_column=None if sites is None else self.site_column,
+        )
 
     def _group_names(self, part: str) -> Array:
         if self.groups is None:
@@ -120,6 +151,18 @@ def _take(values: Any, indices: Array) -> Any:
     if values is None or hasattr(values, "__array__"):
         return None if values is None else np.asarray(values)[indices]
     return [values[index] for index in indices]
+
+
+def _spelled_as(known: list[str], labels: list[str]) -> Array:
+    """Give a test set's `tumour` the training set's spelling, `Tumour`."""
+    classes = set(known)
+    sets = [each for each in cells.spellings(labels) if len(classes.intersection(each)) == 1]
+    ordered = [sorted(each, key=lambda label: label not in classes) for each in sets]
+    return np.array(cells.respelled(labels, [each for each in ordered if len(each[0]) > 2]))
+
+
+def _both(first: Array | None, second: Array | None) -> Array | None:
+    return None if first is None or second is None else np.concatenate([first, second])
 
 
 def _alike(first: Array, second: Array) -> bool:

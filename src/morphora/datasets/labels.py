@@ -1,13 +1,15 @@
-"""Checking the labels and groups that a layout found."""
+"""What is to be predicted: classes that are spelled one way, or a column of measurements."""
 
 import re
-from collections import Counter
 from dataclasses import replace
-from pathlib import Path
 
-from morphora.datasets.layouts.found import Found
+import numpy as np
+
+from morphora.datasets import cells
+from morphora.datasets.layouts.found import Found, as_typed
+from morphora.datasets.table import header_of
 from morphora.runtime.errors import InputError
-from morphora.runtime.wording import some
+from morphora.runtime.wording import listed, some
 
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
@@ -19,58 +21,54 @@ def are_integers(found: Found) -> bool:
     return all(_PLAIN_INTEGER.fullmatch(label) for label in set(found.labels) - {""})
 
 
-def with_labels(found: Found, path: Path, labelled: bool, drop: bool, notes: list[str]) -> Found:
+def with_one_spelling(found: Found, strict: bool, notes: list[str]) -> Found:
+    """Join classes such as `Tumour` and `tumour`. In `a` and `A`, case may be the difference."""
     if found.labels is None or found.labels.dtype != object:
         return found
-    blank = [name for name, label in zip(found.names, found.labels, strict=True) if not label]
-    spellings = sorted(set(found.labels))
-    lower = [label.casefold().rstrip(".") for label in spellings]
-    if len(set(lower)) < len(lower):
-        alike = [label for label, key in zip(spellings, lower, strict=True) if lower.count(key) > 1]
-        notes.append(f"These labels look alike but are different classes: {some(alike)}.")
-    if not blank:
-        return found
-    is_all = len(blank) == len(found.names)
-    if drop and not is_all:
-        notes.append(f"Dropped {len(blank)} image(s) without a label: {some(blank)}.")
-        return found[found.labels != ""]
-    if not labelled or (is_all and found.splits):
-        return replace(found, labels=None)
-    raise InputError(
-        f"{path}: a blank or n/a label arrived for {some(blank)}; expected a label for each image. "
-        "Fill them in, or leave them out with --drop-unlabelled (drop_unlabelled=True)."
-    )
-
-
-def chosen_groups(
-    found: Found, pattern: str | None, independent: bool, strict: bool, notes: list[str]
-) -> list[str] | None:
-    groups = None if independent or found.groups is None else list(found.groups)
-    origin = found.group_origin
-    if pattern is not None:
-        try:
-            search = re.compile(pattern).search
-        except re.error as error:
+    joined = []
+    for alike in cells.spellings(found.labels):
+        short = alike[0].casefold()
+        if len(short) > 2 or short == "no" or len({each.casefold() for each in alike}) > 1:
+            joined.append(alike)
+        elif strict and len(set(found.labels)) <= cells.MOST_CODES:  # More are an alphabet.
             raise InputError(
-                f"The group pattern {pattern} arrived; expected a regular expression, such as "
-                f"(patient[0-9]+): {error}."
-            ) from None
-        matches = [search(name.rpartition("/")[2]) or search(name) for name in found.names]
-        groups = [(match[min(match.re.groups, 1)] or "") if match else "" for match in matches]
-        origin = f"the pattern {pattern}"
-    if groups and (blank := [n for n, group in zip(found.names, groups, strict=True) if not group]):
-        if strict:
-            raise InputError(
-                f"No group arrived from {origin} for {some(blank)}; expected one for each image, "
-                "so that no patient is both trained and tested on. Give each a group."
+                f"The labels {listed(alike)} arrived, which differ only in case; expected one "
+                "spelling for each class. Spell them alike, or give them different names."
             )
-        groups = None
-    if groups is None:
-        notes.append("No groups: images are treated as independent.")
+    notes += [f"The labels {listed(alike)} are one class, {alike[0]}." for alike in joined]
+    return replace(found, labels=as_typed(cells.respelled(found.labels, joined)))
+
+
+def with_targets(found: Found, column: str | None) -> Found:
+    if column is None:
+        return found
+    header, values = header_of(found.columns, column), found.numbers(column)
+    if values is None:
+        raise InputError(
+            f"The target {header} arrived with values such as "
+            f"{some(sorted(set(found.columns[header]) - {''}))}; expected numbers. Name a column "
+            "of classes with --label-column (label_column=...)."
+        )
+    return replace(found, targets=values, target_column=header)
+
+
+def without_blanks(found: Found, strict: bool, drop: bool, notes: list[str]) -> Found:
+    """Refuse the rows that lack a label or a target, or drop them, or else drop the labels."""
+    if found.targets is not None:
+        what, is_blank = found.target_column, np.isnan(found.targets)
+    elif found.labels is not None and found.labels.dtype == object:
+        what, is_blank = "label", found.labels == ""
     else:
-        labels = groups if found.labels is None else list(found.labels)
-        counts = Counter(group for group, _ in set(zip(groups, labels, strict=True)))
-        mixed = sum(count > 1 for count in counts.values())
-        remark = f"; {mixed} of them are in more than one class" if mixed else ""
-        notes.append(f"Found {len(counts)} groups, from {origin}{remark}.")
-    return groups
+        return found
+    if not is_blank.any():
+        return found
+    blank = found[is_blank].names
+    if drop and not is_blank.all():
+        notes.append(f"Dropped {len(blank)} image(s) without a {what}: {some(blank)}.")
+        return found[~is_blank]
+    if not strict or (is_blank.all() and found.splits):
+        return replace(found, labels=None, targets=None)
+    raise InputError(
+        f"A blank or n/a {what} arrived for {some(blank)}; expected one for each image. Fill "
+        "them in, or leave them out with --drop-unlabelled (drop_unlabelled=True)."
+    )

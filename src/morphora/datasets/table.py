@@ -1,89 +1,190 @@
-"""CSV and TSV tables as spreadsheets save them. Every cell stays text."""
+"""Tables as spreadsheets save them: CSV, TSV and .xlsx, or from pandas. Every cell stays text."""
 
 import csv
 import io
+import os
 import re
+import unicodedata
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
+import numpy as np
+
+from morphora.datasets import cells as meaning
+from morphora.datasets.workbook import Row, cell_text, check_cell_count, sheets
 from morphora.io.formats.table import IMAGE_SUFFIXES
 from morphora.io.listing import composed
+from morphora.numerics.arrays import Array
 from morphora.runtime.errors import InputError
+from morphora.runtime.wording import some
+
+_WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
+TABLE_SUFFIXES = (".csv", ".tsv", *_WORKBOOK_SUFFIXES)
 
 _DELIMITERS = ",;\t|"
-_PADDING = " \t\n\0\xa0\u200b\u202f\u3000\ufeff"
+_PADDING = " \t\r\n\0\xa0\u200b\u202f\u3000\ufeff"
 _TITLE_ROWS = 50
-
-Row = tuple[int, list[str]]
+_PUNCTUATION = re.compile(r"[\W_]")
 
 
 @dataclass(frozen=True)
 class Table:
-    """Cells by column, and the line of the file on which each row ends."""
+    """Cells by column, the line on which each row ends, and the folder that paths start from."""
 
     columns: dict[str, list[str]]
     lines: list[int]
+    folder: Path
+    notes: tuple[str, ...] = ()
+
+    @cached_property
+    def _headers(self) -> dict[str, str]:
+        return {plain(header): header for header in self.columns}
 
     def find(self, names: Sequence[str]) -> str | None:
         """Return the header of the first of these columns that exists, however it is spelled."""
-        headers = {plain(header): header for header in self.columns}
-        return next((headers[plain(name)] for name in names if plain(name) in headers), None)
+        return next(filter(None, (self._headers.get(plain(name)) for name in names)), None)
 
     def require(self, name: str) -> str:
-        header = name if name in self.columns else self.find([name])
-        if header is None:
+        return header_of(self.columns, name)
+
+    def numbers(self, header: str) -> Array:
+        """Read a column that has a number in every row."""
+        rows = [f"line {line}" for line in self.lines]
+        values = meaning.numbers(self.columns, header, rows)
+        if values is None or np.isnan(values).any():
+            cells = self.columns[header]
+            row = next((i for i, cell in enumerate(cells) if not meaning.is_number(cell)), 0)
             raise InputError(
-                f"The columns {', '.join(self.columns)} arrived; expected one named {name}."
+                f"{cells[row]!r} arrived as the {header} of {rows[row]}; expected a number. Mend "
+                "or delete the row."
             )
-        return header
+        return values
+
+    def paths(self, header: str) -> list[Path | None]:
+        """Read a column of files, with None for a blank."""
+        return [
+            None if cell.lower() in meaning.BLANK_WORDS else located(self.folder, cell)
+            for cell in self.columns[header]
+        ]
 
 
 def plain(header: str) -> str:
     """Spell a header without case, spaces or punctuation."""
-    return re.sub(r"[\W_]", "", composed(header).casefold())
+    return _PUNCTUATION.sub("", composed(header).casefold())
+
+
+def header_of(headers: Collection[str], name: str) -> str:
+    """Return the header that a user means by a name."""
+    if name in headers:
+        return name
+    for header in headers:
+        if plain(header) == plain(name):
+            return header
+    raise InputError(
+        f"The columns {some(list(headers), 40) or '(none)'} arrived; expected one named {name}."
+    )
 
 
 def names_image(cell: str) -> bool:
     return cell.lower().endswith(IMAGE_SUFFIXES)
 
 
+def forward(cell: str) -> str:
+    return cell.replace("\\", "/")
+
+
+def located(folder: Path, cell: str) -> Path:
+    """Find a file with either slash, and with accents stored whole or apart, as on a Mac."""
+    name = forward(cell)
+    if name.isascii():
+        return folder / name
+    spellings = (folder / unicodedata.normalize(form, name) for form in ("NFC", "NFD"))
+    return next((path for path in spellings if path.exists()), folder / name)
+
+
+def is_frame(source: object) -> bool:
+    """Recognise a pandas table without importing pandas."""
+    return hasattr(source, "columns") and hasattr(source, "reset_index")
+
+
 def read_table(path: Path, expected: Collection[str]) -> Table:
     """Read a table whose header is the row that has the most of the `expected` names."""
+    wanted, folder = set(map(plain, expected)), path.absolute().parent
+    if path.suffix.lower() in _WORKBOOK_SUFFIXES:
+        found = {name: rows for name, raw in sheets(path).items() if (rows := _filled(raw))}
+        best = max(found, key=lambda name: _fit(found[name][:_TITLE_ROWS], wanted)[:2], default="")
+        notes = (f"Using the sheet {best}, of {some(list(found))}.",) if len(found) > 1 else ()
+        return Table(*_columns(found.get(best, []), wanted, None), folder, notes)
     try:
         text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise InputError(
             'Text that is not UTF-8 arrived; expected UTF-8. Save it as "CSV UTF-8".'
         ) from None
-    wanted = set(map(plain, expected))
-    delimiter = max(_DELIMITERS, key=lambda mark: _fit(_rows(text, mark, _TITLE_ROWS), wanted))
-    rows = _rows(text, delimiter)
+    marks = [mark for mark in _DELIMITERS if mark in text] or [","]
+    if len(marks) > 1:
+        marks = [max(marks, key=lambda mark: _fit(_rows(text, mark, _TITLE_ROWS), wanted))]
+    return Table(*_columns(_rows(text, marks[0]), wanted, marks[0]), folder)
+
+
+def table_of(frame: Any) -> Table:
+    """Take a pandas table as its CSV would be read, with paths from the current folder."""
+    if any(name is not None and name not in frame.columns for name in frame.index.names):
+        frame = frame.reset_index()
+    if not frame.columns.is_unique or not len(frame):
+        raise InputError(
+            f"A table of {len(frame)} rows arrived with the columns {list(frame.columns)}; "
+            "expected a row for each image, and no two columns of one name."
+        )
+    columns = {}
+    for header, column in frame.items():
+        values = column.astype(object).where(column.notna(), None).tolist()
+        if any(np.ndim(value) or hasattr(value, "load") for value in values[:1]):
+            raise InputError(
+                f"The column {header} arrived with arrays or images; expected text, numbers or "
+                "paths. Give images in memory as a list, or each row as a Subject."
+            )
+        texts = (os.fspath(v) if isinstance(v, os.PathLike) else cell_text(v) for v in values)
+        columns[str(header).strip(_PADDING)] = [text.strip(_PADDING) for text in texts]
+    return Table(columns, list(range(2, len(frame) + 2)), Path.cwd())
+
+
+def _columns(
+    rows: list[Row], wanted: set[str], delimiter: str | None
+) -> tuple[dict[str, list[str]], list[int]]:
     if not rows:
         raise InputError("An empty table arrived; expected a header and a row for each image.")
-    start = _header_index(rows[:_TITLE_ROWS], wanted)
-    if start is None:
-        header, body = [""] * max(len(cells) for _, cells in rows), rows
-    else:
-        header = rows[start][1]
-        body = [row for row in rows[start + 1 :] if row[1] != header]
+    start, width = _header_index(rows[:_TITLE_ROWS], wanted), max(len(row) for _, row in rows)
+    header = [""] * width if start is None else rows[start][1]
+    body = rows if start is None else [row for row in rows[start + 1 :] if row[1] != header]
     if not body:
         raise InputError("A table without rows arrived; expected a row for each image.")
     for line, cells in body:
-        if any(cells[len(header) :]):
+        # In a workbook no cell can have slipped, so one beyond the header is only a remark.
+        if delimiter and any(cells[len(header) :]):
             raise InputError(
                 f"Line {line} arrived with {len(cells)} cells; expected the header's "
                 f"{len(header)}. Put quotes around a cell that contains {delimiter!r}."
             )
+    check_cell_count(len(body) * len(header))
+    padded = (cells + [""] * (len(header) - len(cells)) for _, cells in body)
     columns: dict[str, list[str]] = {}
-    for index, name in enumerate(header):
-        cells = [row[index] if index < len(row) else "" for _, row in body]
-        twin = next((other for other in columns if name and plain(other) == plain(name)), None)
-        if twin is not None and plain(name) in wanted and columns[twin] != cells:
+    first: dict[str, list[str]] = {}
+    by_column = map(list, zip(*padded, strict=False))
+    for index, (name, cells) in enumerate(zip(header, by_column, strict=False)):
+        if name and (key := plain(name)) in wanted and first.setdefault(key, cells) != cells:
             raise InputError(f"Two columns named {name} arrived; expected one. Rename the other.")
         if name or any(cells):
             columns[name if name and name not in columns else f"column {index + 1}"] = cells
-    return Table(columns, [line for line, _ in body])
+    return columns, [line for line, _ in body]
+
+
+def _filled(rows: list[Row]) -> list[Row]:
+    stripped = ((line, [cell.strip(_PADDING) for cell in cells]) for line, cells in rows)
+    return [row for row in stripped if any(row[1])]
 
 
 def _rows(text: str, delimiter: str, most: int | None = None) -> list[Row]:
@@ -107,11 +208,13 @@ def _rows(text: str, delimiter: str, most: int | None = None) -> list[Row]:
 
 
 def _matches(cells: list[str], wanted: set[str]) -> int:
-    return 0 if any(map(names_image, cells)) else len(wanted & set(map(plain, cells)))
+    # A header has letters, which spares the many cells of a wide table of numbers.
+    named = [cell for cell in cells if cell.lower() != cell.upper() or not cell.isascii()]
+    return 0 if any(map(names_image, named)) else len(wanted & set(map(plain, named)))
 
 
 def _fit(rows: list[Row], wanted: set[str]) -> tuple[int, int, int]:
-    """Rank a delimiter: by the names that it sets apart, then by rows of one width."""
+    """Rank a delimiter or a sheet: by the names that it sets apart, then by rows of one width."""
     widths = [len(cells) for _, cells in rows if len(cells) > 1]
     return (
         max((_matches(cells, wanted) for _, cells in rows), default=0),

@@ -2,6 +2,7 @@
 
 import os
 import unicodedata
+from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from morphora.runtime.errors import InputError
 
 Parts = tuple[str, ...]
 
+_DEEPEST, _MOST_LINKS = 64, 64
 _SYSTEM_NAMES = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "thumbs.db", "desktop.ini"}
 
 
@@ -32,11 +34,18 @@ def is_hidden(name: str) -> bool:
 
 def list_folder(root: Path, *, recursive: bool = True) -> Listing:
     """Find images by name where it tells, so that a long listing opens no file."""
-    listing = Listing()
+    listing, visits = Listing(), Counter[Path]()
 
     def visit(folder: Path, parts: Parts, ancestors: frozenset[Path]) -> None:
         if (real := folder.resolve()) in ancestors:
             return
+        visits[real] += 1
+        if len(parts) > _DEEPEST or visits[real] > _MOST_LINKS:
+            raise InputError(
+                f"{root} has folders more than {_DEEPEST} deep, or over {_MOST_LINKS} ways through "
+                f"links to one folder, under {parts[0]}; those are the limits. Name a folder "
+                "nearer to the images."
+            )
         try:
             with os.scandir(folder) as scan:
                 entries = sorted(scan, key=lambda entry: composed(entry.name))

@@ -4,8 +4,12 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
+from morphora.datasets.layouts.decathlon import channel_names, with_channels
 from morphora.datasets.layouts.found import Found, as_typed, split_named
 from morphora.datasets.layouts.masks import IMAGE_FOLDERS, set_aside, set_aside_note
+from morphora.datasets.layouts.outer import Outer
+from morphora.datasets.layouts.results import without_results
+from morphora.datasets.table import TABLE_SUFFIXES
 from morphora.io.formats.table import may_be_dicom
 from morphora.io.listing import Parts, composed, list_folder
 from morphora.io.read import ImageFile
@@ -19,6 +23,7 @@ def read_folder(
 ) -> Found:
     """List a folder. If `masks` lies within it, what is there is no image, whatever its name."""
     listing = list_folder(root)
+    listing.images = without_results(root, listing, notes)
     if masks is not None and masks != root and masks.is_relative_to(root):
         taken = masks.relative_to(root).parts
         listing.images = {
@@ -27,7 +32,7 @@ def read_folder(
             if (kept := [name for name in names if (*parts, name)[: len(taken)] != taken])
         }
     files, aside = set_aside(listing.images)
-    tables = [n for n in listing.others if "/" not in n and n.lower().endswith((".csv", ".tsv"))]
+    tables = [n for n in listing.others if "/" not in n and n.lower().endswith(TABLE_SUFFIXES)]
     if not files:
         inside = f" It holds {some(listing.others)}; give one of those." if listing.others else ""
         raise InputError(
@@ -37,10 +42,13 @@ def read_folder(
     if listing.others:
         notes.append(f"Ignored files that are not images: {some(listing.others)}.")
     files = _samples(root, files, notes)
-    places = _places(files)
+    outer = Outer.among(files)
+    files = outer.once(files, notes)
+    places = _places({parts: outer.removed(parts) for parts in files})
     if labelled:
         files = _without_strays(files, places, notes)
-    found = _listed(root, files, places, ndim, notes)
+    found = outer.noted(_listed(root, files, places, ndim, notes), notes)
+    found = with_channels(found, channel_names(root), notes)
     if aside and masks is None:
         notes.append(set_aside_note(aside, "give --own-masks (masks=True)"))
     if found.labels is None and tables and labelled:
@@ -48,14 +56,11 @@ def read_folder(
     return replace(found, set_aside=tuple(root.joinpath(*parts) for parts in aside))
 
 
-def _places(files: dict[Parts, list[str]]) -> dict[Parts, tuple[str, Parts]]:
+def _places(rests: dict[Parts, Parts]) -> dict[Parts, tuple[str, Parts]]:
     """Return each folder's split, and its path without the split or any folder like `images`."""
-    splits = dict.fromkeys(files, "")
-    rests = {parts: parts for parts in files}
-    if all(
-        parts[0].lower() in IMAGE_FOLDERS and not split_named(parts[0]) for parts in files if parts
-    ):
-        rests = {parts: parts[1:] for parts in files}
+    splits, tops = dict.fromkeys(rests, ""), {rest[0] for rest in rests.values() if rest}
+    if all(top.lower() in IMAGE_FOLDERS and not split_named(top) for top in tops):
+        rests = {parts: rest[1:] for parts, rest in rests.items()}
     if (depth := _split_depth(list(rests.values()))) is not None:
         for parts, rest in rests.items():
             if len(rest) > depth and (split := split_named(rest[depth])):

@@ -1,240 +1,122 @@
-"""Data sets that a table describes: a row names a file, its label, its patient and its mask."""
+"""Data sets that a table describes: a row names its images, their masks, a label and a patient."""
 
 import glob
-import re
-import unicodedata
 from collections import defaultdict
-from dataclasses import dataclass
 from pathlib import Path
 
-from morphora.datasets.layouts.found import Found, as_typed, split_named
+from morphora.datasets import cells
+from morphora.datasets.layouts import roles
+from morphora.datasets.layouts.found import Found, as_typed, files_of, split_named
 from morphora.datasets.layouts.masks import set_aside, set_aside_note
-from morphora.datasets.table import Table, names_image, plain, read_table
-from morphora.io.listing import Parts, composed
+from morphora.datasets.table import Table, forward, located, names_image
+from morphora.images.subject import Subject
+from morphora.io.listing import Parts
 from morphora.io.read import ImageFile
 from morphora.numerics.arrays import Array
 from morphora.runtime.errors import InputError
-from morphora.runtime.wording import some
-
-_FILE = ("file", "filename", "filepath", "path", "image", "imagepath", "imagefile", "imagename")
-_LABEL = ("label", "labels", "class", "classname", "category", "diagnosis", "dx", "target")
-_GROUP = ("group", "patient", "subject", "patientid", "subjectid", "participantid", "participant")
-_MASK = re.compile(r"mask(?!ed)|seg(?!mented)|(?<![a-z])roi", re.IGNORECASE)
-_SPLIT = ("split", "set", "subset", "partition", "phase", "dataset")
-_MISSING = ("", "n/a", "#n/a")
-_PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
+from morphora.runtime.wording import listed, some
 
 
-@dataclass(frozen=True)
-class Columns:
-    """The columns that the user named. `files` is a pattern such as `{id}/anat/*_T1w.nii.gz`."""
-
-    file: str | None = None
-    label: str | None = None
-    group: str | None = None
-    mask: str | None = None
-    files: str | None = None
-
-
-def read_manifest(path: Path, named: Columns, notes: list[str]) -> Found:
-    fields = _PLACEHOLDER.findall(named.files or "")
-    given = [name for name in (named.file, named.label, named.group, named.mask) if name]
-    table = read_table(path, [*given, *fields, *_FILE, *_LABEL, *_GROUP, "mask"])
-    keys = [table.require(field) for field in fields] or [_file_column(table, named)]
-    if blank := [str(n) for key in keys for n in _lines_without(table, key)]:
+def read_manifest(table: Table, named: roles.Columns, notes: list[str]) -> Found:
+    notes += table.notes
+    with_files = roles.columns_of_files(table)
+    keys = [table.require(field) for field in named.pieces[1::2]]
+    if named.pattern and not keys:
         raise InputError(
-            f"Line {some(blank)} arrived without a {keys[0]}; expected one in every row. "
-            "Fill in or delete those rows."
+            f"The pattern {named.pattern} arrived; expected it to name a column, as in "
+            "{participant_id}/anat/*_T1w.nii.gz."
         )
-    mask = table.require(named.mask) if named.mask else _mask_column(table, keys, notes)
-    label = _label_column(table, named, [*keys, mask], notes)
-    group = _group_column(table, named, label, keys)
-    split = _split_column(table, [label, group], notes)
-    rows, names = _files(table, keys, named.files, path.parent, notes)
-    if not fields and not any(names_image(name) or (path.parent / name).exists() for name in names):
-        raise InputError(
-            f"The column {keys[0]} arrived with values such as {names[0]}; expected paths from the "
-            f"table's folder. For IDs, give a file pattern such as images/{{{keys[0]}}}.png."
-        )
-
-    def cells(header: str) -> list[str]:
-        return [table.columns[header][row] for row in rows]
+    images = {"": keys[0]} if keys else roles.image_columns(table, named, with_files)
+    for header in keys or images.values():
+        _check_filled(table, header, is_file=not keys)
+    masks = roles.mask_columns(table, named, images, with_files, notes)
+    files = [*images.values(), *masks.values()]
+    region = roles.region_column(table, named, files, notes)
+    label = roles.label_column(table, named, [*keys, *files, *with_files, region or ""], notes)
+    group = roles.group_column(table, named, label, keys)
+    split = roles.split_column(table, [label, group], notes)
+    if keys:
+        table, images = _with_matches(table, named.pieces, notes), {"": ""}
+    if len(images) > 1:
+        notes.append(f"Each row has the images {listed(images)}.")
 
     def values(header: str | None) -> Array | None:
-        if header is None:
-            return None
-        return as_typed("" if c.lower() in _MISSING else _as_seen(c) for c in cells(header))
+        return None if header is None else as_typed(cells.labels(table.columns[header]))
 
-    drawn = values(mask)
-    masks = (
-        [] if drawn is None else [_located(path.parent, _forward(c)) if c else None for c in drawn]
-    )
-    if mask:
-        notes.append(f"Masks are from the column {mask}.")
-    pairs = zip(names, masks or [None] * len(names), strict=True)
-    used = (label, mask, split, *([] if fields else keys))
+    used = {label, region, split, *images.values(), *masks.values()}
     found = Found(
-        [ImageFile(_located(path.parent, name), mask_path) for name, mask_path in pairs],
+        _samples(table, images, masks, region),
         values(label),
-        names,
+        [forward(cell) for cell in table.columns[next(iter(images.values()))]],
         values(group),
-        {header: cells(header) for header in table.columns if header not in used},
-        split_of=as_typed(split_named(cell) or "" for cell in cells(split)) if split else None,
+        {header: column for header, column in table.columns.items() if header not in used},
+        split_of=as_typed(split_named(c) or "" for c in table.columns[split]) if split else None,
         group_origin=f"the column {group}",
+        has_named_groups=group is not None,
     )
     _check_repeats(found, notes)
     return found
 
 
-def _as_seen(cell: str) -> str:
-    """Give one spelling to values that look the same in a spreadsheet."""
-    return composed(cell).replace("\xa0", " ")
-
-
-def _forward(cell: str) -> str:
-    return cell.replace("\\", "/")
-
-
-def _located(folder: Path, name: str) -> Path:
-    """Find a file whether its accents are stored with their letters or apart, as on a Mac."""
-    if name.isascii():
-        return folder / name
-    spellings = (folder / unicodedata.normalize(form, name) for form in ("NFC", "NFD"))
-    return next((path for path in spellings if path.exists()), folder / name)
-
-
-def _lines_without(table: Table, header: str) -> list[int]:
-    return [line for line, cell in zip(table.lines, table.columns[header], strict=True) if not cell]
-
-
-def _file_column(table: Table, named: Columns) -> str:
-    if named.files:
+def _check_filled(table: Table, header: str, is_file: bool) -> None:
+    column, blanks = table.columns[header], cells.BLANK_WORDS if is_file else {""}
+    if lines := [str(n) for n, c in zip(table.lines, column, strict=True) if c.lower() in blanks]:
         raise InputError(
-            f"The pattern {named.files} arrived; expected it to name a column, as in "
-            "{participant_id}/anat/*_T1w.nii.gz."
+            f"Line {some(lines)} arrived without a file in the column {header}; expected one in "
+            "every row. Fill in or delete those rows, or name the columns to use with "
+            "--file-column (file_column=...)."
         )
-    if named.file:
-        return table.require(named.file)
-    with_files = [h for h in _with_files(table) if h != table.find([named.mask or ""])]
-    with_files = [h for h in with_files if not _MASK.search(h)] or with_files
-    known = [header for name in _FILE if (header := table.find([name]))]
-    if ranked := [header for header in known if header in with_files] or known:
-        return ranked[0]
-    if len(with_files) == 1:
-        return with_files[0]
-    raise InputError(
-        f"The columns {', '.join(table.columns)} arrived; expected one named file. Name the file "
-        "column, or give a pattern that joins IDs to files, such as "
-        f"{{{next(iter(table.columns))}}}.nii.gz."
-    )
-
-
-def _with_files(table: Table) -> list[str]:
-    return [header for header, cells in table.columns.items() if any(map(names_image, cells))]
-
-
-def _mask_column(table: Table, keys: list[str], notes: list[str]) -> str | None:
-    """Find a column of mask files; one that says yes or no is something else."""
-    others = [header for header in _with_files(table) if header not in keys]
-    masks = [header for header in others if _MASK.search(header)]
-    masks = [header for header in masks if plain(header) == "mask"] or masks
-    if len(masks) > 1:
+    if is_file and not any(names_image(c) or located(table.folder, c).exists() for c in column):
         raise InputError(
-            f"Masks arrived in the columns {some(masks)}; expected one. Name it with "
-            "--mask-column (mask_column=...)."
+            f"The column {header} arrived with values such as {column[0]}; expected paths from the "
+            f"table's folder. For IDs, give a file pattern such as images/{{{header}}}.png."
         )
-    if unused := [header for header in others if header not in masks]:
-        notes.append(
-            f"The files in {some(unused)} are not used. If they are masks, name their column with "
-            "--mask-column (mask_column=...)."
-        )
-    return next(iter(masks), None)
 
 
-def _split_column(table: Table, taken: list[str | None], notes: list[str]) -> str | None:
-    for header in (table.find([name]) for name in _SPLIT):
-        if header is None or header in taken:
-            continue
-        cells = table.columns[header]
-        unknown = [(n, c) for n, c in zip(table.lines, cells, strict=True) if not split_named(c)]
-        if not unknown:
-            return header
-        is_named = plain(header) == "split"
-        if "train" in map(split_named, cells) or (is_named and len(unknown) < len(cells)):
-            # Passing over the column would train on the test rows.
-            raise InputError(
-                f"Line {unknown[0][0]} arrived with {unknown[0][1]!r} as its {header}; expected "
-                "train, val or test, as in other rows. Mend or delete such rows."
-            )
-        if is_named:
-            notes.append(f"The column {header} is not used: it names no train, val or test.")
-    return None
-
-
-def _label_column(
-    table: Table, named: Columns, taken: list[str | None], notes: list[str]
-) -> str | None:
-    if named.label:
-        return table.require(named.label)
-    groups = [table.find([name]) for name in (*_GROUP, "split", named.group or "")]
-    free = [
-        header
-        for header, cells in table.columns.items()
-        if header not in (*taken, *groups) and not all(map(names_image, cells))
+def _samples(
+    table: Table, images: dict[str, str], masks: dict[str, str], region: str | None
+) -> list[ImageFile] | list[Subject]:
+    nothing = [None] * len(table.lines)
+    regions = [int(cell) if cell else None for cell in table.columns[region]] if region else nothing
+    files = {}
+    for name, header in images.items():
+        drawn = table.paths(masks[name]) if name in masks else nothing
+        files[name] = [
+            ImageFile(located(table.folder, cell), mask, mask_label=value)
+            for cell, mask, value in zip(table.columns[header], drawn, regions, strict=True)
+        ]
+    if len(files) == 1:
+        return files[""]
+    return [
+        Subject(dict(zip(files, row, strict=True))) for row in zip(*files.values(), strict=True)
     ]
-    known = [header for name in _LABEL if (header := table.find([name])) in free]
-    label = known[0] if known else free[0] if free and len(table.columns) == 2 else None
-    if label is None:
-        notes.append(f"No column is named label; name one of {', '.join(table.columns)} to use it.")
-    elif label.lower() != "label":
-        notes.append(f"Labels are from the column {label}.")
-    return label
 
 
-def _group_column(table: Table, named: Columns, label: str | None, keys: list[str]) -> str | None:
-    if named.group:
-        return table.require(named.group)
-    headers = [header for name in _GROUP if (header := table.find([name])) and header != label]
-    if len(headers) > 1 and plain(headers[0]) == "group":
-        groups, patients = (table.columns[header] for header in headers[:2])
-        # Beside a patient's ID, `group` is often the arm of a study, with a value for each class,
-        # or something such as a visit, which would put one patient on both sides of a fold.
-        is_arm = label and len(set(groups)) <= len(set(table.columns[label]))
-        if is_arm or len(set(zip(groups, patients, strict=True))) > len(set(patients)):
-            headers = headers[1:]
-    # Where one ID leads to several files, they are one patient's.
-    by_id = keys if named.files and len(keys) == 1 else []
-    return next(iter([h for h in by_id if h in headers] + headers + by_id), None)
-
-
-def _files(
-    table: Table, keys: list[str], pattern: str | None, folder: Path, notes: list[str]
-) -> tuple[list[int], list[str]]:
-    """Return the row and the relative path of each image."""
-    if pattern is None:
-        return list(range(len(table.lines))), [_forward(cell) for cell in table.columns[keys[0]]]
-    pieces = _PLACEHOLDER.split(_forward(pattern))
+def _with_matches(table: Table, pieces: list[str], notes: list[str]) -> Table:
+    """Repeat each row for every file that a pattern finds, in a new column with the header ""."""
+    keys, pieces = [table.require(key) for key in pieces[1::2]], list(map(forward, pieces))
     rows, names, masks = [], [], []
     for row in range(len(table.lines)):
-        pieces[1::2] = [_forward(table.columns[key][row]) for key in keys]
+        pieces[1::2] = [forward(table.columns[key][row]) for key in keys]
         matches = ["".join(pieces)]
         if any(mark in piece for piece in pieces[::2] for mark in "*?["):
             escaped = "".join(glob.escape(p) if i % 2 else p for i, p in enumerate(pieces))
             # A row without a match keeps the pattern as its file, and fails by that name.
-            images, aside = _matching(escaped, folder)
+            images, aside = _matching(escaped, table.folder)
             matches = images or matches
             masks += aside
         rows += [row] * len(matches)
         names += matches
     if masks:
         notes.append(set_aside_note(masks, "name their folder with --masks (masks=...)"))
-    return rows, names
+    columns = {header: [column[row] for row in rows] for header, column in table.columns.items()}
+    return Table(columns | {"": names}, [table.lines[row] for row in rows], table.folder)
 
 
 def _matching(pattern: str, folder: Path) -> tuple[list[str], list[Parts]]:
     """Return the images that a pattern finds, and what look like their masks."""
     by_folder = defaultdict(list)
-    for match in sorted(map(_forward, glob.glob(pattern, root_dir=folder, recursive=True))):  # noqa: PTH207
+    for match in sorted(map(forward, glob.glob(pattern, root_dir=folder, recursive=True))):  # noqa: PTH207
         if names_image(match) or (folder / match).is_dir():
             *parts, name = match.rstrip("/").split("/")
             by_folder[tuple(parts)].append(name)
@@ -246,9 +128,9 @@ def _check_repeats(found: Found, notes: list[str]) -> None:
     labels = defaultdict(set)
     given = found.names if found.labels is None else found.labels
     # One scan may hold several lesions, each with a mask and a label of its own.
-    for name, image, label in zip(found.names, found.images, given, strict=True):
-        labels[name, image.mask_path].add(label)
-    if torn := [name for (name, _), own in labels.items() if len(own - {""}) > 1]:
+    for name, files, label in zip(found.names, files_of(found), given, strict=True):
+        labels[name, *files].add(label.casefold())
+    if torn := [key[0] for key, own in labels.items() if len(own - {""}) > 1]:
         raise InputError(
             f"Several labels arrived for {some(torn)}; expected one each, since multi-label data "
             "is not supported. Keep one row for each file."

@@ -151,7 +151,7 @@ def _mask_folders(files: dict[Parts, list[str]]) -> set[Parts]:
         for name in names:
             ending = _MASK_ENDING.fullmatch(name.lower())
             if _MASK_NAME.fullmatch(name):
-                is_class_level = all(split_named(part) for part in parent)
+                is_class_level = all(split_named(p) or "fold" in p.lower() for p in parent)
                 may_be_class = is_class_level and name.lower() in _CLASS_NAMES
                 is_mask = bool(lower & IMAGE_FOLDERS) or (
                     not may_be_class and _mirrors_others(files, (*parent, name))

@@ -15,6 +15,10 @@ from morphora.numerics.arrays import Array
 from morphora.runtime.errors import InputError
 
 _USPS_SIDE = 16
+# The largest MedMNIST set has 236,386 images, and the largest in bytes 16 GB.
+_MOST_IMAGES, _MOST_BYTES, _MOST_TEXT = 2**22, 2**35, 2**27
+# Past the allowance, only arrays of nearly nothing but zeros unpack to this many times their size.
+_EXPANSION, _ALLOWANCE = 500, 2**27
 
 
 def read_npz(path: Path, choose: Callable[[list[str]], list[str]]) -> Found:
@@ -29,6 +33,7 @@ def read_npz(path: Path, choose: Callable[[list[str]], list[str]]) -> Found:
                 "train_images, train_labels and so on. Save them under those names."
             )
         chosen = {split: prefixes[split] for split in choose(list(prefixes))} or {"": ""}
+        _check_claims(archive, [f"{prefix}images" for prefix in chosen.values()], path)
         images = [_member(archive, f"{prefix}images") for prefix in chosen.values()]
         labels = [
             _labels(_member(archive, f"{prefix}labels"), len(stack))
@@ -44,24 +49,43 @@ def read_npz(path: Path, choose: Callable[[list[str]], list[str]]) -> Found:
             for prefix, stack in zip(chosen.values(), images, strict=True)
             for index in range(len(stack))
         ],
+        splits=tuple(prefixes),
         split_of=as_typed(splits) if prefixes else None,
     )
 
 
-def _member(archive: zipfile.ZipFile, key: str) -> Array:
-    with archive.open(f"{key}.npy") as file:
-        shape, dtype = array_header(file)
-        if key.endswith("images"):
-            if not 3 <= len(shape) <= 5 or dtype.kind in "US":
+def _check_claims(archive: zipfile.ZipFile, stacks: list[str], path: Path) -> None:
+    """Refuse, from the headers alone, what is no stack of images or is past the limits."""
+    count = size = 0
+    labels = [key.removesuffix("images") + "labels" for key in stacks]
+    for key in stacks + [key for key in labels if f"{key}.npy" in archive.namelist()]:
+        with archive.open(f"{key}.npy") as file:
+            shape, dtype = array_header(file)
+        if key in stacks:
+            if not 3 <= len(shape) <= 5 or 0 in shape[1:] or dtype.kind in "US":
                 raise InputError(
                     f"{key} of shape {shape} and type {dtype} arrived; expected pictures or "
                     "volumes stacked along the first axis. Reshape them."
                 )
             grid = shape[1:-1] if has_channels(shape[1:]) else shape[1:]
             check_size(grid, math.prod(shape[1 + len(grid) :]))
-        if math.prod(shape) * dtype.itemsize > archive.getinfo(f"{key}.npy").file_size:
+            count += shape[0]
+        claimed = math.prod(shape) * max(dtype.itemsize, 1)
+        if claimed > archive.getinfo(f"{key}.npy").file_size:
             raise EOFError(f"{key} claims the shape {shape}, which is more than it holds")
-        file.seek(0)
+        size += claimed
+    if count > _MOST_IMAGES or size > min(
+        _MOST_BYTES, _EXPANSION * path.stat().st_size + _ALLOWANCE
+    ):
+        raise InputError(
+            f"{count:,} images arrived that unpack to {size:,} bytes; the limits are "
+            f"{_MOST_IMAGES:,} images, {_MOST_BYTES >> 30} GiB and {_EXPANSION} times the file's "
+            "size. Save them without compression, or as image files."
+        )
+
+
+def _member(archive: zipfile.ZipFile, key: str) -> Array:
+    with archive.open(f"{key}.npy") as file:
         values: Array = np.load(file, allow_pickle=False)
     # One grey channel, as Keras keeps it, would pass for a volume with one slice.
     return values[..., 0] if values.ndim > 3 and values.shape[-1] == 1 else values
@@ -80,7 +104,8 @@ def _labels(labels: Array, count: int) -> Array:
         return labels.astype(str)
     if not (np.isfinite(labels) & (labels == np.rint(labels))).all():
         raise InputError(
-            "Fractional or missing labels arrived; expected classes, as whole numbers or text."
+            "Fractional or missing labels arrived; expected classes, as whole numbers or text. "
+            "For measurements, give the arrays to AutoRegressor."
         )
     return labels.astype(np.int64)
 
@@ -88,8 +113,15 @@ def _labels(labels: Array, count: int) -> Array:
 def read_usps(path: Path) -> Found:
     """Read lines of a label and 256 values in [-1, 1], as pictures of 0-1."""
     opener = gzip.open if path.suffix.lower() == ".gz" else open
-    with opener(path, "rt", encoding="utf-8-sig") as file:
-        lines = {number: line for number, line in enumerate(file, start=1) if line.strip()}
+    with opener(path, "rb") as file:
+        content = file.read(_MOST_TEXT + 1)
+    if len(content) > _MOST_TEXT or content.count(b"\n") > _MOST_IMAGES:
+        raise InputError(
+            f"Text of over {_MOST_TEXT >> 20} MiB or {_MOST_IMAGES:,} lines arrived, which is the "
+            "limit. Save the images as an .npz file."
+        )
+    numbered = enumerate(content.decode("utf-8-sig").splitlines(), start=1)
+    lines = {number: line for number, line in numbered if line.strip()}
     if not lines:
         raise InputError("An empty file arrived; expected images, one on each line.")
     try:

@@ -1,0 +1,67 @@
+"""The sheets of an .xlsx workbook, as the text that a CSV of each would hold."""
+
+import datetime
+import re
+import warnings
+import zipfile
+from pathlib import Path
+from typing import Any
+
+from morphora.runtime.errors import InputError
+
+Row = tuple[int, list[str]]
+
+_MOST_CELLS = 2**26
+# Real workbooks unpack to about ten times their size.
+_EXPANSION, _ALLOWANCE = 100, 2**24
+
+
+def sheets(path: Path) -> dict[str, list[Row]]:
+    """Return the numbered rows of each visible sheet. A formula gives its last saved value."""
+    import openpyxl
+
+    with zipfile.ZipFile(path) as archive:
+        size = sum(member.file_size for member in archive.infolist())
+    if size > _EXPANSION * path.stat().st_size + _ALLOWANCE:
+        raise InputError(
+            f"A workbook that unpacks to {size:,} bytes arrived; the limit is {_EXPANSION} times "
+            "its size. Save the sheet as CSV."
+        )
+    found: dict[str, list[Row]] = {}
+    count = 0
+    with path.open("rb") as file, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="openpyxl")  # They are about styles and charts.
+        for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
+            if sheet.sheet_state != "visible":
+                continue
+            sheet.reset_dimensions()  # The size that a sheet states is often wrong.
+            rows = found[sheet.title] = []
+            for line, cells in enumerate(sheet.rows, start=1):
+                check_cell_count(count := count + len(cells) + 1)
+                if cells:
+                    rows.append((line, [_shown(cell) for cell in cells]))
+    return found
+
+
+def check_cell_count(count: int) -> None:
+    if count > _MOST_CELLS:
+        raise InputError(
+            f"A table of over {_MOST_CELLS:,} cells arrived, which is the limit. Delete the "
+            "columns that are not needed."
+        )
+
+
+def cell_text(value: Any) -> str:
+    """Spell a value as it would be typed: 1.0 is 1, and a day has no time."""
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+        return str(int(value))
+    if isinstance(value, datetime.datetime):
+        return str(value).removesuffix(" 00:00:00")
+    return "" if value is None else str(value)
+
+
+def _shown(cell: Any) -> str:
+    text = cell_text(cell.value)
+    # An ID that is shown as 007 is often the number 7 with the format 000.
+    is_padded = cell.data_type == "n" and text.isdigit() and re.fullmatch("0+", cell.number_format)
+    return text.zfill(len(cell.number_format)) if is_padded else text
