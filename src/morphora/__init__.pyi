@@ -11,6 +11,7 @@ from .estimators.covariance import CovarianceClassifier as CovarianceClassifier
 from .estimators.shape import ShapeClassifier as ShapeClassifier
 from .estimators.texture import TextureClassifier as TextureClassifier
 from .evaluation.evaluate import evaluate as evaluate
+from .features.measures.table import measure as measure
 from .images.image import Image as Image
 from .images.subject import Subject as Subject
 from .io.read import read_image as read_image

@@ -15,6 +15,7 @@ from morphora.cli.commands import (
     explain,
     fit,
     info,
+    measure,
     predict,
     register,
 )
@@ -34,6 +35,7 @@ for function in (
     predict.predict,
     evaluate.evaluate,
     explain.explain,
+    measure.measure,
     register.register,
     apply.apply,
     atlas.atlas,

@@ -1,6 +1,6 @@
 """The view that sees each image as a deformation of one atlas, built blind to the labels."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from copy import copy
 from dataclasses import dataclass
 from typing import Any, Self
@@ -8,10 +8,10 @@ from typing import Any, Self
 import numpy as np
 
 from morphora.atlas.atlas import Atlas
-from morphora.features.explanation import EvidenceMap
-from morphora.features.grid import LEAST_AVERAGED, common_grid
+from morphora.features.explanation import EvidenceMap, summing_to
+from morphora.features.grid import common_grid
 from morphora.features.shape.orientations import cell_grid, pool, unpool
-from morphora.features.view import Blocks, Options, Unlabelled, joined
+from morphora.features.view import LEAST_AVERAGED, Blocks, Effect, Options, Unlabelled, joined
 from morphora.images.image import ImageLike, as_image
 from morphora.numerics.arrays import Array
 from morphora.runtime.parallel import chunks
@@ -71,19 +71,19 @@ class AnatomyView:
         view = cls(atlas.fit(images).set_params(n_jobs=None), AnatomyRecipe())
         return view, view.features(sample.subjects, [_VOLUMES, _MOMENTA], sample.n_jobs)
 
-    def features(self, subjects: list[Any], names: Collection[str], n_jobs: int | None) -> Blocks:
-        maps = joined(
-            [self._maps(subjects[part], n_jobs) for part in chunks(len(subjects), _BATCH)]
-        )
-        return {name: maps[name].reshape(len(subjects), -1) for name in names}
+    def features(self, images: list[Any], names: Collection[str], n_jobs: int | None) -> Blocks:
+        maps = joined([self._maps(images[part], n_jobs) for part in chunks(len(images), _BATCH)])
+        return {name: maps[name].reshape(len(images), -1) for name in names}
 
-    def locate(self, subject: ImageLike, gradients: Blocks) -> EvidenceMap:
-        """Map, on the template, what each cell's departure from it adds to the margin."""
-        template, maps = self.atlas.image_, self._maps([subject], None)
-        values = np.zeros(template.shape, np.float32)
-        for name, gradient in gradients.items():
-            cells = maps[name][0]
-            values += unpool((cells * gradient.reshape(cells.shape)).sum(axis=0), template.shape)
+    def locate(self, image: ImageLike, effects: Mapping[str, Effect]) -> EvidenceMap:
+        """Map, on the template, what each cell adds to the margin."""
+        template, maps = self.atlas.image_, self._maps([image], None)
+        values = np.zeros(template.shape)
+        for name, effect in effects.items():
+            cells = effect.terms.reshape(maps[name].shape[1:]).sum(axis=0)
+            values += summing_to(
+                effect.share, unpool(cells, template.shape) * cells.size / values.size
+            )
         return EvidenceMap("shape, on the atlas", template, values)
 
     def describe(self) -> list[str]:

@@ -9,6 +9,7 @@ from morphora.images.border import border, border_median
 from morphora.images.channels import as_viewed
 from morphora.images.image import Image, ImageLike
 from morphora.images.resample import reorient
+from morphora.images.subject import Subject, as_subject
 from morphora.learning.training import Training
 from morphora.numerics.arrays import Array
 
@@ -65,18 +66,31 @@ class Distorted:
         if image.mask is not None:
             mask = affine_transform(image.mask, linear, offset, order=0, mode="nearest")
             image.mask = mask if mask.any() else image.mask
+        if image.structures is not None:
+            labels = affine_transform(image.structures, linear, offset, order=0, mode="nearest")
+            image.structures = labels if labels.any() else image.structures
         return image
 
 
 def with_distortions(training: Training) -> Training:
     """Append distortions, with their originals' labels, weights and groups, to a small set."""
     count = len(training)
-    first = as_viewed(training.samples[0])
-    room = min(_MOST_IMAGES, _MOST_VALUES // first.planes[0].size)
+    images = list(map(as_viewed, as_subject(training.samples[0]).images.values()))
+    ndim = images[0].ndim
+    if any(image.ndim != ndim for image in images):
+        return training
+    room = min(_MOST_IMAGES, _MOST_VALUES // sum(image.planes[0].size for image in images))
     each = int(np.clip(room // count - 1, 0, MOST_DISTORTIONS))
-    spreads = np.append(np.full(first.ndim, _STRETCH), _SHIFT)
+    spreads = np.append(np.full(ndim, _STRETCH), _SHIFT)
     rng = np.random.default_rng(training.random_state)
-    distortions = spreads * rng.normal(size=(count * each, first.ndim, first.ndim + 1))
-    made = [Distorted(*pair) for pair in zip(training.samples * each, distortions, strict=True)]
+    distortions = spreads * rng.normal(size=(count * each, ndim, ndim + 1))
+    made = [_distorted(*pair) for pair in zip(training.samples * each, distortions, strict=True)]
     extended = training.take(np.tile(np.arange(count), each + 1))
     return replace(extended, samples=[*training.samples, *made])
+
+
+def _distorted(sample: Subject | ImageLike, distortion: Array) -> Subject | Distorted:
+    """A subject's images move alike, so that they stay aligned."""
+    if isinstance(sample, Subject):
+        return sample.map(lambda image: Distorted(image, distortion))
+    return Distorted(sample, distortion)

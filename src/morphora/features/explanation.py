@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from morphora.images.image import Image
 from morphora.numerics.arrays import Array
 
@@ -63,12 +65,49 @@ class EvidenceMap:
     """Where in the image one view's evidence lies.
 
     `values` is on the grid of `image`, the image as the view saw it, and is positive where pixels
-    speak for the label and against the runner-up.
+    speak for the label and against the runner-up. A view's maps add up to its share of the margin.
+    `name` says which of a subject's images it is, and is empty for a lone image.
     """
 
     view: str
     image: Image
     values: Array
+    name: str = ""
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A measure or a variable, and its `share` of the margin.
+
+    Attributes
+    ----------
+    value
+        In `unit`. "yes" or "no" for a category or a word, and None if it is missing.
+    ranges
+        For each class, or for "training" in a regression: the low end, the middle and the high end
+        of the middle 80%, by a normal or log-normal fit. For a category or a word all three are the
+        share who have it. A class of fewer than five people has none.
+    """
+
+    name: str
+    value: float | str | None
+    unit: str
+    share: float
+    ranges: dict[Any, tuple[float, float, float]]
+
+    @property
+    def text(self) -> str:
+        """One sentence: the value, and where the classes lie."""
+        if isinstance(self.value, str):
+            value = self.value
+            places = [f"{label} {abs(share):.0%}" for label, (share, _, _) in self.ranges.items()]
+        else:
+            value = "missing" if self.value is None else f"{_rounded(self.value)} {self.unit}"
+            places = [
+                f"{label} {_rounded(low)} to {_rounded(high)}"
+                for label, (low, _, high) in self.ranges.items()
+            ]
+        return f"{self.name}: {value.strip()}" + f" ({'; '.join(places)})" * bool(places) + "."
 
 
 @dataclass(frozen=True)
@@ -81,6 +120,7 @@ class Reasons:
     matches: list[Match] = field(default_factory=list)
     examples: list[Example] = field(default_factory=list)
     maps: list[EvidenceMap] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
     parts: dict[str, dict[str, float]] = field(default_factory=dict)
 
 
@@ -99,6 +139,11 @@ class Explanation:
         Deformed templates, the label's first.
     examples
         The training images that weigh most, the weightiest first.
+    findings
+        The measures and variables that weigh most, the weightiest first.
+    value, low, high
+        For a regression: the prediction and its interval. The margin is then the prediction less
+        the training mean, and there are no labels, classes or probabilities.
     """
 
     label: Any
@@ -111,6 +156,10 @@ class Explanation:
     matches: list[Match]
     examples: list[Example]
     maps: list[EvidenceMap]
+    findings: list[Finding] = field(default_factory=list)
+    value: float | None = None
+    low: float | None = None
+    high: float | None = None
 
     @property
     def views(self) -> dict[str, float]:
@@ -120,3 +169,24 @@ class Explanation:
             view = name.partition(":")[0]
             totals[view] = totals.get(view, 0.0) + contribution
         return totals
+
+
+def summing_to(share: float, values: Array) -> Array:
+    """Make a map add up to a share, keeping the sign and the order of its values.
+
+    What speaks for is scaled by some factor, and what speaks against by its inverse.
+    """
+    if not values.any():
+        return np.full(values.shape, share / values.size)
+    positive, negative = (np.maximum(sign * values, 0, dtype=np.float64) for sign in (1, -1))
+    ours, theirs = positive.sum(), negative.sum()
+    root = np.sqrt(share**2 + 4 * ours * theirs)
+    scaled = positive * (root + share) / (2 * ours or 1) - negative * (root - share) / (
+        2 * theirs or 1
+    )
+    # Only a map with nothing on the share's side leaves a rest.
+    return np.asarray(scaled + (share - scaled.sum()) / values.size)
+
+
+def _rounded(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"

@@ -10,8 +10,6 @@ from morphora.images.preparation import Preparation
 from morphora.numerics.arrays import Array
 from morphora.runtime.parallel import chunks
 
-# No template that a model holds by default averages fewer images, each from another group.
-LEAST_AVERAGED = 5
 _RESOLUTIONS = {2: 64, 3: 56}
 _BATCH_VALUES = 2**15
 _HELD_VALUES = 2**25

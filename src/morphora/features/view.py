@@ -8,17 +8,25 @@ A fitted view is a frozen dataclass, and part of the model. Every number that sh
 in its fields or in its recipe, so a new default never changes a saved model's answers.
 """
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
 from morphora.features.explanation import EvidenceMap
+from morphora.images.channels import as_viewed
+from morphora.images.decoded import Decoded
+from morphora.images.image import Image, ImageLike
 from morphora.images.intensity import Intensity
 from morphora.learning.learner import Blocks as Blocks
 from morphora.numerics.arrays import Array
 from morphora.runtime.parallel import chunks, spread
+
+Result = TypeVar("Result")
+
+# Whatever a model holds by default, a template, a mean or a word, is of at least so many people.
+LEAST_AVERAGED = 5
 
 
 @dataclass(frozen=True)
@@ -42,19 +50,42 @@ class Unlabelled:
     random_state: int = 0
 
 
+class Effect(Protocol):
+    """What one block adds to one subject's margin."""
+
+    @property
+    def share(self) -> float: ...
+
+    @property
+    def gradient(self) -> Array:
+        """`(features,)`: the margin's mean gradient, from the training mean to the subject."""
+
+    @property
+    def terms(self) -> Array:
+        """`(features,)`: each feature's part of `share`."""
+
+
 class View(Protocol):
     def features(self, subjects: list[Any], names: Collection[str], n_jobs: int | None) -> Blocks:
         """Return the named blocks. The names are some of those that this view's fit returned."""
 
-    def locate(self, subject: Any, gradients: Blocks) -> EvidenceMap | None:
-        """Say where the evidence lies, given the margin's gradient in each block, `(features,)`."""
+    def feature_names(self, name: str, count: int) -> list[str]:
+        """Name each of the `count` columns of a block."""
+
+    def locate(self, subject: Any, effects: Mapping[str, Effect]) -> EvidenceMap | None:
+        """Say where the evidence lies, in a map that adds up to these blocks' shares."""
 
     def describe(self) -> list[str]:
         """Say in sentences what was chosen, such as the working resolution."""
 
 
-# Returns the view and all its blocks for those subjects, or None if it does not apply to them.
-ViewFit = Callable[[Unlabelled, Options], tuple[View, Blocks] | None]
+# Returns each view that applies to the subjects, with all its blocks for them.
+ViewFit = Callable[[Unlabelled, Options], list[tuple[View, Blocks]]]
+
+
+def recalled(measure: Callable[[Image], Result], image: ImageLike) -> Result:
+    """Measure an image, or recall what an equal function gave in an earlier fold."""
+    return image.measured(measure) if isinstance(image, Decoded) else measure(as_viewed(image))
 
 
 def in_batches(

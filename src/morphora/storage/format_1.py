@@ -131,10 +131,17 @@ def _texture_palette(old: Fields) -> Record:
     return Record("TexturePalette", old)
 
 
+_LONE_IMAGE = Record("Source", {"names": ("",), "structure": None})
+
+
+def _of_lone_images(view: Record) -> Record:
+    return Record("SourceView", {"view": view, "source": _LONE_IMAGE})
+
+
 @_migrates("AnatomyView")
 def _anatomy_view(old: Fields) -> Record:
     recipe = Record("AnatomyRecipe", {"volume_cells": 12, "momenta_cells": 8, "window": 0.5})
-    return Record("AnatomyView", old | {"recipe": recipe})
+    return _of_lone_images(Record("AnatomyView", old | {"recipe": recipe}))
 
 
 @_migrates("ShapeView")
@@ -152,14 +159,15 @@ def _shape_view(old: Fields) -> Record:
     }
     recipe |= {"window": 0.5, "edge_window": 0.6, "map_cells": 12, "power": 0.35, "floor": 1e-4}
     recipe |= {"figure_side": 24, "figure_span": 3.7, "rings": 8, "ring_directions": 5}
-    return Record("ShapeView", old | {"recipe": Record("ShapeRecipe", recipe)})
+    return _of_lone_images(Record("ShapeView", old | {"recipe": Record("ShapeRecipe", recipe)}))
 
 
 @_migrates("ShapeMatcher")
 def _shape_matcher(old: Fields) -> Record:
     numbers = {"shortlist": 3, "doubtful_margin": 0.6, "least_energy": 1e-3}
     recipe = Record("MatcherRecipe", numbers | {"posed_side": 20, "posed_span": 4.2})
-    return Record("ShapeMatcher", _renamed(old, bank="templates") | {"recipe": recipe})
+    old |= {"recipe": recipe, "source": _LONE_IMAGE}
+    return Record("ShapeMatcher", _renamed(old, bank="templates"))
 
 
 @_migrates("TemplateBank")
@@ -176,7 +184,7 @@ def _texture_view(old: Fields) -> Record:
     recipe |= {"most_sites": (4096, 13824), "fewest_to_halve": 32, "pooling_width": 1.0}
     recipe |= {"flat": 0.02, "aimless": 1e-3, "knee": 4e-3, "filtered_planes": 8}
     recipe |= {"side_scale": 1.0, "fine_scales": 2, "grouping_scale": 2.0}
-    return Record("TextureView", old | {"recipe": Record("TextureRecipe", recipe)})
+    return _of_lone_images(Record("TextureView", old | {"recipe": Record("TextureRecipe", recipe)}))
 
 
 @_migrates("BlockKernel")

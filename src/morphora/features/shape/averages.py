@@ -5,9 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from morphora.features.grid import LEAST_AVERAGED
 from morphora.features.shape.mixture import split_classes
 from morphora.features.shape.templates import Channels, Templates, deformed, stiffened
+from morphora.features.view import LEAST_AVERAGED
 from morphora.learning.training import Training
 from morphora.numerics.arrays import Array
 from morphora.registration.lattice import Lattice

@@ -7,19 +7,20 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from morphora.features.explanation import Match
+from morphora.features.explanation import EvidenceMap, Match, summing_to
 from morphora.features.grid import (
-    LEAST_AVERAGED,
+    as_picture,
     batch_size,
     batches,
     common_grid,
     fitting_in_memory,
 )
 from morphora.features.shape.averages import averages, examples
-from morphora.features.shape.pose import posed
+from morphora.features.shape.pose import posed, unposed
 from morphora.features.shape.templates import Fits, Templates
-from morphora.features.view import Options
-from morphora.images.image import Image, ImageLike
+from morphora.features.sources import Source, image_names
+from morphora.features.view import LEAST_AVERAGED, Options
+from morphora.images.image import Image
 from morphora.images.preparation import Preparation
 from morphora.learning.training import Training
 from morphora.numerics.arrays import Array
@@ -49,9 +50,7 @@ class MatcherRecipe:
     def upright(self, preparation: Preparation, images: list[Any]) -> Array:
         """Load images. Pictures are posed; scans keep their size and place, which mean a lot."""
         stack = preparation.stack(images)
-        if preparation.ndim == 3 or preparation.affine is not None:
-            return stack
-        return posed(stack, self.posed_side, self.posed_span)
+        return posed(stack, self.posed_side, self.posed_span) if _poses(preparation) else stack
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,39 +68,44 @@ class ShapeMatcher:
     recipe: MatcherRecipe
     templates: Templates
     holds_examples: bool
+    source: Source
 
     @classmethod
     def fit(
         cls, training: Training, names: Iterable[str], prior_scores: Array, options: Options
     ) -> tuple[Self, Array] | None:
-        """Return the matcher and held-out scores, if `names` has blocks of shape to go with."""
-        if not any(name.startswith("shape:") for name in names) or not np.ptp(training.groups):
+        """Return the matcher and held-out scores, for the first image whose shape is in use."""
+        used = {name.partition(" (")[2][:-1] for name in names if name.startswith("shape:")}
+        sources = [Source((name,)) for name in image_names(training.samples) if name in used]
+        if not sources or not np.ptp(training.groups):
             return None
+        images = list(map(sources[0], training.samples))
         resolution = min(options.resolution or _RESOLUTION, _RESOLUTION)
-        preparation = common_grid(training.samples, options.intensity, resolution, training.n_jobs)
+        preparation = common_grid(images, options.intensity, resolution, training.n_jobs)
         if min(preparation.shape) < 2:
             return None
         room, recipe = fitting_in_memory(preparation), MatcherRecipe()
         drawn = training.draw(room if options.keep_examples else min(room, _MOST_AVERAGED))
         sample = training.take(drawn)
         work = partial(recipe.upright, preparation)
-        items = batches(sample.samples, preparation)
+        items = batches([images[row] for row in drawn], preparation)
         stack = np.concatenate(list(spread(work, items, sample.n_jobs, "Reading images")))
         templates = (examples if options.keep_examples else averages)(stack, sample)
         if templates is None:
             return None
-        matcher = cls(preparation, recipe, templates, options.keep_examples)
+        matcher = cls(preparation, recipe, templates, options.keep_examples, sources[0])
         return matcher, matcher._held_out(stack, drawn, training, prior_scores)
 
-    def scores(self, images: list[Any], prior_scores: Array, n_jobs: int | None) -> Array:
+    def scores(self, subjects: list[Any], prior_scores: Array, n_jobs: int | None) -> Array:
         """Return finite `(n, classes)` scores. More is likelier; a constant row says nothing."""
+        images = list(map(self.source, subjects))
         parts = chunks(len(images), batch_size(self.preparation))
         items = [(images[part], prior_scores[part]) for part in parts]
         return np.concatenate(list(spread(self._scores, items, n_jobs, "Matching templates")))
 
-    def matches(self, image: ImageLike, prior_scores: Array, labels: dict[int, Any]) -> list[Match]:
+    def matches(self, subject: Any, prior_scores: Array, labels: dict[int, Any]) -> list[Match]:
         """Return the matches behind the scores of some classes, given as index and label."""
-        stack = self.recipe.upright(self.preparation, [image])
+        stack = self.recipe.upright(self.preparation, [self.source(subject)])
         classes, fits = self._fits(stack, prior_scores)
         return [
             self.templates.shown(stack[0], template, label, cost, self.preparation)
@@ -111,6 +115,21 @@ class ShapeMatcher:
             )
             if code == wanted and template >= 0
         ]
+
+    def locate(
+        self, subject: Any, prior_scores: Array, best: int, second: int, share: float
+    ) -> EvidenceMap:
+        """Share out the margin by where the label's template fits better than the runner-up's."""
+        stack, recipe = self.preparation.stack([self.source(subject)]), self.recipe
+        matches = self.matches(subject, prior_scores, {best: -1, second: 1})
+        values = np.zeros((1, 1, *self.templates.images.shape[2:]), np.float32)
+        if len(matches) == 2:
+            values += sum(match.label * match.residual**2 for match in matches)
+            values *= abs(share) / max(np.abs(values).sum(), 1e-12)
+        if _poses(self.preparation):
+            values = unposed(values, stack, recipe.posed_side, recipe.posed_span)
+        picture = as_picture(stack[0], self.preparation)
+        return EvidenceMap(self.name, picture, summing_to(share, values[0, 0]), self.source.label)
 
     def class_templates(self) -> dict[int, list[Image]]:
         return self.templates.pictures(self.preparation)
@@ -165,6 +184,10 @@ class ShapeMatcher:
                 draft, images = replace(self, templates=made), training.take(rows).samples
                 scores[rows] = draft.scores(images, prior_scores[rows], training.n_jobs)
         return scores
+
+
+def _poses(preparation: Preparation) -> bool:
+    return preparation.ndim == 2 and preparation.affine is None
 
 
 def _margins(scores: Array) -> Array:

@@ -14,6 +14,24 @@ def posed(stack: Array, least_side: int, span: float) -> Array:
     figure is widened only half way, so a dash stays unlike a stroke or a disc. The result is
     square, with as many pixels or a side of `least_side`, which spans `span` standard deviations.
     """
+    figure, background, to_source, grid = _pose(stack, least_side, span)
+    # A border of background keeps a stroke that touches the edge from being drawn out beyond it.
+    to_source[:, :, -1] += 1
+    return np.asarray(affine_warp(_padded(figure), to_source, grid) + background)
+
+
+def unposed(values: Array, stack: Array, least_side: int, span: float) -> Array:
+    """Carry maps `(n, channels, *side)` from the posed images back onto the images themselves."""
+    to_source = _pose(stack, least_side, span)[2]
+    inverse = np.linalg.inv(to_source[:, :, :-1])
+    to_posed = np.concatenate([inverse, 1 - inverse @ to_source[:, :, -1:]], axis=2)
+    return affine_warp(_padded(values), to_posed, stack.shape[2:])
+
+
+def _pose(
+    stack: Array, least_side: int, span: float
+) -> tuple[Array, Array, Array, tuple[int, ...]]:
+    """Return the figures, their backgrounds, the maps to them from the posed grid, and that."""
     shape = stack.shape[2:]
     background = border_median(stack, len(shape))[(..., *[None] * len(shape))]
     figure = stack - background
@@ -21,13 +39,14 @@ def posed(stack: Array, least_side: int, span: float) -> Array:
     lengths = np.diagonal(axes, axis1=1, axis2=2)
     axes = axes * np.sqrt(lengths.max(axis=1, keepdims=True) / lengths)[:, None, :]
     side = max(least_side, round(float(np.prod(shape)) ** (1 / len(shape))))
-    grid = (side,) * len(shape)
     steps = axes * (span / side)
     starts = centres - steps.sum(axis=2) * (side - 1) / 2
-    # A border of background keeps a stroke that touches the edge from being drawn out beyond it.
-    padded = np.pad(figure, [(0, 0), (0, 0), *[(1, 1)] * len(shape)])
-    to_source = np.concatenate([steps, starts[:, :, None] + 1], axis=2)
-    return np.asarray(affine_warp(padded, to_source, grid) + background)
+    to_source = np.concatenate([steps, starts[:, :, None]], axis=2)
+    return figure, background, to_source, (side,) * len(shape)
+
+
+def _padded(stack: Array) -> Array:
+    return np.pad(stack, [(0, 0), (0, 0), *[(1, 1)] * (stack.ndim - 2)])
 
 
 def _moments(masses: Array) -> tuple[Array, Array]:

@@ -1,18 +1,18 @@
 """The view that sees images as edges on a common grid."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
-from morphora.features.explanation import EvidenceMap
+from morphora.features.explanation import EvidenceMap, summing_to
 from morphora.features.grid import as_picture, batch_size, common_grid
 from morphora.features.shape.descriptions import BLOCKS
 from morphora.features.shape.orientations import cell_grid, unpool
 from morphora.features.shape.recipe import ShapeRecipe
-from morphora.features.view import Blocks, Options, Unlabelled, in_batches
+from morphora.features.view import Blocks, Effect, Options, Unlabelled, in_batches
 from morphora.images.image import ImageLike
 from morphora.images.preparation import Preparation
 from morphora.numerics.arrays import Array
@@ -45,33 +45,34 @@ class ShapeView:
                 part *= scales[name][-1]
         return replace(view, scales=scales), blocks
 
-    def features(self, subjects: list[Any], names: Collection[str], n_jobs: int | None) -> Blocks:
+    def features(self, images: list[Any], names: Collection[str], n_jobs: int | None) -> Blocks:
         work = partial(self._load_blocks, list(names))
-        return in_batches(work, subjects, batch_size(self.preparation), n_jobs, "Measuring shape")
+        return in_batches(work, images, batch_size(self.preparation), n_jobs, "Measuring shape")
 
-    def locate(self, subject: ImageLike, gradients: Blocks) -> EvidenceMap:
-        """Wipe each patch in turn, and map how much of the margin goes with it, to first order."""
-        stack = self.preparation.stack([subject])
+    def locate(self, image: ImageLike, effects: Mapping[str, Effect]) -> EvidenceMap:
+        """Wipe each patch in turn, and share out the margin by how much of it goes with each."""
+        stack = self.preparation.stack([image])
         shape = stack.shape[2:]
         losses = np.empty(cell_grid(shape, _PATCHES[len(shape)]), np.float32)
-        whole = self._margin(stack, gradients)
+        whole = self._margin(stack, effects)
         for patch in np.ndindex(losses.shape):
             chosen = np.zeros_like(losses)
             chosen[patch] = 1
             cover = unpool(chosen, shape)
             level = np.average(stack[0].reshape(len(stack[0]), -1), 1, cover.ravel())
             wiped = stack + cover / cover.max() * (level.reshape(-1, *(1,) * len(shape)) - stack)
-            losses[patch] = whole - self._margin(wiped, gradients)
-        picture = as_picture(stack[0], self.preparation)
-        return EvidenceMap("shape", picture, unpool(losses, shape))
+            losses[patch] = whole - self._margin(wiped, effects)
+        values = unpool(losses, shape) * losses.size / np.prod(shape)
+        values = summing_to(sum(effect.share for effect in effects.values()), values)
+        return EvidenceMap("shape", as_picture(stack[0], self.preparation), values)
 
     def describe(self) -> list[str]:
         resolution, *others = self.preparation.describe()
         return [f"Shape is measured on a common grid. {resolution}", *others]
 
-    def _margin(self, stack: Array, gradients: Blocks) -> float:
-        blocks = self._blocks(list(gradients), stack)
-        return sum(float(blocks[name][0] @ gradient) for name, gradient in gradients.items())
+    def _margin(self, stack: Array, effects: Mapping[str, Effect]) -> float:
+        blocks = self._blocks(list(effects), stack)
+        return sum(float(blocks[name][0] @ effect.gradient) for name, effect in effects.items())
 
     def _load_blocks(self, names: list[str], images: list[Any]) -> Blocks:
         return self._blocks(names, self.preparation.stack(images))

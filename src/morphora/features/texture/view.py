@@ -1,6 +1,6 @@
 """The texture of an image as blocks of features: one covariance matrix for each bank."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -13,7 +13,7 @@ from morphora.features.texture.chart import Chart, moments_of
 from morphora.features.texture.palette import Palette, sample_pixels
 from morphora.features.texture.recipe import TextureRecipe
 from morphora.features.texture.responses import Responses, mask_box
-from morphora.features.view import Blocks, Options, Unlabelled, in_batches
+from morphora.features.view import Blocks, Effect, Options, Unlabelled, in_batches
 from morphora.images.image import ImageLike, as_image
 from morphora.images.preparation import Preparation
 from morphora.numerics.arrays import Array
@@ -59,20 +59,34 @@ class TextureView:
         view = replace(view, charts=dict(zip(names, charts, strict=True)))
         return view, dict(zip(names, blocks, strict=True))
 
-    def features(self, subjects: list[Any], names: Collection[str], n_jobs: int | None) -> Blocks:
-        return self._in_batches(partial(self._features, list(names)), subjects, n_jobs)
+    @classmethod
+    def fit_region(cls, sample: Unlabelled, options: Options) -> tuple[Self, Blocks]:
+        """Each of several structures gets only the banks of detail and of brightness."""
+        return cls.fit(sample, replace(options, banks=options.banks or ("structure", "intensity")))
 
-    def locate(self, subject: ImageLike, gradients: Blocks) -> EvidenceMap:
-        """Return how fast the margin grows as each pixel counts for more in the covariances."""
-        prepared = self.preparation(subject)
+    @classmethod
+    def fit_channels(cls, sample: Unlabelled, options: Options) -> tuple[Self, Blocks]:
+        """Standardised sequences get the banks that see how channels vary together."""
+        banks = options.banks or ("channels", "intensity")
+        return cls.fit(sample, replace(options, banks=banks, intensity=1.0))
+
+    def features(self, images: list[Any], names: Collection[str], n_jobs: int | None) -> Blocks:
+        return self._in_batches(partial(self._features, list(names)), images, n_jobs)
+
+    def locate(self, image: ImageLike, effects: Mapping[str, Effect]) -> EvidenceMap:
+        """Give each pixel its weight's part of the share, plus its influence on the margin."""
+        prepared = self.preparation(image)
         responses = Responses(prepared, self.palette, self.recipe)
         values = np.zeros(prepared.shape)
-        for name, gradient in gradients.items():
+        for name, effect in effects.items():
             field = BANKS[_bank(name)](responses)
-            influences = self.charts[name].influences(field.features, field.shares, gradient)
+            influences = self.charts[name].influences(field.features, field.shares, effect.gradient)
             values[responses.box] += responses.sites.scatter(influences.reshape(field.counts))
-        if prepared.mask is not None:
-            values *= prepared.mask
+        inside = np.ones(prepared.shape, bool) if prepared.mask is None else prepared.mask
+        values *= inside
+        values[inside] += (
+            sum(each.share for each in effects.values()) - values.sum()
+        ) / inside.sum()
         return EvidenceMap(_VIEW, prepared, values)
 
     def describe(self) -> list[str]:

@@ -3,6 +3,17 @@
 from morphora.storage.schema import Schema
 
 SCHEMAS = [
+    Schema("SourceView", "features.sources:SourceView", "view source"),
+    Schema("Source", "features.sources:Source", "names structure"),
+    Schema("ColumnView", "features.columns:ColumnView", "reader columns"),
+    Schema("Columns", "features.columns:Columns", "names units is_logged centre scale limit"),
+    Schema("Ranges", "features.findings:Ranges", "moments"),
+    Schema("Variables", "features.variables:Variables", "numbers terms word"),
+    Schema(
+        "Measurer", "features.measures.view:Measurer", "outliners structures most_paired least_size"
+    ),
+    Schema("Outliner", "features.measures.view:Outliner", "origin ndim spacing intensity recipe"),
+    Schema("GeometryRecipe", "features.measures.geometry:GeometryRecipe", "steepest tail"),
     Schema("AnatomyView", "features.anatomy:AnatomyView", "atlas recipe"),
     Schema("AnatomyRecipe", "features.anatomy:AnatomyRecipe", "volume_cells momenta_cells window"),
     Schema("ShapeView", "features.shape.view:ShapeView", "preparation recipe scales"),
@@ -16,7 +27,7 @@ SCHEMAS = [
     Schema(
         "ShapeMatcher",
         "features.shape.matcher:ShapeMatcher",
-        "preparation recipe templates holds_examples",
+        "preparation recipe templates holds_examples source",
     ),
     Schema(
         "MatcherRecipe",

@@ -1,0 +1,111 @@
+"""Views whose features have names and units of their own, such as a volume or an age."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple, Protocol, Self
+
+import numpy as np
+
+from morphora.features.view import LEAST_AVERAGED, Blocks, Effect, in_batches
+from morphora.numerics.arrays import Array
+
+# By name. A value that is absent or NaN is missing.
+Values = dict[str, float]
+# The unit of a column that is 1 or 0.
+YES_OR_NO = "yes or no"
+_BATCH = 16
+
+
+class Kind(NamedTuple):
+    """What a column holds. Sizes vary by factors, so they are learned from as logarithms."""
+
+    unit: str = ""
+    is_logged: bool = False
+
+
+class Reader(Protocol):
+    def __call__(self, subject: Any) -> Values:
+        """Return a subject's values, in the user's units."""
+
+    def describe(self) -> list[str]: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """The columns of one block, and how each is brought to a mean of 0 and a deviation of 1.
+
+    A missing value counts as the mean. None counts as more than `limit` deviations from it, so that
+    one slip of the pen does not outweigh all else.
+    """
+
+    names: list[str]
+    units: list[str]
+    is_logged: Array
+    centre: Array
+    scale: Array
+    limit: float = 8.0
+
+    @classmethod
+    def fit(cls, rows: list[Values], kinds: Mapping[str, Kind]) -> Self | None:
+        """Keep the columns that vary. None if none does."""
+        names, logged = list(kinds), np.array([kind.is_logged for kind in kinds.values()], bool)
+        values = np.ma.masked_invalid(_table(rows, names, logged))
+        centre, scale = values.mean(axis=0).filled(0), values.std(axis=0).filled(0)
+        varies = scale > 1e-6 * np.abs(centre) + 1e-9 * logged
+        kept = np.flatnonzero(varies & (values.count(axis=0) >= LEAST_AVERAGED))
+        units = [kind.unit for kind in kinds.values()]
+        # Standardised, a rare word would outweigh everything else about those who use it.
+        scale[[unit == YES_OR_NO for unit in units]] = 0.5
+        listed = [names[k] for k in kept], [units[k] for k in kept]
+        return cls(*listed, logged[kept], centre[kept], scale[kept]) if len(kept) else None
+
+    def features(self, rows: list[Values]) -> Array:
+        standard = (_table(rows, self.names, self.is_logged) - self.centre) / self.scale
+        return np.nan_to_num(standard.clip(-self.limit, self.limit)).astype(np.float32)
+
+    def values(self, index: int, features: Array) -> Array:
+        """Take features of one column back to the user's units."""
+        values = features * self.scale[index] + self.centre[index]
+        return np.asarray(np.exp(values) if self.is_logged[index] else values)
+
+
+@dataclass(frozen=True, eq=False)
+class ColumnView:
+    """Blocks of named values, which `reader` finds for each subject."""
+
+    reader: Reader
+    columns: dict[str, Columns]
+
+    @classmethod
+    def fit(
+        cls, reader: Reader, rows: list[Values], kinds: Mapping[str, Mapping[str, Kind]]
+    ) -> list[tuple[Self, Blocks]]:
+        """Given what the reader found in training, and the kind of each column of each block."""
+        fitted = {name: Columns.fit(rows, own) for name, own in kinds.items() if own}
+        columns = {name: own for name, own in fitted.items() if own}
+        blocks = {name: own.features(rows) for name, own in columns.items()}
+        return [(cls(reader, columns), blocks)] if blocks else []
+
+    def features(self, subjects: list[Any], names: Collection[str], n_jobs: int | None) -> Blocks:
+        work = partial(self._features, list(names))
+        return in_batches(work, subjects, _BATCH, n_jobs, "Taking measures")
+
+    def feature_names(self, name: str, count: int) -> list[str]:
+        return [f"{name}: {column}" for column in self.columns[name].names]
+
+    def locate(self, subject: Any, effects: Mapping[str, Effect]) -> None:
+        """Values have no place in an image. `findings` puts them in words."""
+
+    def describe(self) -> list[str]:
+        return self.reader.describe()
+
+    def _features(self, names: list[str], subjects: list[Any]) -> Blocks:
+        rows = list(map(self.reader, subjects))
+        return {name: self.columns[name].features(rows) for name in names}
+
+
+def _table(rows: list[Values], names: list[str], is_logged: Array) -> Array:
+    values = np.array([[row.get(name, np.nan) for name in names] for row in rows], np.float64)
+    values[:, is_logged] = np.log(np.maximum(values[:, is_logged], 1e-300))
+    return values

@@ -1,0 +1,87 @@
+"""Putting in words what measures and variables did: which one, its value, and where that lies."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from morphora.features.columns import YES_OR_NO, Columns, ColumnView
+from morphora.features.explanation import Finding
+from morphora.features.view import LEAST_AVERAGED, Blocks, Effect, View
+from morphora.numerics.arrays import Array
+
+_MOST_FINDINGS = 12
+# So many deviations either side of the mean hold the middle 80% of a normal distribution.
+_DEVIATIONS = 1.2816
+
+Views = Iterable[tuple[View, Sequence[str]]]
+
+
+@dataclass(frozen=True)
+class Ranges:
+    """Where each class lies in each named column: a mean and a deviation, and no subject's value.
+
+    `moments` has `(classes, 2, features)` for each block, with NaN for a class of too few people.
+    """
+
+    moments: dict[str, Array]
+
+    @classmethod
+    def fit(cls, views: Views, blocks: Blocks, codes: Array | None, groups: Array) -> Self:
+        """Summarise each class, or without `codes` the whole training set."""
+        codes = np.zeros(len(groups), int) if codes is None else codes
+        moments = {}
+        for name in (name for view, own in views if isinstance(view, ColumnView) for name in own):
+            moments[name] = np.full((codes.max() + 1, 2, blocks[name].shape[1]), np.nan)
+            for code, summary in enumerate(moments[name]):
+                if len(set(groups[codes == code])) >= LEAST_AVERAGED:
+                    own = blocks[name][: len(codes)][codes == code]
+                    summary[:] = own.mean(axis=0), own.std(axis=0, ddof=1)
+        return cls(moments)
+
+    def findings(
+        self,
+        views: Views,
+        subject: Any,
+        effects: Mapping[str, Effect],
+        labels: Sequence[Any] | None = None,
+    ) -> list[Finding]:
+        """Return the columns that moved the answer most. `labels` lists all classes, in order."""
+        found: dict[str, Finding] = {}
+        for view, names in views:
+            if not isinstance(view, ColumnView):
+                continue
+            values = view.reader(subject)
+            for name in (name for name in names if name in effects):
+                columns = view.columns[name]
+                for index, column in enumerate(columns.names):
+                    # A column may be in several blocks.
+                    earlier = found[column].share if column in found else 0.0
+                    found[column] = Finding(
+                        column,
+                        _shown(values.get(column, np.nan), columns.units[index]),
+                        columns.units[index].replace(YES_OR_NO, ""),
+                        earlier + float(effects[name].terms[index]),
+                        _ranges(columns, self.moments[name], index, labels),
+                    )
+        ranked = sorted(found.values(), key=lambda finding: -abs(finding.share))
+        return [finding for finding in ranked[:_MOST_FINDINGS] if finding.share]
+
+
+def _shown(value: float, unit: str) -> float | str | None:
+    if np.isnan(value):
+        return None
+    return ("no", "yes")[int(value)] if unit == YES_OR_NO else float(value)
+
+
+def _ranges(
+    columns: Columns, moments: Array, index: int, labels: Sequence[Any] | None
+) -> dict[Any, tuple[float, float, float]]:
+    steps = np.array([-1, 0, 1]) * _DEVIATIONS * (columns.units[index] != YES_OR_NO)
+    names = ["training"] if labels is None else np.asarray(labels).tolist()
+    return {
+        label: tuple(columns.values(index, mean + steps * deviation).tolist())
+        for label, (mean, deviation) in zip(names, moments[:, :, index], strict=True)
+        if np.isfinite(mean)
+    }

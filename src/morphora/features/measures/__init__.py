@@ -1,0 +1,1 @@
+"""Measures of outlined structures, in real units."""

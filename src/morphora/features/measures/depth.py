@@ -1,0 +1,60 @@
+"""How deep each pixel lies in a structure, and the ridge of that depth: the skeleton."""
+
+from itertools import product
+
+import numpy as np
+
+from morphora.numerics.arrays import Array
+from morphora.numerics.compiled import compiled
+
+
+def depths(inside: Array, spacing: Array) -> Array:
+    """Return each pixel's exact distance to the nearest one outside. The rim must be outside."""
+    squares = np.where(inside, np.float32(np.inf), np.float32(0))
+    for axis, step in enumerate(spacing):
+        lines = squares.reshape(int(np.prod(inside.shape[:axis])), inside.shape[axis], -1)
+        squares = _nearest_along(lines, np.float32(step))
+    return np.sqrt(squares).reshape(inside.shape)
+
+
+def skeleton(depth: Array, spacing: Array, steepest: float) -> Array:
+    """Return the flat indices of the pixels from which depth rises no faster than `steepest`.
+
+    Away from the medial axis, depth rises with slope 1. On it, the slope is the cosine of half the
+    angle between the nearest boundary points, so a limit under 1 prunes the twigs of small dents.
+    """
+    steps = np.array([step for step in product((-1, 0, 1), repeat=depth.ndim) if any(step)])
+    offsets = steps @ (np.array(depth.strides) // depth.itemsize)
+    rises = (steepest * np.linalg.norm(steps * spacing, axis=1)).astype(np.float32)
+    return np.flatnonzero(_on_ridge(depth.ravel(), offsets, rises))
+
+
+@compiled
+def _nearest_along(squares: Array, step: np.float32) -> Array:
+    """Lower squared distances by those of other pixels along the middle axis, nearest first."""
+    count, size, rest = squares.shape
+    result = np.zeros_like(squares)
+    for line in range(count):
+        for at in range(1, size - 1):
+            for across in range(rest):
+                least = squares[line, at, across]
+                for away in range(1, min(at, size - 1 - at) + 1):
+                    way = np.float32(away) * step
+                    if way * way >= least:
+                        break
+                    other = min(squares[line, at - away, across], squares[line, at + away, across])
+                    least = min(least, other + way * way)
+                result[line, at, across] = least
+    return result
+
+
+@compiled
+def _on_ridge(depth: Array, offsets: Array, rises: Array) -> Array:
+    result = depth > 0
+    for at in range(len(depth)):
+        if result[at]:
+            for k in range(len(offsets)):
+                if depth[at + offsets[k]] > depth[at] + rises[k]:
+                    result[at] = False
+                    break
+    return result

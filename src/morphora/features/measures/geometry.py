@@ -1,0 +1,89 @@
+"""The size and form of each structure of a label map."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from morphora.features.measures.boundary import euler_number, patterns, surface
+from morphora.features.measures.depth import depths, skeleton
+from morphora.numerics.arrays import Array
+
+Measures = dict[str, float]
+
+
+@dataclass(frozen=True)
+class GeometryRecipe:
+    """The numbers in the definition of thickness. Everything else is plain geometry."""
+
+    # The skeleton keeps points whose nearest boundaries lie 120° or more apart: opposite walls.
+    steepest: float = 0.5
+    # The thin and the thick parts, as quantiles that a few stray pixels do not move.
+    tail: float = 0.1
+
+    def __call__(self, inside: Array, linear: Array) -> Measures:
+        """Measure the true pixels of a box. `linear` takes a step in the grid into the world."""
+        inside, ndim = np.pad(inside, 1), inside.ndim
+        points = np.argwhere(inside) @ linear.T
+        size = len(points) * abs(float(np.linalg.det(linear)))
+        counts = patterns(inside)
+        area = surface(counts, linear)
+        radius = (size / (np.pi, 4 * np.pi / 3)[ndim - 2]) ** (1 / ndim)
+        hull_size, diameter = _hull(inside, linear)
+        return {
+            "size": size,
+            "surface": area,
+            **_moments(points - points.mean(axis=0), linear, radius),
+            "diameter": diameter,
+            **self._thickness(inside, np.linalg.norm(linear, axis=0)),
+            "compactness": ndim * size / radius / area,
+            "solidity": min(size / hull_size, 1.0),
+            "euler_number": euler_number(counts, ndim),
+        }
+
+    def _thickness(self, inside: Array, spacing: Array) -> Measures:
+        depth = depths(inside, spacing)
+        # Depth runs to the middle of a pixel outside, and from one up to half a pixel off centre.
+        widths = 2 * depth.ravel()[skeleton(depth, spacing, self.steepest)] - spacing.min() / 2
+        low, median, high = np.quantile(widths, [self.tail, 0.5, 1 - self.tail]).tolist()
+        return {
+            "thickness": median,
+            "thickness_low": low,
+            "thickness_high": high,
+            "thickness_max": float(widths.max()),
+            "thickness_variation": float(widths.std() / widths.mean()),
+            "mean_depth": float(depth.sum(dtype=np.float64) / inside.sum()),
+        }
+
+
+def _moments(offsets: Array, linear: Array, radius: float) -> Measures:
+    """Return the axes of the ellipsoid with the same second moments, and how mass lies in it."""
+    ndim = len(linear)
+    # A pixel is a box, not a point.
+    variances = np.linalg.eigvalsh(offsets.T @ offsets / len(offsets) + linear @ linear.T / 12)
+    lengths = 2 * np.sqrt((ndim + 2) * variances)
+    names = ["minor_axis", "middle_axis", "major_axis"][:: 4 - ndim]
+    squares = np.einsum("ij,ij->i", offsets, offsets)
+    pull = np.linalg.norm(squares @ offsets) / len(offsets) / variances.sum() ** 1.5
+    return dict(zip(names[::-1], lengths[::-1].tolist(), strict=True)) | {
+        "elongation": float(lengths[-1] / lengths[0]),
+        "sprawl": float(np.prod(lengths / 2) ** (1 / ndim) / radius),
+        "asymmetry": float(pull),
+    }
+
+
+def _hull(inside: Array, linear: Array) -> tuple[float, float]:
+    """Return the size and the diameter of the convex hull of the boundary faces' middles."""
+    from scipy.spatial import ConvexHull
+    from scipy.spatial.distance import pdist
+
+    faces = []
+    for axis, half in enumerate(np.eye(inside.ndim) / 2):
+        lines = np.moveaxis(inside, axis, 0)
+        is_hit = lines.any(axis=0)
+        places = np.argwhere(is_hit)
+        first, last = lines.argmax(axis=0), len(lines) - 1 - lines[::-1].argmax(axis=0)
+        faces.append(np.insert(places, axis, first[is_hit], axis=1) - half)
+        faces.append(np.insert(places, axis, last[is_hit], axis=1) + half)
+    hull = ConvexHull(np.vstack(faces))
+    corners = hull.points[hull.vertices] @ linear.T
+    return hull.volume * abs(float(np.linalg.det(linear))), float(pdist(corners).max())
