@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from morphora.features.anatomy import AnatomyView
+from morphora.features.change import fit_change
 from morphora.features.measures.view import fit_measures
 from morphora.features.shape.view import ShapeView
 from morphora.features.sources import aligned_images, each_image, each_structure
@@ -25,6 +26,7 @@ VIEWS = {
     "shape": Row(each_image(ShapeView.fit), 1),
     "anatomy": Row(each_image(AnatomyView.fit), 2),
     "texture": Row(each_image(TextureView.fit), 1),
+    "change": Row(fit_change, 1),
     "regions": Row(each_structure(TextureView.fit_region), 2),
     "sequences": Row(aligned_images(TextureView.fit_channels), 2),
 }

@@ -8,6 +8,7 @@ import numpy as np
 from morphora import spd
 from morphora.covariance.influence import influences
 from morphora.numerics.arrays import Array
+from morphora.runtime.parallel import chunks
 from morphora.spd.maps import TangentMap
 
 # These shape only the fit, whose results the chart holds.
@@ -74,6 +75,12 @@ class Chart:
 
     def _factors(self, stack: Array) -> Array:
         return np.linalg.cholesky(_embedded(stack, self.centre, self.ridge))
+
+
+def charted(stack: Array) -> tuple[Chart, Array]:
+    """Fit a chart to training moments, and return their vectors too."""
+    chart = Chart.fit(stack)
+    return chart, np.concatenate([chart.vectors(stack[part]) for part in chunks(len(stack), 64)])
 
 
 def _embedded(stack: Array, centre: Array, ridge: Array) -> Array:

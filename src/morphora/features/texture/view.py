@@ -9,7 +9,7 @@ import numpy as np
 
 from morphora.features.explanation import EvidenceMap
 from morphora.features.texture.banks import BANKS
-from morphora.features.texture.chart import Chart, moments_of
+from morphora.features.texture.chart import Chart, charted, moments_of
 from morphora.features.texture.palette import Palette, sample_pixels
 from morphora.features.texture.recipe import TextureRecipe
 from morphora.features.texture.responses import Responses, mask_box
@@ -18,7 +18,7 @@ from morphora.images.image import ImageLike, as_image
 from morphora.images.preparation import Preparation
 from morphora.numerics.arrays import Array
 from morphora.runtime.errors import InputError
-from morphora.runtime.parallel import chunks, spread
+from morphora.runtime.parallel import spread
 
 _VIEW = "texture"
 # Finer detail than this is mostly noise, and costs time in proportion.
@@ -55,7 +55,7 @@ class TextureView:
         recipe = TextureRecipe(_scales(options.scales, round(share * max(preparation.shape))))
         view = cls(preparation, palette, recipe, {})
         stacks = view._in_batches(partial(view._moments, names), images, n_jobs)
-        charts, blocks = zip(*spread(_charted, list(stacks.values()), n_jobs), strict=True)
+        charts, blocks = zip(*spread(charted, list(stacks.values()), n_jobs), strict=True)
         view = replace(view, charts=dict(zip(names, charts, strict=True)))
         return view, dict(zip(names, blocks, strict=True))
 
@@ -116,12 +116,6 @@ class TextureView:
 
 def _bank(name: str) -> str:
     return name.removeprefix(f"{_VIEW}: ")
-
-
-def _charted(stack: Array) -> tuple[Chart, Array]:
-    chart = Chart.fit(stack)
-    parts = chunks(len(stack), _LARGEST_BATCH)
-    return chart, np.concatenate([chart.vectors(stack[part]) for part in parts])
 
 
 def _survey(images: list[Any]) -> tuple[int, float]:

@@ -5,6 +5,12 @@ from morphora.storage.schema import Schema
 SCHEMAS = [
     Schema("SourceView", "features.sources:SourceView", "view source"),
     Schema("Source", "features.sources:Source", "names structure"),
+    Schema("ChangeView", "features.change:ChangeView", "names preparation plan recipe charts"),
+    Schema(
+        "ChangeRecipe",
+        "features.change:ChangeRecipe",
+        "cells window middle_width focus_width smoothing levels least_determinant",
+    ),
     Schema("ColumnView", "features.columns:ColumnView", "reader columns"),
     Schema("Columns", "features.columns:Columns", "names units is_logged centre scale limit"),
     Schema("Ranges", "features.findings:Ranges", "moments"),
