@@ -15,6 +15,7 @@ from morphora.registration.similarities import SIMILARITIES
 from morphora.registration.solver import objective
 
 LATTICES = {2: Lattice((26, 31), (1.2, 0.9)), 3: Lattice((14, 17, 13), (1.3, 0.9, 1.1))}
+MOVING = [name for name, flow in FLOWS.items() if not flow.is_still]
 ONLY = np.arange(1)
 
 
@@ -53,7 +54,7 @@ def check_model(model, similarity, rng):
 
 @pytest.mark.parametrize("ndim", [2, 3])
 @pytest.mark.parametrize("similarity", SIMILARITIES)
-@pytest.mark.parametrize("deformation", FLOWS)
+@pytest.mark.parametrize("deformation", MOVING)
 def test_every_flow_and_similarity(deformation, similarity, ndim, rng):
     control = lay_out(None, LATTICES[ndim], 5.0)
     check_model(Model(control, FLOWS[deformation], True, False, 0.0), similarity, rng)
@@ -62,7 +63,7 @@ def test_every_flow_and_similarity(deformation, similarity, ndim, rng):
 @pytest.mark.parametrize("ndim", [2, 3])
 @pytest.mark.parametrize("whitened", [False, True])
 @pytest.mark.parametrize("moves", [False, True])
-@pytest.mark.parametrize("deformation", FLOWS)
+@pytest.mark.parametrize("deformation", MOVING)
 def test_scattered_and_moving_points(deformation, moves, whitened, ndim, rng):
     control = lay_out(rng.uniform(0, LATTICES[ndim].extent, (9, ndim)), LATTICES[ndim], 5.0)
     check_model(Model(control, FLOWS[deformation], whitened, moves, 0.0), "squared", rng)

@@ -139,9 +139,9 @@ def test_correlation_is_that_of_weighted_windows(rng):
         weights = window * mask.ravel()
         moments = np.cov(fixed.ravel(), warped.ravel(), aweights=weights, ddof=0) + 3e-3
         expected += weights.sum() * (1 - moments[0, 1] / np.sqrt(moments[0, 0] * moments[1, 1]))
-    found, _ = Windows(Stack(fixed[None, None], lattice, mask[None, None]), 5.0, 3.0, 3e-3).compare(
-        warped[None, None], ONLY
-    )
+    found, _ = Windows(
+        Stack(fixed[None, None], lattice, mask[None, None]), True, 5.0, 3.0, 3e-3
+    ).compare(warped[None, None], None, ONLY)
     assert found[0] == pytest.approx(expected * lattice.size / centres.size, 1e-3)
 
 

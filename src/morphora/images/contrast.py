@@ -18,9 +18,9 @@ def stretch_contrast(pixels: Array, mask: Array | None) -> None:
     counted = (pixels if mask is None else pixels[:, mask]).ravel()
     step = counted.size // _MOST_VALUES | 1
     values = np.sort(counted[::step])
-    scanned = values[values.searchsorted(values[0], side="right") :]
-    is_padded = len(scanned) and values[0] < _BELOW_AIR < scanned[len(scanned) // 100]
-    values = scanned if is_padded else values
+    scanned = values[values.searchsorted(values[0] + 1e-3 * abs(values[0]), side="right") :]
+    is_padded = len(scanned) and values[0] < _BELOW_AIR < scanned[len(scanned) // 10]
+    values = scanned[scanned > _BELOW_AIR] if is_padded else values
     bright = values[np.searchsorted(values, values.mean(dtype=np.float64)) :]
     low, high = (
         values[len(values) // 100],

@@ -66,6 +66,14 @@ class Warp:
         self._run(_sample, images, _volumes(plus), _volumes(out))
         return out
 
+    def sample_with_slopes(self, images: Array) -> tuple[Array, Array]:
+        """Return the warped images, and their gradients by displacement `(n, channels, d, *shape)`."""
+        count, ndim, *shape = self.displacement.shape
+        out = np.empty((count, images.shape[1], *shape), np.float32)
+        slopes = np.empty((count * images.shape[1], ndim, *shape), np.float32)
+        self._run(_sample_with_slopes, images, _volumes(out), _volumes(slopes))
+        return out, slopes.reshape(count, -1, ndim, *shape)
+
     def slope(self, images: Array, cotangent: Array, plus: Array = _NOTHING) -> Array:
         """Return `plus` and the gradient of `Σ cotangent · sample(images)` by displacement."""
         out = np.empty_like(self.displacement)
@@ -231,18 +239,28 @@ def _plus(vector: _Vector, weight: Lanes, other: _Vector) -> _Vector:
 
 
 @inline
-def _write_gradient(
-    matrix: Array, pair: int, voxel: int, slope: _Vector, inside: _Vector, plus: _Vector, out: Array
-) -> None:
+def _by_displacement(
+    matrix: Array, pair: int, slope: _Vector, inside: _Vector, plus: _Vector
+) -> _Vector:
     """Turn a slope by image index into a gradient by displacement."""
     z, y, x = slope
     kept = where(inside[0], z, 0.0), where(inside[1], y, 0.0), where(inside[2], x, 0.0)
-    start, ndim, voxels = 21 * min(pair, len(matrix) - 1) + 4, out.shape[1], _voxels(out)
+    start = 21 * min(pair, len(matrix) - 1) + 4
+    return (
+        _dot(matrix, start, 7, kept, plus[0]),
+        _dot(matrix, start + 1, 7, kept, plus[1]),
+        _dot(matrix, start + 2, 7, kept, plus[2]),
+    )
+
+
+@inline
+def _write(field: Array, pair: int, voxel: int, vector: _Vector) -> None:
+    ndim, voxels = field.shape[1], _voxels(field)
     last, mask = (pair * ndim + ndim - 1) * voxels + voxel, first(voxels - voxel)
-    store(out, last, _dot(matrix, start + 2, 7, kept, plus[2]), mask)
-    store(out, last - voxels, _dot(matrix, start + 1, 7, kept, plus[1]), mask)
+    store(field, last, vector[2], mask)
+    store(field, last - voxels, vector[1], mask)
     if ndim == 3:
-        store(out, last - 2 * voxels, _dot(matrix, start, 7, kept, plus[0]), mask)
+        store(field, last - 2 * voxels, vector[0], mask)
 
 
 @borrowing
@@ -264,6 +282,25 @@ def _sample(
                 if len(plus):
                     value += load(plus, place, mask)
                 store(out, place, value, mask)
+
+
+@borrowing
+def _sample_with_slopes(
+    start: int, stop: int, warp: tuple[Array, ...], images: Array, out: Array, slopes: Array
+) -> None:
+    channels, voxels = out.shape[1], _voxels(out)
+    zero = fill(0.0), fill(0.0), fill(0.0)
+    for unit in range(start, stop):
+        pair, begin, end = _slab(unit, out)
+        at = _indices(begin, out)
+        coming = _locate(warp, images, pair, begin, at)
+        for voxel in range(begin, end, LANES):
+            at = _onward(at, LANES, out)
+            cell, coming = coming, _locate(warp, images, pair, voxel + LANES, at)
+            for plane in range(pair * channels, (pair + 1) * channels):
+                value, slope = _interpolate(images, warp[2][pair], plane - pair * channels, cell)
+                store(out, plane * voxels + voxel, value, first(end - voxel))
+                _write(slopes, plane, voxel, _by_displacement(warp[1], pair, slope, cell[2], zero))
 
 
 @borrowing
@@ -292,7 +329,7 @@ def _slope(
                 weight = load(cotangent, (pair * channels + channel) * voxels + voxel, mask)
                 summed = _plus(summed, weight, slope)
             base = _read(plus, pair, voxel, mask) if len(plus) else zero
-            _write_gradient(warp[1], pair, voxel, summed, cell[2], base, out)
+            _write(out, pair, voxel, _by_displacement(warp[1], pair, summed, cell[2], base))
 
 
 @borrowing
@@ -326,7 +363,7 @@ def _squared_difference(
                 value -= load(fixed, (targets[pair] * channels + channel) * voxels + voxel, mask)
                 squares += weight * value * value
                 summed = _plus(summed, weight * value, slope)
-            _write_gradient(warp[1], pair, voxel, summed, cell[2], zero, out)
+            _write(out, pair, voxel, _by_displacement(warp[1], pair, summed, cell[2], zero))
         sums[pair, begin // _SLAB] = total(squares) / 2
 
 

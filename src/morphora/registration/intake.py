@@ -10,11 +10,17 @@ from morphora.images.channels import as_viewed, match_channels
 from morphora.images.contrast import stretch_contrast
 from morphora.images.image import Image, has_channels
 from morphora.numerics.arrays import Array
-from morphora.registration.lattice import Lattice
+from morphora.numerics.filters import gaussian
+from morphora.registration.lattice import Lattice, enlarge, shrink
 from morphora.registration.pairs import Pairs, Stack
 from morphora.runtime.errors import InputError
 
 _LIKE_RANGES = 1.25  # Pictures whose ranges are within this factor share a scale.
+_SHADING = 0.13  # The deviation of the Gaussian that finds shading, as a share of the side.
+_DIM, _MOST_GAIN = 0.7, 5.0  # Parts are lifted to this share of the brightest, by at most this.
+# Contrast is judged in this many ranges. A fall is clear if it passes this share of their spread.
+_RANGES, _FALL = 8, 0.15
+_OPPOSED = -0.3  # A correlation that two unrelated figures on one background do not reach.
 
 
 def placed_alike(moving: Any, fixed: Any) -> tuple[Image, Image]:
@@ -36,7 +42,9 @@ def placed_alike(moving: Any, fixed: Any) -> tuple[Image, Image]:
     return one.placed(affines[0]), other.placed(affines[0])
 
 
-def pairs_of(movings: Sequence[Any] | Array, fixeds: Sequence[Any] | Array) -> Pairs:
+def pairs_of(
+    movings: Sequence[Any] | Array, fixeds: Sequence[Any] | Array, start: Any = None
+) -> Pairs:
     """Batch `Image`s that share their grids, or stacked bare arrays."""
     (moving, moving_frame), (fixed, fixed_frame) = _stack(movings), _stack(fixeds)
     counts = moving.pixels.shape[1], fixed.pixels.shape[1]
@@ -46,9 +54,23 @@ def pairs_of(movings: Sequence[Any] | Array, fixeds: Sequence[Any] | Array) -> P
                 f"Images with {counts[0]} and {counts[1]} channels arrived; expected the same "
                 "number in both, or grey and colour."
             )
-        moving, fixed = _grey(moving), _grey(fixed)
+        moving, fixed = in_grey(moving), in_grey(fixed)
     rows = np.arange(len(fixed.pixels))
+    if start is not None:
+        fixed_frame = _checked_start(start, fixed.lattice.ndim) @ fixed_frame
     return Pairs(moving, fixed, rows, rows, np.linalg.inv(moving_frame) @ fixed_frame)
+
+
+def _checked_start(start: Any, ndim: int) -> Array:
+    matrix, last = np.asarray(start), np.eye(ndim + 1)[-1]
+    is_square = matrix.shape == (ndim + 1, ndim + 1) and matrix.dtype.kind in "iuf"
+    is_affine = is_square and np.isfinite(matrix).all() and np.allclose(matrix[-1], last)
+    if not is_affine or np.linalg.matrix_rank(matrix[:-1, :-1]) < ndim:
+        raise InputError(
+            f"start={start!r} arrived; expected an invertible matrix of shape {(ndim + 1,) * 2} from "
+            f"fixed to moving coordinates, whose last row is {last.astype(int).tolist()}."
+        )
+    return matrix
 
 
 def are_plain(images: Sequence[Any] | Array) -> bool:
@@ -79,11 +101,12 @@ def _stack(images: Sequence[Any] | Array) -> tuple[Stack, Array]:
         weights = np.array([image.mask[None] for image in images], np.float32, order="C")
         if not weights.reshape(len(images), -1).any(axis=1).all():
             raise InputError("An empty mask arrived; expected at least one pixel inside it.")
-    stack = Stack(np.array([image.planes for image in images], order="C"), lattice, weights)
+    planes = images[0].planes[None] if len(images) == 1 else [image.planes for image in images]
+    stack = Stack(np.require(planes, np.float32, ["C", "W"]), lattice, weights)
     return stack, np.stack([lattice.frame_to_world(image.affine) for image in images])
 
 
-def _grey(stack: Stack) -> Stack:
+def in_grey(stack: Stack) -> Stack:
     grey = np.moveaxis(match_channels(np.moveaxis(stack.pixels, 1, -1), 1), -1, 1)
     return Stack(np.ascontiguousarray(grey), stack.lattice, stack.weights)
 
@@ -91,6 +114,44 @@ def _grey(stack: Stack) -> Stack:
 def have_like_ranges(pairs: Pairs) -> Array:
     """Say for each pair whether its images span about the same values."""
     return _are_alike(*_ranges(pairs))
+
+
+def are_opposed(pairs: Pairs) -> Array:
+    """Say for each pair on one grid whether one image is bright where the other is dark."""
+    if pairs.moving.pixels.shape != pairs.fixed.pixels.shape:
+        return np.zeros(len(pairs), bool)
+    rows = [stack.pixels.reshape(len(pairs), -1) for stack in (pairs.moving, pairs.fixed)]
+    one, other = (row - row.mean(axis=1, keepdims=True) for row in rows)
+    sums = [np.einsum("pv,pv->p", *both) for both in ((one, other), (one, one), (other, other))]
+    return np.asarray(sums[0] < _OPPOSED * np.sqrt(sums[1]) * np.sqrt(sums[2]))
+
+
+def have_like_contrast(pairs: Pairs) -> Array:
+    """Say for each aligned pair whether what is brighter in one image is so in the other."""
+    still = pairs.no_displacement()
+    pairs = pairs.with_masks_joined(still)
+    warped = pairs.warp(still, np.arange(len(pairs))).sample(pairs.moving.pixels).mean(axis=1)
+    fixed = pairs.fixed.pixels.mean(axis=1)[pairs.targets]
+    inside = (pairs.fixed.all_weights()[pairs.targets] * pairs.reach())[:, 0] > 0.5
+    rows = (
+        (one[seen], other[seen]) for one, other, seen in zip(warped, fixed, inside, strict=True)
+    )
+    return np.array([_rises(one, other) and _rises(other, one) for one, other in rows])
+
+
+def _rises(values: Array, partners: Array) -> bool:
+    """Say whether the partners' mean never clearly falls from one range of values to a higher."""
+    distinct = np.unique(values)  # So that a constant background takes only one place.
+    edges = distinct[np.arange(1, _RANGES) * len(distinct) // _RANGES] if len(distinct) else []
+    _, ranges, counts = np.unique(
+        np.digitize(values, edges), return_inverse=True, return_counts=True
+    )
+    if len(counts) < 2:
+        return True
+    means = np.bincount(ranges, partners) / counts
+    spread = np.sqrt(np.bincount(ranges, np.square(partners - means[ranges])) / counts).mean()
+    falls = np.maximum.accumulate(means) - means
+    return bool((falls <= (_FALL + 2 / np.sqrt(counts)) * spread + 1e-3).all())
 
 
 def on_one_scale(pairs: Pairs) -> Pairs:
@@ -109,6 +170,19 @@ def on_one_scale(pairs: Pairs) -> Pairs:
             )
         scaled.append(Stack(pixels, stack.lattice, stack.weights))
     return replace(pairs, moving=scaled[0], fixed=scaled[1])
+
+
+def evenly_lit(stack: Stack) -> Stack:
+    """Brighten the parts that slow shading has left dim, and so without contrast."""
+    lattice = stack.lattice
+    glance = lattice.coarser(lattice.pitch * lattice.side / 16)
+    grey = np.maximum(shrink(stack.pixels, lattice, glance).mean(axis=1, keepdims=True), 0) + 1e-6
+    # Brightness is averaged with itself as the weight, so that a dark background has no say.
+    sigmas = [_SHADING * lattice.pitch * lattice.side / step for step in glance.spacing]
+    brightness = gaussian(grey**3, sigmas) / gaussian(grey**2, sigmas)
+    brightest = brightness.max(axis=tuple(range(2, grey.ndim)), keepdims=True)
+    gain = np.clip(_DIM * brightest / brightness, 1, _MOST_GAIN)
+    return replace(stack, pixels=stack.pixels * enlarge(gain, glance, lattice))
 
 
 def _ranges(pairs: Pairs) -> tuple[Array, Array]:

@@ -84,7 +84,7 @@ class Lattice:
     def frame_to_world(self, to_world: Array | None) -> Array:
         if to_world is None:
             return np.eye(self.ndim + 1)
-        return np.asarray(to_world / np.array((*self.spacing, 1.0)))
+        return np.asarray(to_world / np.append(np.linalg.norm(to_world[:-1, :-1], axis=0), 1))
 
 
 @lru_cache(256)

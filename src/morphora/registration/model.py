@@ -17,6 +17,8 @@ from morphora.registration.lattice import Lattice
 _FAINTEST_MODE = 1e-6
 # Modes much fainter than this feel only the regulariser, and stronger ones mostly the data.
 _BALANCE = 0.1
+# For each further kernel: its width as a multiple, and its weight on the smoothest mode.
+Wider = tuple[tuple[float, float], ...]
 
 
 class Model:
@@ -26,11 +28,17 @@ class Model:
     `|β|²`, and the problem is well conditioned. Each is rescaled so that fine modes, which the
     images see faintly, converge along with coarse ones. Otherwise the parameters are the momenta α.
     If the points move, their offsets follow. A grid keeps only modes whose half wavelength exceeds
-    `detail`.
+    `detail`. `wider` kernels make its smooth modes cheaper.
     """
 
     def __init__(
-        self, control: ControlPoints, flow: Flow, whitened: bool, moves: bool, detail: float
+        self,
+        control: ControlPoints,
+        flow: Flow,
+        whitened: bool,
+        moves: bool,
+        detail: float,
+        wider: Wider = (),
     ) -> None:
         self.control, self.flow, self.moves = control, flow, moves
         self.ndim = control.positions.shape[1]
@@ -38,7 +46,7 @@ class Model:
         self._whitened = whitened and control.factors is not None
         self._bases = self._duals = [np.eye(count) for count in control.shape if control.factors]
         if self._whitened:
-            self._bases, self._duals, self._costs = self._modes(detail)
+            self._bases, self._duals, self._costs = self._modes(detail, wider)
         self._shape = tuple(basis.shape[1] for basis in self._bases) or control.shape
         self._split = self.ndim * math.prod(self._shape)
         self.size = self._split + moves * control.positions.size
@@ -46,11 +54,11 @@ class Model:
         self._gram = Separable(control.factors) if control.factors and not whitened else None
         self._velocities: dict[Lattice, Separable] = {}
 
-    def _modes(self, detail: float) -> tuple[list[Array], list[Array], Array]:
+    def _modes(self, detail: float, wider: Wider) -> tuple[list[Array], list[Array], Array]:
         """Return each axis's maps to and from momenta, and each parameter's weight in `|β|²`."""
         # Off the grid path the momenta are formed in float32, which bears less cancellation.
         floor = _FAINTEST_MODE ** (1 if self._on_grid else 1 / len(self.control.shape))
-        bases, duals, costs = [], [], np.ones(self.ndim)
+        bases, duals, costs, strengths = [], [], np.ones(self.ndim), np.ones(self.ndim)
         for axis, (values, vectors) in enumerate(self.control.spectra):
             count = int(np.sum(values > floor * values[0]))
             if self.control.axes is not None and detail:
@@ -60,6 +68,9 @@ class Model:
             bases.append(vectors[:, :count] * np.sqrt(cost / values[:count]))
             duals.append((vectors[:, :count] * np.sqrt(values[:count] / cost)).T)
             costs = np.multiply.outer(costs, cost)
+            strengths = np.multiply.outer(strengths, values[:count] / values[0])
+        # A Gaussian that is m times as wide has the same spectrum to the power m².
+        costs /= 1 + sum(weight * strengths ** (times**2 - 1) for times, weight in wider)
         return bases, duals, costs.ravel().astype(np.float32)
 
     def momenta(self, parameters: Array) -> Array:

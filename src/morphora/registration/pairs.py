@@ -7,7 +7,7 @@ import numpy as np
 
 from morphora.numerics.arrays import Array
 from morphora.numerics.sampling import Warp
-from morphora.registration.lattice import Lattice, place, shrink
+from morphora.registration.lattice import Lattice, enlarge, place, shrink
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,19 @@ class Stack:
         weights = shrink(self.weights, self.lattice, lattice)
         inside = shrink((self.weights + 1e-4) * self.pixels, self.lattice, lattice)
         return Stack(inside / (weights + 1e-4), lattice, weights)
+
+    def filled(self) -> "Stack":
+        """Continue the images smoothly over what their masks leave out.
+
+        A deformation samples a little beyond a mask, and would find a lesion's edge there.
+        """
+        lattice = self.lattice.coarser(2 * self.lattice.pitch)
+        if self.weights is None or self.weights.min() > 0 or lattice == self.lattice:
+            return self
+        share = shrink(self.weights, self.lattice, lattice)
+        means = shrink(self.weights * self.pixels, self.lattice, lattice) / np.maximum(share, 1e-30)
+        around = enlarge(Stack(means, lattice, share).filled().pixels, lattice, self.lattice)
+        return replace(self, pixels=np.where(self.weights > 0, self.pixels, around))
 
 
 @dataclass(frozen=True)
@@ -123,3 +136,8 @@ class Pairs:
                 from_middle = from_middle + (along * slope / step).astype(np.float32)
             reach *= np.clip((size + 1) / 2 - np.abs(from_middle), 0, 1)
         return reach
+
+
+def overview(pyramid: list[Pairs]) -> Pairs:
+    """Return the finest level that is still cheap to look at once."""
+    return next((each for each in pyramid if each.fixed.lattice.size <= 50_000), pyramid[-1])

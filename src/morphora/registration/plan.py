@@ -9,15 +9,24 @@ from morphora.numerics.arrays import Array
 from morphora.registration.control_points import ControlPoints, lay_out
 from morphora.registration.flows import FLOWS
 from morphora.registration.flows.flow import Flow
-from morphora.registration.intake import have_like_ranges
+from morphora.registration.intake import (
+    are_opposed,
+    evenly_lit,
+    have_like_contrast,
+    have_like_ranges,
+    in_grey,
+    on_one_scale,
+)
 from morphora.registration.lattice import Lattice
-from morphora.registration.pairs import Pairs
+from morphora.registration.model import Wider
+from morphora.registration.pairs import Pairs, overview
 from morphora.registration.settings import Settings
 from morphora.registration.similarities import SIMILARITIES
 from morphora.registration.similarities.similarity import Cost, blank_costs
 
 _SMALLEST_TO_ALIGN = 24  # Below this side, the deformation alone reaches across the image.
 _SMALL_PICTURE = 48  # Up to this side, an evaluation is too cheap to save on.
+_MOST_VOXELS = 2**24  # A level takes about 70 bytes a voxel.
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +49,17 @@ class Plan:
         On a coarse level, momenta keep only modes whose half wavelength is this many of its voxels.
     least_determinant
         Momenta are weakened where a voxel would keep less than this share of its volume.
+    wider_kernels
+        Further kernels in the regulariser, which make large motion cheap: see `Model`.
+    spacing, is_grey, evens_shading
+        The images are first reduced to this spacing, if any, and to one channel, and evenly lit.
+    search
+        Where the pre-alignment looks: "none" refines the start, "near" also tries matched centres
+        and slight turns, and "wide" all shifts and many turns.
+    linear_voxels
+        The pre-alignment ends on the finest level of at most this size.
+    seeks_missing_parts
+        Mask a constant background, if that turns out to hide what the other image shows.
     """
 
     deformation: str
@@ -58,6 +78,13 @@ class Plan:
     drops_slight_alignment: bool = False
     detail: float = 2.0
     least_determinant: float = 0.02
+    wider_kernels: Wider = ()
+    spacing: float | None = None
+    is_grey: bool = False
+    evens_shading: bool = False
+    search: str = "near"
+    linear_voxels: int = 10_000
+    seeks_missing_parts: bool = False
 
     @property
     def flow(self) -> Flow:
@@ -72,6 +99,16 @@ class Plan:
 
     def cost(self, pairs: Pairs) -> Cost:
         return SIMILARITIES[self.similarity].cost(pairs, **self.similarity_options)
+
+    def working(self, pairs: Pairs) -> Pairs:
+        """Return pairs as a user gave them, at the size and on the scale that they are matched at."""
+        stacks = [pairs.moving, pairs.fixed]
+        stacks = [in_grey(stack) if self.is_grey else stack for stack in stacks]
+        moving, fixed = (stack.coarser(self.spacing) if self.spacing else stack for stack in stacks)
+        pairs = on_one_scale(replace(pairs, moving=moving, fixed=fixed))
+        if self.evens_shading:
+            pairs = replace(pairs, moving=evenly_lit(pairs.moving), fixed=evenly_lit(pairs.fixed))
+        return replace(pairs, moving=pairs.moving.filled())
 
     def with_similarity(self, name: str) -> "Plan":
         """Return this plan under another similarity, with that one's default numbers."""
@@ -100,10 +137,13 @@ class Plan:
 
     def describe(self, unit: str = "pixels") -> list[str]:
         """Say in sentences how images are registered."""
+        linear = f"Similarity: {self.similarity}. Pre-alignment: {self.prealign}."
+        if self.flow.is_still:
+            return ["No deformation.", linear]
         return [
             f"A {self.deformation} deformation, with a kernel {self.kernel_width:.3g} {unit} wide, "
             f"on {self.levels} level{'s' * (self.levels > 1)}.",
-            f"Similarity: {self.similarity}. Pre-alignment: {self.prealign}.",
+            linear,
         ]
 
 
@@ -121,7 +161,7 @@ def plan_for(settings: Settings, lattice: Lattice, to_world: Array | None = None
     needs_more = levels == 1 or FLOWS[settings.deformation].is_slow_to_converge
     if needs_more and not (settings.max_evaluations or is_descent):
         evaluations = [count * 3 // 2 for count in evaluations]
-    return Plan(
+    plan = Plan(
         deformation=settings.deformation,
         **_similarity_fields(similarity),
         kernel_width=control.width,
@@ -134,24 +174,76 @@ def plan_for(settings: Settings, lattice: Lattice, to_world: Array | None = None
         tolerance=_or(settings.tolerance, 1e-4 if is_descent else 2e-3),
         nodes_per_width=2 if lattice.ndim == 3 else 4 if lattice.side <= _SMALL_PICTURE else 2.5,
     )
+    return plan if SIMILARITIES[similarity].grows_with_contrast else _for_scans(plan, lattice)
 
 
 def plans_for(settings: Settings, pairs: Pairs, affine: Array | None) -> list[tuple[Plan, Array]]:
     """Plan for pairs as a user gave them. Returns each plan, with the rows that follow it."""
-    lattice, rows = pairs.fixed.lattice, np.arange(len(pairs))
-    plan = plan_for(settings, lattice, affine)
+    spacing, rows = _working_spacing(settings, pairs.fixed.lattice), np.arange(len(pairs))
+    lattice = pairs.fixed.lattice.coarser(spacing) if spacing else pairs.fixed.lattice
+    plan = replace(plan_for(settings, lattice, affine), spacing=spacing)
+    if settings.start is not None or is_worth_aligning(lattice):
+        plan = replace(plan, search="wide" if settings.start is None else "none")
+    if plan.flow.is_still:
+        plan = replace(plan, evaluations=())
     if affine is None and plan.flow.can_fold:
         return [(plan, rows)]
     are_apart = affine is not None and not np.allclose(pairs.alignment, np.eye(len(affine)))
-    if settings.prealign == "auto" and (are_apart or is_worth_aligning(lattice)):
-        plan = replace(plan, prealign="affine", drops_slight_alignment=True)
-    is_open = settings.similarity == "auto" and settings.regularization is None
-    if not (is_open and is_worth_aligning(lattice) and lattice.ndim == 2):
+    if settings.prealign == "auto" and (are_apart or is_worth_aligning(lattice) or not plan.levels):
+        plan = replace(plan, prealign="affine", drops_slight_alignment=bool(plan.levels))
+    scans = replace(plan, seeks_missing_parts=plan.search == "wide")
+    if not _is_open(settings):
+        return [(scans, rows)]
+    is_colour = lattice.ndim == 2 and pairs.fixed.pixels.shape[1] == 3
+    scans = _for_scans(scans, lattice).with_similarity("absolute_correlation")
+    scans = replace(scans, is_grey=is_colour, evens_shading=True)
+    if lattice.ndim == 3 or lattice.side > _SMALL_PICTURE:
+        return [(scans, rows)]
+    # Squared differences suit small figures, but would deform a scan to make up for its shading.
+    are_scans = are_opposed(pairs)
+    if is_worth_aligning(lattice):
+        are_scans |= ~have_like_ranges(pairs) | (affine is not None)
+    return _used((scans, rows[are_scans]), (plan, rows[~are_scans]))
+
+
+def narrowed(plan: Plan, settings: Settings, pyramid: list[Pairs]) -> list[tuple[Plan, Array]]:
+    """Settle what only aligned images show: whether their contrast is alike."""
+    rows = np.arange(len(pyramid[0]))
+    if not _is_open(settings) or SIMILARITIES[plan.similarity].grows_with_contrast:
         return [(plan, rows)]
-    # Squared differences would deform a scan to make up for its shading or its scale.
-    are_scans = ~have_like_ranges(pairs) | (affine is not None)
-    both = (plan.with_similarity("correlation"), rows[are_scans]), (plan, rows[~are_scans])
-    return [each for each in both if len(each[1])]
+    are_alike = have_like_contrast(overview(pyramid))
+    like, unlike = plan.with_similarity("correlation"), plan.with_similarity("edges")
+    return _used((like, rows[are_alike]), (unlike, rows[~are_alike]))
+
+
+def _for_scans(plan: Plan, lattice: Lattice) -> Plan:
+    """Retune for a similarity of local structure, which sees less far than squared differences.
+
+    Smooth modes must then do more of the work: they are cheaper, and have the coarse levels to
+    themselves. A given γ keeps the plain regulariser that it is defined for.
+    """
+    wider = ((2.5, 8.0),) if plan.regularization is None else ()
+    nodes = 1.4 if lattice.ndim == 3 else plan.nodes_per_width
+    return replace(plan, wider_kernels=wider, detail=3.0, nodes_per_width=nodes)
+
+
+def _is_open(settings: Settings) -> bool:
+    return settings.similarity == "auto" and settings.regularization is None
+
+
+def _used(*groups: tuple[Plan, Array]) -> list[tuple[Plan, Array]]:
+    return [group for group in groups if len(group[1])]
+
+
+def _working_spacing(settings: Settings, lattice: Lattice) -> float | None:
+    """Return the spacing that the images are reduced to, if they are too large."""
+    if settings.resolution:
+        spacing = max(np.multiply(lattice.shape, lattice.spacing)) / settings.resolution
+        return float(spacing) if lattice.coarser(spacing) != lattice else None
+    spacing = min(lattice.spacing)
+    while lattice.coarser(spacing).size > _MOST_VOXELS:
+        spacing *= 1.05
+    return spacing if lattice.size > _MOST_VOXELS else None
 
 
 def is_worth_aligning(lattice: Lattice) -> bool:

@@ -1,7 +1,7 @@
 """Registering one image to another, or many to many."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
@@ -15,15 +15,16 @@ from morphora.numerics import slabs
 from morphora.numerics.arrays import Array
 from morphora.registration.intake import (
     are_plain,
-    on_one_scale,
     pairs_of,
     placed_alike,
 )
-from morphora.registration.linear import prealign
+from morphora.registration.linear.coverage import aligned, within_reach
+from morphora.registration.linear.prealign import polished
 from morphora.registration.pairs import Pairs
-from morphora.registration.plan import Plan, plans_for
+from morphora.registration.plan import Plan, narrowed, plans_for
 from morphora.registration.result import Registration
 from morphora.registration.settings import Settings
+from morphora.registration.similarities.similarity import costs_in_place
 from morphora.registration.solver import solve
 from morphora.registration.sparsity import choose_points, wanted_points
 from morphora.registration.stacks import batch_size
@@ -31,9 +32,6 @@ from morphora.runtime.errors import InputError
 from morphora.runtime.parallel import chunks, on_cluster, spread, worker_count
 
 _Images = Sequence[Any] | Array
-# If the moving scan reaches this share of the fixed image, all of it counts. Between equal grids
-# only a rim is lost, where the edge values are a fair guess.
-_MOSTLY, _MOSTLY_IF_EQUAL = 0.8, 0.7
 
 
 def register(
@@ -43,8 +41,8 @@ def register(
 
     The images are arrays or `Image`s, 2-D or 3-D, on any grids. An `Image`'s mask says where it
     counts. `settings` are `deformation`, `similarity`, `kernel_width`, `regularization`,
-    `control_points`, `move_points`, `prealign`, `levels`, `optimizer`, `max_evaluations` and
-    `tolerance`: see `morphora.registration.settings.Settings`.
+    `control_points`, `move_points`, `prealign`, `levels`, `optimizer`, `max_evaluations`,
+    `tolerance`, `resolution` and `start`: see `morphora.registration.settings.Settings`.
     """
     return register_many([moving], [fixed], n_jobs=n_jobs, **settings)[0]
 
@@ -94,13 +92,14 @@ def _register_batch(
             placed_alike(movings[0], fixeds[0])
             # Copies, since a result reads its images later.
             movings, fixeds = np.array(movings), np.array(fixeds)
-            return _register_alike(settings, pairs_of(movings, fixeds), movings, fixeds, None)
+            pairs = pairs_of(movings, fixeds, settings.start)
+            return _register_alike(settings, pairs, movings, fixeds, None)
         results = []
         loaded = ((*placed_alike(*given), *given) for given in zip(movings, fixeds, strict=True))
         for _, run in groupby(loaded, _grids):
             sources, targets, *given = zip(*run, strict=True)
             kept = [list(map(_kept, *both)) for both in zip(given, (sources, targets), strict=True)]
-            pairs = pairs_of(sources, targets)
+            pairs = pairs_of(sources, targets, settings.start)
             results += _register_alike(settings, pairs, kept[0], kept[1], targets[0].affine)
         return results
 
@@ -125,25 +124,49 @@ def _register_alike(
 ) -> list[Registration]:
     """Register pairs that share their grids, each by the plan that suits it."""
     results: dict[int, Registration] = {}
-    for plan, rows in plans_for(settings, pairs, affine):
-        sources, targets = ([images[row] for row in rows.tolist()] for images in (movings, fixeds))
-        found = _solve(plan, on_one_scale(pairs.part(rows)), sources, targets, affine)
-        results.update(zip(rows.tolist(), found, strict=True))
+    for plan, rows, pyramid in _placed(settings, pairs, affine):
+        found = _solve(plan, pyramid, affine) if plan.levels else _unmoved(plan, pyramid)
+        for row, parts in zip(rows.tolist(), found, strict=True):
+            results[row] = Registration(movings[row], fixeds[row], *parts)
     return [results[row] for row in range(len(pairs))]
 
 
-def _solve(
-    plan: Plan, pairs: Pairs, movings: _Images, fixeds: _Images, affine: Array | None
-) -> list[Registration]:
-    lattice, is_aligned = pairs.fixed.lattice, plan.prealign != "none"
-    pyramid = pairs.pyramid(max(plan.levels, is_aligned * lattice.levels))
-    if is_aligned:
-        alignment = prealign.prealign(pyramid, plan)
-        if plan.drops_slight_alignment:
-            alignment = prealign.where_needed(pyramid, alignment, plan)
-        pyramid = [replace(level, alignment=alignment) for level in pyramid[: plan.levels]]
-    if is_aligned or affine is not None:
-        pyramid = _within_reach(pyramid)
+def _placed(
+    settings: Settings, pairs: Pairs, affine: Array | None
+) -> Iterator[tuple[Plan, Array, list[Pairs]]]:
+    """Pre-align the pairs. Yields each final plan, with its rows and their pyramid."""
+    for plan, rows in plans_for(settings, pairs, affine):
+        working, is_aligned = plan.working(pairs.part(rows)), plan.prealign != "none"
+        whole = working.pyramid(max(plan.levels, is_aligned * working.fixed.lattice.levels))
+        for some, pyramid in (
+            aligned(whole, plan) if is_aligned else [(np.arange(len(rows)), whole)]
+        ):
+            if is_aligned or affine is not None or settings.start is not None:
+                pyramid = within_reach(pyramid)
+            for final, own in narrowed(plan, settings, pyramid):
+                yield (
+                    final,
+                    rows[some[own]],
+                    [each.part(own) for each in pyramid[: plan.levels or None]],
+                )
+
+
+def _unmoved(plan: Plan, pyramid: list[Pairs]) -> Iterator[tuple[Any, ...]]:
+    """Yield the parts of each pair's `Registration`, for an alignment alone."""
+    pairs = pyramid[0]
+    if plan.prealign != "none":
+        pairs = replace(pairs, alignment=polished(pyramid, plan))
+    ndim, pairs = pairs.fixed.lattice.ndim, pairs.with_masks_joined(pairs.no_displacement())
+    nodes = pairs.fixed.lattice.coarser(np.inf).shape
+    flow, points = np.zeros((ndim, *nodes), np.float32), np.zeros((0, ndim))
+    alignments = np.broadcast_to(pairs.alignment, (len(pairs), ndim + 1, ndim + 1))
+    for alignment, cost in zip(alignments, costs_in_place(plan.cost(pairs), pairs), strict=True):
+        yield flow, alignment, points, points, np.array([cost]), "converged", 0.0, plan
+
+
+def _solve(plan: Plan, pyramid: list[Pairs], affine: Array | None) -> Iterator[tuple[Any, ...]]:
+    """Yield the parts of each pair's `Registration`."""
+    lattice = pyramid[0].fixed.lattice
     control = plan.control(lattice, affine)
     if count := wanted_points(plan, control):
         control = choose_points(pyramid[0], control, plan, count)
@@ -159,10 +182,8 @@ def _solve(
             points @ to_world[:-1, :-1].T + to_world[:-1, -1],
             momenta @ to_world[:-1, :-1].T,
         )
-    count = len(pairs)
-    columns = zip(
-        movings,
-        fixeds,
+    count = len(pyramid[0])
+    return zip(
         solution.field,
         np.broadcast_to(pyramid[0].alignment, (count, *to_world.shape)),
         momenta,
@@ -176,20 +197,3 @@ def _solve(
         [plan] * count,
         strict=True,
     )
-    return [Registration(*row) for row in columns]
-
-
-def _within_reach(pyramid: list[Pairs]) -> list[Pairs]:
-    """Leave out what a moving scan does not reach, where that is much of the fixed image.
-
-    Otherwise the scan would be stretched over it.
-    """
-    first, lattice = pyramid[0], pyramid[0].fixed.lattice
-    glance = lattice.coarser(lattice.pitch * lattice.side / 20)
-    reach = replace(first, fixed=replace(first.fixed, lattice=glance)).reach()
-    enough = _MOSTLY_IF_EQUAL if first.moving.lattice == lattice else _MOSTLY
-    is_whole = reach.reshape(len(reach), -1).mean(axis=1) > enough
-    if is_whole.all():
-        return pyramid
-    kept = np.broadcast_to(is_whole, len(first)).reshape(-1, *[1] * (reach.ndim - 1))
-    return [level.weighted(np.maximum(level.reach(), kept)) for level in pyramid]

@@ -13,6 +13,7 @@ _NUMBERS = {
     "kernel_width": (Real, False),
     "regularization": (Real, True),
     "tolerance": (Real, True),
+    "resolution": (Integral, False),
     "levels": (Integral, False),
     "max_evaluations": (Integral, False),
 }
@@ -25,10 +26,11 @@ class Settings:
     Attributes
     ----------
     deformation
-        "stationary" (the exponential of the velocity), "small" (the thesis's `x - v(x)`) or
-        "geodesic" (shooting of points and momenta).
+        "stationary" (the exponential of the velocity), "small" (the thesis's `x - v(x)`),
+        "geodesic" (shooting of points and momenta), or "none" for the pre-alignment alone.
     similarity
-        "squared" differences, local "correlation", "mutual_information", or "auto".
+        "squared" differences, local "correlation", "absolute_correlation" (for unlike contrast),
+        "mutual_information", or "auto".
     kernel_width
         σ in `K(x, y) = exp(-|x - y|² / σ²)`: pixels, or millimetres for an image with an affine.
     regularization
@@ -48,6 +50,12 @@ class Settings:
         The most evaluations of the energy on each level.
     tolerance
         Stop when the breaking ratio `(Eₙ₋₁ - Eₙ) / (E₀ - Eₙ)` falls below this.
+    resolution
+        The most voxels along the fixed image's longest side on the finest level. By default,
+        images are reduced only beyond 2²⁴ voxels. The result still lies on the full grid.
+    start
+        A matrix `(d + 1, d + 1)` from fixed to moving coordinates, like `Registration.affine`.
+        The pre-alignment refines it and searches no further, and `prealign="none"` keeps it.
     """
 
     deformation: str = "stationary"
@@ -61,6 +69,8 @@ class Settings:
     optimizer: str = "lbfgs"
     max_evaluations: int | None = None
     tolerance: float | None = None
+    resolution: int | None = None
+    start: Any = None
 
     def __post_init__(self) -> None:
         check_choice("deformation", self.deformation, tuple(FLOWS))

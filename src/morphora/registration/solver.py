@@ -68,7 +68,8 @@ def solve(pyramid: list[Pairs], control: ControlPoints, plan: Plan) -> Solution:
     is_whitened = plan.optimizer == "lbfgs"
     stand_in = None if is_whitened else SIMILARITIES[plan.similarity].cost_for_descent
     details = [level and plan.detail * 2**level * lattice.pitch for level in range(len(pyramid))]
-    models = [cached_model(control, plan.flow, is_whitened, plan.move_points, d) for d in details]
+    kind = control, plan.flow, is_whitened, plan.move_points
+    models = [cached_model(*kind, detail, plan.wider_kernels) for detail in details]
     model = models[-1]
     parameters, scales = np.zeros((len(pyramid[0]), model.size), np.float32), None
     for level, pairs in reversed(list(enumerate(pyramid))):

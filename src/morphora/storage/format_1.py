@@ -81,6 +81,13 @@ def _plan(settings: Fields, shape: tuple[int, ...]) -> Record:
         "drops_slight_alignment": False,
         "detail": 2.0,
         "least_determinant": 0.02,
+        "wider_kernels": (),
+        "spacing": None,
+        "is_grey": False,
+        "evens_shading": False,
+        "search": "near",
+        "linear_voxels": 10_000,
+        "seeks_missing_parts": False,
     }
     if plan["tolerance"] is None:
         plan["tolerance"] = 1e-4 if is_descent else 2e-3

@@ -36,3 +36,7 @@ class Flow:
     transport: Callable[[Array, float], Array] = lambda state, _: state
     can_fold: bool = False
     is_slow_to_converge: bool = False
+
+    @property
+    def is_still(self) -> bool:
+        return self.gain == 0

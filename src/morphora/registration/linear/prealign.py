@@ -6,20 +6,21 @@ An alignment is `(pairs, d + 1, d + 1)`, from the fixed frame into the moving on
 from collections.abc import Callable
 from dataclasses import replace
 from functools import reduce
-from itertools import combinations
 
 import numpy as np
 
 from morphora.images.border import border
 from morphora.numerics.arrays import Array
 from morphora.registration.linear.motion import LinearMotion, about, angles, rotations, shifted
+from morphora.registration.linear.search import best_placements, slight_turns
 from morphora.registration.optimizer import minimize
-from morphora.registration.pairs import Pairs, Stack
+from morphora.registration.pairs import Pairs, Stack, overview
 from morphora.registration.plan import Plan
+from morphora.registration.similarities.edges import EDGES
 from morphora.registration.similarities.similarity import blank_costs, costs_in_place
 
 _SEARCH_SIDE = 10  # The coarsest level with at least this side is searched.
-_MOST_VOXELS = 10_000  # A dozen parameters need no finer level than this.
+_POLISHED_VOXELS = 400_000
 _LEAST_SHARE = 1 / 40  # A small mask is seen on finer levels, at up to this much more work.
 _EVALUATIONS = 12
 _STIFFNESS = 0.3
@@ -28,7 +29,8 @@ _WITHIN_REACH = 2.0  # Kernel widths that the deformation bridges by itself.
 _EXPLAINS = 0.45  # An alignment that leaves less than this share of the cost is worth keeping.
 _PLAIN = 0.5  # A border is plain if it varies by less than this share of the whole image.
 _RIM = 1e-3  # The weight of the border, against 1 in the middle.
-_TURNS = {2: (0.5, -0.5), 3: (0.45, -0.45)}  # Radians, in each plane.
+_TURNED = 4  # How many of the search's turns are followed up.
+_BETTER_ODDS = 0.85
 _SLIGHT_TURN = 0.3
 _PARTIAL = 0.7  # A moving scan is partial if it could cover no more than this share of the fixed.
 # An alignment replaces a plainer one only if it lowers the misfit to this share, and by more
@@ -49,11 +51,12 @@ def prealign(pyramid: list[Pairs], plan: Plan) -> Array:
     share = max(min([1.0, *(float(mask.mean()) for mask in masks)]), _LEAST_SHARE)
     fewest = _SEARCH_SIDE**finest.fixed.lattice.ndim
     usable = [pairs for pairs in pyramid if share * pairs.fixed.lattice.size >= fewest] or [finest]
-    small = [pairs for pairs in usable if share * pairs.fixed.lattice.size <= _MOST_VOXELS]
+    small = [pairs for pairs in usable if share * pairs.fixed.lattice.size <= plan.linear_voxels]
     levels, coarsest = small[:2][::-1] or usable[-1:], usable[-1]
 
     starts = _starts(coarsest, kind)
-    is_partial = bool(replace(coarsest, alignment=starts[1][:1]).reach().mean() < _PARTIAL)
+    in_view = replace(coarsest, alignment=starts[plan.search != "none"][:1]).reach()
+    is_partial = plan.flow.is_still or in_view.mean() < _PARTIAL
 
     def descend(levels: list[Pairs], alignment: Array, kind: str) -> tuple[Array, _Misfits]:
         for pairs in levels:
@@ -65,33 +68,82 @@ def prealign(pyramid: list[Pairs], plan: Plan) -> Array:
         # Where little or nothing is in view, a low cost says nothing.
         return alignment, lambda: (costs + _DOUBT) / (blank_costs(plan.cost, pairs) + _DOUBT)
 
-    repeated = coarsest.part(np.tile(np.arange(len(finest)), len(starts)))
-    found, misfits = descend([repeated], np.concatenate(starts), "rigid")
-    chosen = _first_good(misfits().reshape(len(starts), -1)) * len(finest) + np.arange(len(finest))
-    alignment, _ = descend(levels, found[chosen], kind)
+    def best_of(starts: list[Array]) -> Array:
+        repeated = coarsest.part(np.tile(np.arange(len(finest)), len(starts)))
+        found, judge = descend([repeated], np.concatenate(starts), "rigid")
+        chosen = _first_good(judge().reshape(len(starts), -1))
+        return np.asarray(found[chosen * len(finest) + np.arange(len(finest))])
+
+    if plan.search == "none":
+        return descend(levels, starts[0], kind)[0]
+    if plan.search == "near":
+        onto, back = starts[2], shifted(_centroids(coarsest.fixed)[coarsest.targets])
+        turned = [
+            onto @ back @ turn @ np.linalg.inv(back) for turn in slight_turns(len(back[0]) - 1)
+        ]
+        alignment, _ = descend(levels, best_of(starts + turned), kind)
+    else:
+        upright, *turned = best_placements(levels[-1], _TURNED)
+        near, far = (
+            descend(levels, best_of(each), kind)[0] for each in ([*starts, upright], turned)
+        )
+        wins = clearly_better(misfits(pyramid, far, plan), misfits(pyramid, near, plan))
+        if wins.any():  # A wrong turn is ruinous, so it takes a second opinion.
+            wins &= _edge_costs(pyramid, far) < _edge_costs(pyramid, near)
+        alignment = np.where(wins[:, None, None], far, near)
 
     # A rigid search turns a tall oval onto a wide one. A turn must beat a stretch to be kept.
     back = np.linalg.inv(starts[0])
     if len(rows := np.flatnonzero(angles(back @ alignment) > _SLIGHT_TURN)):
         twice = [pairs.part(np.tile(rows, 2)) for pairs in levels]
         rivals = np.concatenate([starts[2][rows], alignment[rows]])
-        rivals, misfits = descend([twice[0], *twice], rivals, "affine")
+        rivals, judge = descend([twice[0], *twice], rivals, "affine")
         upright = rivals[: len(rows)]
-        wins = _first_good(misfits().reshape(2, -1)) == 0
+        wins = _first_good(judge().reshape(2, -1)) == 0
         wins &= angles(back[rows] @ upright) < angles(back[rows] @ alignment[rows]) / 2
         centres = _centroids(coarsest.fixed)[coarsest.targets[rows]]
         alignment[rows[wins]] = _restricted(upright, kind, centres)[wins]
     return alignment
 
 
-def where_needed(pyramid: list[Pairs], found: Array, plan: Plan) -> Array:
-    """Go back to the given alignment where the found one is slight and explains little.
+def polished(pyramid: list[Pairs], plan: Plan) -> Array:
+    """Refine alignments on much finer levels, for when no deformation follows to make up for them."""
+    return prealign(pyramid, replace(plan, search="none", linear_voxels=_POLISHED_VOXELS))
 
-    Between two subjects that are roughly in place, a linear fit is a compromise among structures,
-    and the deformation does better from where they were put.
+
+def misfits(pyramid: list[Pairs], alignment: Array, plan: Plan) -> Array:
+    """Return the alignments' costs, as shares of what a blank moving image would cost."""
+    pairs = _in_view(pyramid, alignment)
+    costs = costs_in_place(plan.cost(pairs), pairs)
+    return np.asarray((costs + _DOUBT) / (blank_costs(plan.cost, pairs) + _DOUBT))
+
+
+def _in_view(pyramid: list[Pairs], alignment: Array) -> Pairs:
+    pairs = replace(overview(pyramid), alignment=alignment)
+    pairs = pairs.with_masks_joined(pairs.no_displacement())
+    return pairs.weighted(_window(pairs.fixed)[pairs.targets])
+
+
+def _edge_costs(pyramid: list[Pairs], alignment: Array) -> Array:
+    pairs = _in_view(pyramid, alignment)
+    volumes = pairs.fixed.all_weights().reshape(len(pairs), -1).sum(axis=1) + _DOUBT
+    return np.asarray(costs_in_place(EDGES.cost(pairs, **EDGES.options), pairs) / volumes)
+
+
+def clearly_better(misfit: Array, other: Array) -> Array:
+    """Compare by odds, which tell two good fits apart as well as two poor ones."""
+    is_better = misfit * (1 - other) < _BETTER_ODDS * other * (1 - misfit)
+    return np.asarray(is_better & (misfit < other - _NEGLIGIBLE))
+
+
+def where_needed(pyramid: list[Pairs], found: Array, plan: Plan) -> Array:
+    """Keep only the rigid part of an alignment that is slight and explains little.
+
+    Between two subjects that are roughly in place, a stretch is a compromise among structures, and
+    the deformation does better without it.
     """
     pairs = next(
-        (each for each in pyramid if each.fixed.lattice.size <= 2 * _MOST_VOXELS), pyramid[-1]
+        (each for each in pyramid if each.fixed.lattice.size <= 2 * plan.linear_voxels), pyramid[-1]
     )
     given, costs = np.broadcast_to(pairs.alignment, found.shape), []
     for alignment in (given, found):
@@ -104,7 +156,9 @@ def where_needed(pyramid: list[Pairs], found: Array, plan: Plan) -> Array:
     is_needed = (travel > (_WITHIN_REACH * plan.kernel_width) ** 2) | (
         costs[1] < _EXPLAINS * costs[0]
     )
-    return np.where(is_needed[:, None, None], found, given)
+    middles = np.broadcast_to(extent / 2, found.shape[:1] + extent.shape)
+    rigid = given @ _restricted(np.linalg.inv(given) @ found, "rigid", middles)
+    return np.where(is_needed[:, None, None], found, rigid)
 
 
 def _window(stack: Stack) -> Array:
@@ -126,7 +180,7 @@ def _grey_and_rim(stack: Stack) -> tuple[Array, Array]:
 
 
 def _starts(pairs: Pairs, kind: str) -> list[Array]:
-    """Return the given place, matched middles, matched centroids, and then bolder alignments."""
+    """Return the given place, matched middles, matched centroids, and perhaps matched sizes."""
     count, ndim = len(pairs), pairs.fixed.lattice.ndim
     given = np.broadcast_to(pairs.alignment, (count, ndim + 1, ndim + 1))
     linear = given.copy()
@@ -140,14 +194,6 @@ def _starts(pairs: Pairs, kind: str) -> list[Array]:
     ratios = np.log(np.sort(extents[0]) / np.sort(extents[1]))
     if kind != "rigid" and np.ptp(ratios) < 0.15 and abs(ratios.mean()) > 0.2:
         starts.append(to_middle @ np.diag([*[np.exp(ratios.mean())] * ndim, 1]) @ from_middle)
-    for plane in combinations(range(ndim), 2):
-        for angle in _TURNS[ndim]:
-            turn = np.eye(ndim + 1)
-            turn[np.ix_(plane, plane)] = [
-                [np.cos(angle), -np.sin(angle)],
-                [np.sin(angle), np.cos(angle)],
-            ]
-            starts.append(onto @ turn @ back)
     return starts
 
 

@@ -1,15 +1,18 @@
 """Local normalised correlation, which ignores gain, offset and slow shading.
 
-Windows are triangular. Neighbouring ones nearly agree, so they are formed on a coarser lattice.
+Its absolute value also ignores which side of an edge is the brighter one. Windows are triangular.
+Neighbouring ones nearly agree, so they are formed on a coarser lattice.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from morphora.numerics.arrays import Array
 from morphora.numerics.compiled import borrowing, inline
-from morphora.numerics.lanes import LANES, Lanes, fill, first, load, store
+from morphora.numerics.lanes import LANES, Lanes, fill, first, load, sqrt, store, total
 from morphora.numerics.sampling import Warp
 from morphora.numerics.slabs import share
 from morphora.registration.lattice import smoothing
@@ -20,13 +23,12 @@ _SLAB = 2**13
 _NOTHING = np.empty((0, 0, 0), np.float32)
 
 
-def correlation(pairs: Pairs, **options: float) -> Cost:
-    """`Σ (1 - r)`, where r is the correlation in a window about each voxel."""
-    windows = Windows(pairs.fixed, **options)
+def correlation(pairs: Pairs, is_signed: bool, **options: float) -> Cost:
+    """`Σ (1 - r)` or `Σ (1 - |r|)`, where r is the correlation in a window about each voxel."""
+    windows = Windows(pairs.fixed, is_signed, **options)
 
     def cost(warp: Warp, which: Array) -> Evaluation:
-        values, by_warped = windows.compare(warp.sample(pairs.moving.pixels), pairs.targets[which])
-        return values, lambda: warp.slope(pairs.moving.pixels, by_warped())
+        return windows.compare(*warp.sample_with_slopes(pairs.moving.pixels), pairs.targets[which])
 
     return cost
 
@@ -34,56 +36,54 @@ def correlation(pairs: Pairs, **options: float) -> Cost:
 class Windows:
     """The local statistics of some fixed images."""
 
-    def __init__(self, fixed: Stack, radius: float, stride: float, flat: float) -> None:
-        lattice, self._flat = fixed.lattice, flat
+    def __init__(
+        self, fixed: Stack, is_signed: bool, radius: float, stride: float, flat: float
+    ) -> None:
+        lattice, self._rule = fixed.lattice, (is_signed, np.float32(flat))
         centres = lattice.coarser(stride * lattice.pitch)
         self._window = smoothing(lattice, centres, radius * lattice.pitch)
+        self._voxels = lattice.size / centres.size
         self._fixed = (
-            _flat(fixed.pixels),
-            _NOTHING if fixed.weights is None else _flat(fixed.weights),
+            _rows(fixed.pixels),
+            _NOTHING if fixed.weights is None else _rows(fixed.weights),
         )
         coverage = np.ones((len(fixed.pixels), 1, *centres.shape), np.float32)
         if fixed.weights is not None:
             # Weights of one give the same bits as none, so a pair's batch does not matter.
             coverage = np.maximum(1 - self._window(1 - fixed.weights), 0)
-        self._per_weight = 1 / (coverage + 1e-6)
-        self._voxels = coverage * (lattice.size / centres.size)
-        self._mean, square, _ = self._moments(fixed.pixels, np.arange(len(coverage)))
-        self._variance = np.maximum(square - self._mean**2, 0) + self._flat
+        mean, square, _ = self._sums(fixed.pixels, np.arange(len(coverage))) / (coverage + 1e-6)
+        self._own = _rows(coverage), mean, np.maximum(square - mean**2, 0) + np.float32(flat)
 
-    def compare(self, warped: Array, rows: Array) -> tuple[Array, Callable[[], Array]]:
-        """Return `Σ (1 - r)` against these rows, and a function for its gradient by `warped`."""
-        mean, square, product = self._moments(warped, rows)
-        their_mean, voxels = self._mean[rows], self._voxels[rows]
-        variance = np.maximum(square - mean**2, 0) + self._flat
-        covariance = product - mean * their_mean + self._flat
-        inverse_norm = 1 / np.sqrt(variance * self._variance[rows])
-        costs = (voxels * (1 - covariance * inverse_norm)).reshape(len(rows), -1)
+    def compare(self, warped: Array, slopes: Array, rows: Array) -> Evaluation:
+        """Compare with these rows. `slopes` are as `Warp` gives them, and are used up."""
+        sums = self._sums(warped, rows)
+        costs = np.empty((len(rows), _units(sums[0]) // len(rows)))
+        _run(_correlate, sums[0], rows, *self._own, self._rule, sums.ravel(), costs.ravel())
 
         def gradient() -> Array:
-            by_product = -voxels * self._per_weight[rows] * inverse_norm
-            by_square = -by_product * covariance / variance
-            by_mean = -by_product * their_mean - by_square * mean
-            factors = self._window.adjoint(np.stack([by_mean, by_square, by_product]))
-            self._run(_combine, warped, rows, factors)
-            return np.asarray(factors[0])
+            factors = self._window.adjoint(sums).ravel()
+            _run(_chain, warped, rows, *self._fixed, factors, slopes.ravel(), self._voxels)
+            return np.asarray(slopes[:, 0] if slopes.shape[1] == 1 else slopes.sum(axis=1))
 
-        return np.maximum(costs.sum(axis=1, dtype=np.float64), 0), gradient
+        return np.maximum(costs.sum(axis=1) * self._voxels, 0), gradient
 
-    def _moments(self, warped: Array, rows: Array) -> Array:
-        """Return the local means of `warped`, of its square, and of its product with the fixed."""
+    def _sums(self, warped: Array, rows: Array) -> Array:
+        """Return the windows' sums of `warped`, of its square, and of its product with the fixed."""
         products = np.empty((3, *warped.shape), np.float32)
-        self._run(_multiply, warped, rows, products)
-        return np.asarray(self._window(products) * self._per_weight[rows])
-
-    def _run(self, loop: Callable[..., None], warped: Array, rows: Array, three: Array) -> None:
-        flat = _flat(warped)
-        units = len(flat) * flat.shape[1] * -(-flat.shape[2] // _SLAB)
-        share(loop, units, three.size, flat, *self._fixed, rows, three.ravel())
+        _run(_multiply, warped, rows, *self._fixed, products.ravel())
+        return self._window(products)
 
 
-def _flat(images: Array) -> Array:
+def _rows(images: Array) -> Array:
     return images.reshape(*images.shape[:2], -1)
+
+
+def _units(images: Array) -> int:
+    return int(len(images) * images.shape[1] * -(-images[0, 0].size // _SLAB))
+
+
+def _run(loop: Callable[..., None], images: Array, *arguments: object) -> None:
+    share(loop, _units(images), 3 * images.size, _rows(images), *arguments)
 
 
 @inline
@@ -103,7 +103,7 @@ def _weight(weights: Array, start: int, mask: Lanes) -> Lanes:
 
 @borrowing
 def _multiply(
-    start: int, stop: int, warped: Array, fixed: Array, weights: Array, rows: Array, out: Array
+    start: int, stop: int, warped: Array, rows: Array, fixed: Array, weights: Array, out: Array
 ) -> None:
     for unit in range(start, stop):
         length, own, theirs, weight = _slab(unit, warped, rows)
@@ -116,25 +116,81 @@ def _multiply(
 
 
 @borrowing
-def _combine(
-    start: int, stop: int, warped: Array, fixed: Array, weights: Array, rows: Array, factors: Array
+def _correlate(
+    start: int,
+    stop: int,
+    like: Array,
+    rows: Array,
+    coverage: Array,
+    means: Array,
+    variances: Array,
+    rule: tuple[bool, float],
+    sums: Array,
+    costs: Array,
 ) -> None:
-    """Replace the first factor by `weights · (first + second · warped + third · fixed)`."""
+    """Find each unit's cost, and replace the three sums by the factors that `_chain` needs."""
+    is_signed, flat = rule
+    for unit in range(start, stop):
+        length, own, theirs, weight = _slab(unit, like, rows)
+        summed = fill(0.0)
+        for step in range(0, length, LANES):
+            mask, place = first(length - step), own + step
+            covered, their_mean = (
+                load(coverage, weight + step, mask),
+                load(means, theirs + step, mask),
+            )
+            per_weight = 1.0 / (covered + 1e-6)
+            mean = load(sums, place, mask) * per_weight
+            variance = (
+                max(load(sums, like.size + place, mask) * per_weight - mean * mean, 0.0) + flat
+            )
+            covariance = load(sums, 2 * like.size + place, mask) * per_weight - mean * their_mean
+            shared, slope = covariance + flat, fill(1.0)
+            if not is_signed:
+                shared = sqrt(covariance * covariance + flat * flat)
+                slope = covariance / shared
+            scale = covered / sqrt(variance * max(load(variances, theirs + step, mask), flat))
+            summed += covered - shared * scale
+            by_product = store(sums, 2 * like.size + place, -scale * per_weight * slope, mask)
+            by_square = store(sums, like.size + place, scale * per_weight * shared / variance, mask)
+            store(sums, place, -by_product * their_mean - by_square * mean, mask)
+        costs[unit] = total(summed)
+
+
+@borrowing
+def _chain(
+    start: int,
+    stop: int,
+    warped: Array,
+    rows: Array,
+    fixed: Array,
+    weights: Array,
+    factors: Array,
+    slopes: Array,
+    scale: float,
+) -> None:
+    """Multiply the slopes by `scale · weights · (first + second · warped + third · fixed)`."""
+    voxels, ndim = warped.shape[2], slopes.size // warped.size
     for unit in range(start, stop):
         length, own, theirs, weight = _slab(unit, warped, rows)
+        ahead = own // voxels * voxels * (ndim - 1)
         for step in range(0, length, LANES):
             mask, place = first(length - step), own + step
             value = load(factors, place, mask)
             value += load(factors, warped.size + place, mask) * load(warped, place, mask)
             value += load(factors, 2 * warped.size + place, mask) * load(fixed, theirs + step, mask)
-            store(factors, place, value * _weight(weights, weight + step, mask), mask)
+            value *= _weight(weights, weight + step, mask) * scale
+            for axis in range(ndim):
+                along = ahead + axis * voxels + place
+                store(slopes, along, load(slopes, along, mask) * value, mask)
 
 
 CORRELATION = Similarity(
-    correlation,
-    stiffness=0.15,
+    partial(correlation, is_signed=True),
+    stiffness=0.5,
     figure=lambda cost, _: 1 - cost,
     # Windows have this radius and stride in voxels. `flat` is added to both variances and to the
     # covariance, on a scale of 0-1, so that flat windows agree.
-    options={"radius": 5.0, "stride": 3.0, "flat": 3e-3},
+    options={"radius": 3.5, "stride": 2.25, "flat": 1e-3},
 )
+ABSOLUTE_CORRELATION = replace(CORRELATION, cost=partial(correlation, is_signed=False))

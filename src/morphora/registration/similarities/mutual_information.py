@@ -73,7 +73,7 @@ def _entropy(warped: Array, fixed: Array, weights: Array, bins: int) -> float:
 
 MUTUAL_INFORMATION = Similarity(
     mutual_information,
-    stiffness=0.1,
+    stiffness=1.5,
     figure=lambda cost, blank: blank - cost,  # A blank image's cost is the fixed image's entropy.
     options={"most_bins": 32},
 )
