@@ -17,6 +17,10 @@ from .images.subject import Subject as Subject
 from .io.read import read_image as read_image
 from .io.write import write_image as write_image
 from .morphometry.compare import compare as compare
+from .registration.maps.itk import read_transform as read_transform
+from .registration.maps.landmarks import fit_landmarks as fit_landmarks
+from .registration.maps.transform import Transform as Transform
+from .registration.overlap import overlap as overlap
 from .registration.register import register as register
 from .registration.register import register_many as register_many
 from .registration.result import Registration as Registration

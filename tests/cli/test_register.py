@@ -3,7 +3,8 @@ from pathlib import Path
 import numpy as np
 import PIL.Image
 import pytest
-from shell import refusal, run
+from scenes import texture
+from shell import refusal, rows, run
 
 import morphora as mo
 
@@ -73,3 +74,94 @@ def test_refusals_leave_nothing():
     assert "expected a registration" in refusal("apply", "model.morphora", MOVING, "-o", "out.png")
     assert "JPEG" in refusal("apply", "model.morphora", MOVING, "-o", "out.jpg", "--labels")
     assert names(".") == {"data", "model.morphora"}
+
+
+def write_labels(source, name):
+    mo.write_image(np.uint8(pixels(source) > 0.4) * 3, name)
+
+
+def test_labels_are_scored_and_the_extra_files_are_written():
+    write_labels(MOVING, "a.png")
+    write_labels(FIXED, "b.png")
+    more = "--inverse-field", "--jacobian", "--keep-images", "--report", "out/page.html"
+    labels = "--moving-labels", "a.png", "--fixed-labels", "b.png"
+    printed = run("register", MOVING, FIXED, "-o", "out", *labels, *more).stdout
+    (row,) = rows(Path("out/overlap.csv").read_text())
+    assert (row["label"], f"Mean Dice: {float(row['dice']):.3f}" in printed) == ("3", True)
+    assert float(row["dice"]) > 0.85
+    assert set(np.rint(255 * pixels("out/warped_labels.png")).flat) == {0, 3}
+    result = mo.load("out/registration.morphora")
+    np.testing.assert_allclose(pixels("out/jacobian.tif"), result.jacobian_determinant)
+    run("apply", "out/inverse_displacement.nii.gz", FIXED, "-o", "back.npy")
+    np.testing.assert_allclose(pixels("back.npy"), result.inverse().warped, atol=0.005)
+    page = Path("out/page.html").read_text()
+    for words in ("Verdict", "Checkerboard", "Outlines", "Deformed grid", "Log-Jacobian", "Dice"):
+        assert words in page
+
+
+def test_several_inputs_and_points_go_through_a_chain():
+    run("register", MOVING, FIXED, "-o", "one")
+    run("register", "data/tall/01.png", FIXED, "-o", "two")
+    write_labels(MOVING, "labels.png")
+    Path("points.csv").write_text("id,x,y\n007,5,3\n=b,8.5,7\n")
+    inputs = MOVING, "labels.png", "points.csv"
+    done = run("apply", "one", *inputs, "--then", "inverse:two", "-o", "carried")
+    assert done.stderr.count("is taken as a label map") == 1
+    one, two = (mo.load(f"{name}/registration.morphora") for name in ("one", "two"))
+    chain = one.then(two.inverse())
+    np.testing.assert_allclose(pixels("carried/00.png"), chain.apply(pixels(MOVING)), atol=0.003)
+    assert set(np.rint(255 * pixels("carried/labels.png")).flat) == {0, 3}
+    found = rows(Path("carried/points.csv").read_text())
+    assert [row["id"] for row in found] == ["007", "'=b"]
+    expected = chain.points_to_fixed([[3, 5], [7, 8.5]])
+    np.testing.assert_allclose([[float(r["y"]), float(r["x"])] for r in found], expected, atol=1e-5)
+    assert "both be written" in refusal("apply", "one", MOVING, MOVING, "-o", "twice")
+    assert "is an input" in refusal("apply", "one", *inputs, "-o", ".", "--overwrite")
+
+
+def test_a_rigid_motion_starts_from_landmarks_or_a_matrix_and_is_exported():
+    mo.write_image(texture((30, 30)), "a.npy")
+    mo.write_image(np.rot90(texture((30, 30))), "b.npy")
+    Path("a.csv").write_text("row,column\n0,29\n29,29\n0,1\n")
+    Path("b.csv").write_text("x,y\n0,0\n29,0\n0,29\n")
+    rigid = "a.npy", "b.npy", "--set", "deformation=none", "--set", "prealign=rigid"
+    run(
+        "register", *rigid, "-o", "one", "--moving-landmarks", "a.csv", "--fixed-landmarks", "b.csv"
+    )
+    run("register", *rigid, "-o", "two", "--start", "one/affine.mat")
+    run("apply", "two/affine.mat", "a.npy", "--reference", "b.npy", "-o", "c.npy")
+    for name in ("one/warped.npy", "two/warped.npy", "c.npy"):
+        np.testing.assert_allclose(pixels(name), pixels("b.npy"), atol=0.02)
+
+
+def test_a_table_of_pairs_goes_on_after_a_failure_and_resumes():
+    Path("data/pairs.csv").write_text(
+        "moving,fixed\ntall/00.png,wide/08.png\nlater.png,wide/08.png\ntall/00.png,wide/08.png\n"
+    )
+    command = "register", "--pairs", "data/pairs.csv", "-o", "out", "--report", "sheet.html"
+    assert "1 of 3 pairs failed" in refusal(*command)
+    found = rows(Path("out/results.csv").read_text())
+    assert [row["name"] for row in found] == ["00_to_08", "later_to_08", "00_to_08_2"]
+    assert [row["status"] for row in found] == ["trustworthy", "failed", "trustworthy"]
+    assert "later.png does not exist" in found[1]["reasons"]
+    earlier = Path("out/00_to_08/warped.png").stat().st_mtime_ns
+
+    mo.write_image(np.random.default_rng(0).random((16, 16)), "data/later.png")
+    Path("out/00_to_08_2/warped.png").unlink()
+    assert "1 of 3 pairs were done" in run(*command).stderr
+    assert Path("out/00_to_08/warped.png").stat().st_mtime_ns == earlier
+    assert Path("out/00_to_08_2/warped.png").exists()
+    again = rows(Path("out/results.csv").read_text())
+    assert (again[0], again[1]["status"]) == (found[0], "doubtful")
+    sheet = Path("sheet.html").read_text()
+    assert sheet.index("<h4>later_to_08") < sheet.index("<h4>00_to_08")
+    assert "--overwrite" in refusal(*command, "--set", "kernel_width=5")
+
+
+def test_a_table_never_writes_outside_its_folder_or_over_other_files():
+    Path("pairs.csv").write_text(f"name,moving,fixed\n../up,{MOVING},{FIXED}\n")
+    Path("out").mkdir()
+    Path("out/results.csv").write_text("mine")
+    assert "--overwrite" in refusal("register", "--pairs", "pairs.csv", "-o", "out")
+    run("register", "--pairs", "pairs.csv", "-o", "out", "--overwrite")
+    assert Path("out/_up/warped.png").exists()

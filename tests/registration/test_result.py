@@ -1,3 +1,6 @@
+import zipfile
+from dataclasses import replace
+
 import nibabel
 import numpy as np
 import pytest
@@ -107,15 +110,42 @@ def test_labels_keep_their_values_and_type():
     carried = result.apply(labels, labels=True)
     assert carried.dtype == labels.dtype
     indices = warp(np.arange(900.0).reshape(30, 30), result.displacement, order=0).astype(int)
-    np.testing.assert_array_equal(carried, labels.ravel()[indices])
+    inside = (np.abs(nodes((30, 30)) + result.displacement - 14.5) <= 15).all(axis=-1)
+    np.testing.assert_array_equal(carried, labels.ravel()[indices] * inside)
 
 
 def test_a_saved_registration_is_whole(result, tmp_path):
-    mo.save(result, tmp_path / "result.morphora")
+    mo.save(result, tmp_path / "result.morphora", images=True)
     loaded = mo.load(tmp_path / "result.morphora")
     for name in ("displacement", "warped", "momenta", "control_points", "energies", "stop_reason"):
         np.testing.assert_array_equal(getattr(loaded, name), getattr(result, name))
     np.testing.assert_array_equal(loaded.inverse().warped, result.inverse().warped)
+
+
+def test_a_saved_registration_holds_no_pixels_unless_asked(result, tmp_path):
+    mo.save(result, tmp_path / "bare")
+    with zipfile.ZipFile(tmp_path / "bare") as archive:
+        sizes = [np.load(archive.open(name)).shape for name in archive.namelist()[1:]]
+    assert not {MOVING_SHAPE, FIXED_SHAPE} & set(sizes)
+    loaded = mo.load(tmp_path / "bare")
+    for name in ("displacement", "jacobian_determinant", "verdict", "similarity_after"):
+        np.testing.assert_array_equal(getattr(loaded, name), getattr(result, name))
+    np.testing.assert_array_equal(loaded.apply(result.moving), result.warped)
+    np.testing.assert_array_equal(loaded.inverse().apply(result.fixed), result.inverse().warped)
+    assert "no pixels" in loaded.inverse().describe()[-1]
+    with pytest.raises(mo.InputError, match="images=True"):
+        _ = loaded.warped
+    whole = loaded.with_images(result.moving, result.fixed)
+    np.testing.assert_array_equal(whole.warped, result.warped)
+    with pytest.raises(mo.InputError, match="another grid"):
+        loaded.with_images(result.fixed, result.moving)
+
+
+def test_a_large_grid_is_worked_through_in_slabs_alike(result, monkeypatch):
+    monkeypatch.setattr("morphora.registration.maps.frame_map._SLAB", 4000)
+    again = replace(result)
+    for name in ("displacement", "jacobian_determinant", "warped"):
+        np.testing.assert_allclose(getattr(again, name), getattr(result, name), atol=1e-3)
 
 
 def test_a_result_does_not_follow_later_edits_of_its_arrays():

@@ -26,7 +26,7 @@ def assert_answers(found, recorded):
 @pytest.mark.parametrize("name", RECORDED)
 def test_a_file_gives_its_answers_also_after_saving_again(name, tmp_path):
     # Through today's format, so that what the migration fills in must also be stored.
-    mo.save(mo.load(FOLDER / f"{name}.morphora"), tmp_path / "again")
+    mo.save(mo.load(FOLDER / f"{name}.morphora"), tmp_path / "again", images=True)
     found = answers(mo.load(tmp_path / "again"), RECORDED[name]["kind"])
     assert_answers(found, RECORDED[name]["answers"])
 

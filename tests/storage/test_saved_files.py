@@ -4,7 +4,7 @@ from saved_files import FOLDER, answer
 
 import morphora as mo
 
-FILES = sorted(FOLDER.glob("*/*.morphora"))
+FILES = sorted(FOLDER.glob("[0-9]*/*.morphora"))
 
 
 @pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}/{path.stem}")

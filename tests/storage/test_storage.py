@@ -139,7 +139,7 @@ def test_a_grid_beyond_the_pixel_limit_is_refused(path):
 def test_a_registration_of_files_holds_their_pixels_and_not_their_names(tmp_path):
     mo.write_image(np.eye(8), tmp_path / "secret.png")
     handle = mo.load_dataset(tmp_path).images[0]
-    mo.save(mo.register(handle, handle), tmp_path / "saved")
+    mo.save(mo.register(handle, handle), tmp_path / "saved", images=True)
     (tmp_path / "secret.png").unlink()
     assert b"secret" not in (tmp_path / "saved").read_bytes()
     np.testing.assert_allclose(mo.load(tmp_path / "saved").warped, np.eye(8), atol=1e-5)

@@ -60,11 +60,11 @@ def _plain_errors() -> Iterator[None]:
     except Exception as error:
         if os.environ.get("MORPHORA_TRACEBACK"):
             raise
-        say(f"Error: {_explained(error)}")
+        say(f"Error: {explained(error)}")
         raise typer.Exit(1) from None
 
 
-def _explained(error: Exception) -> str:
+def explained(error: Exception) -> str:
     match error:
         case OSError(filename=str(name), strerror=str(cause)):
             return f"{name}: {cause}."

@@ -145,7 +145,7 @@ class ResultFolder:
     is_among_data: bool = False
 
     @contextmanager
-    def writing(self) -> Iterator[Path]:
+    def writing(self, quiet: bool = False) -> Iterator[Path]:
         """Give a place to write. Earlier results are replaced only once all new ones exist."""
         self.path.mkdir(parents=True, exist_ok=True)
         with unfinished(self.path) as staging:
@@ -165,7 +165,8 @@ class ResultFolder:
                 (staging / name).replace(self.path / name)
         for name in set(self.names) - set(written):
             (self.path / name).unlink(missing_ok=True)
-        say(f"Wrote {', '.join(written)} in {self.path}.")
+        if not quiet:
+            say(f"Wrote {', '.join(written)} in {self.path}.")
 
 
 @contextmanager

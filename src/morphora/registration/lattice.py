@@ -75,6 +75,11 @@ class Lattice:
         """Return a lattice with about this spacing, and nowhere finer than this one."""
         return _coarser(self, spacing)
 
+    def within(self, size: int) -> "Lattice":
+        """Return this lattice, or a coarser one of about `size` nodes if it has more."""
+        shrinkage = (self.size / size) ** (1 / self.ndim)
+        return self.coarser(self.pitch * shrinkage) if shrinkage > 1 else self
+
     def with_shape(self, shape: tuple[int, ...]) -> "Lattice":
         """Return the lattice of this shape over the same box."""
         if shape == self.shape:

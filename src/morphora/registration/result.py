@@ -5,23 +5,27 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from morphora.images.channels import as_viewed
-from morphora.images.image import Image, as_image, is_image
-from morphora.io.write import write_image
+from morphora.images.image import Image, ImageLike, as_image, is_image
 from morphora.numerics.arrays import Array
-from morphora.registration.intake import on_one_scale, pairs_of
-from morphora.registration.maps.frame_map import FrameMap, mapped
+from morphora.registration.intake import on_one_scale, pairs_of, placed_alike
+from morphora.registration.maps import itk_files
+from morphora.registration.maps.frame_map import FrameMap, Slabs, joined, mapped
 from morphora.registration.maps.grid import Grid
-from morphora.registration.maps.resampling import linear, nearest
+from morphora.registration.maps.resampling import shrunk
+from morphora.registration.maps.transform import Transform
 from morphora.registration.plan import Plan
+from morphora.registration.verdict import Verdict, judge
 from morphora.runtime.archive import PathLike
 from morphora.runtime.errors import InputError
 
+_MOST_MEASURED = 2**23  # Voxels. Larger images are averaged down to report their similarity.
+_IDENTITIES = {ndim: np.eye(ndim + 1).tobytes() for ndim in (2, 3)}
+
 
 @dataclass(eq=False)
-class Registration:
+class Registration(Transform):
     """A map from the fixed image's space into the moving image's.
 
     `warped(x) = moving(x + displacement(x))`. Lengths are pixels in array-axis order, or world
@@ -30,7 +34,7 @@ class Registration:
     Attributes
     ----------
     moving, fixed
-        The images, as they were given.
+        The images, as they were given; only their grids if it was saved without them.
     flow, alignment, inverted
         The map between the images' frames: see `FrameMap`. If `inverted`, it runs the other way.
     momenta, control_points
@@ -39,6 +43,11 @@ class Registration:
         The least energy after each evaluation at full resolution, from that of zero momenta.
     stop_reason
         "converged", "evaluation limit", "no further descent" or "weakened to avoid a fold".
+    plan
+        Every setting that was used.
+    inverse_slack
+        How far, in voxels, the inverse field may leave the exact inverse so as to cancel this one
+        between its voxels too. Points are always carried exactly.
     """
 
     moving: Any = field(repr=False)
@@ -52,6 +61,9 @@ class Registration:
     regularization: float
     plan: Plan = field(repr=False)
     inverted: bool = field(default=False, repr=False)
+    inverse_slack: float = field(default=0.08, repr=False)
+    _similarities: tuple[float, float] | None = field(default=None, repr=False)
+    _verdict: Verdict | None = field(default=None, repr=False)
 
     @property
     def kernel_width(self) -> float:
@@ -65,82 +77,69 @@ class Registration:
     def similarity(self) -> str:
         return self.plan.similarity
 
+    @property
+    def ndim(self) -> int:
+        return len(self.flow)
+
+    @cached_property
+    def grids(self) -> tuple[Grid, Grid]:
+        return Grid.of(self.moving), Grid.of(self.fixed)
+
     @cached_property
     def displacement(self) -> Array:
         """`(*fixed.shape, d)`, the pre-alignment included."""
         flow = self.flow
         is_plain = type(self.fixed) is np.ndarray and self.fixed.shape == flow.shape[1:]
         if self.inverted or not is_plain or self.alignment.tobytes() != _IDENTITIES[len(flow)]:
-            flow = self._map.field(self.moving_grid.frame, minus=self.fixed_grid.frame)
+            moving, fixed = self.grids
+            flow = joined(self._map.slabs(moving.frame, minus=fixed.frame), fixed.shape)
         return flow.transpose(*range(1, flow.ndim), 0)
 
     @cached_property
     def jacobian_determinant(self) -> Array:
         """The volume that each fixed voxel takes up in the moving image, relative to its own."""
-        return np.asarray(self._map.local_determinants() * np.float32(np.linalg.det(self.affine)))
+        determinants = self._map.local_determinants()
+        determinants *= np.float32(np.linalg.det(self.affine))
+        return determinants
 
     @property
     def folded(self) -> bool:
         """Whether the map turns any voxel inside out, as only a small deformation can."""
-        return bool(self.jacobian_determinant.min() <= 0)
+        return bool(self._map.local_determinants().min() <= 0)
 
     @property
     def affine(self) -> Array:
         """The pre-alignment `(d + 1, d + 1)`, from fixed to moving coordinates."""
         alignment = np.linalg.inv(self.alignment) if self.inverted else self.alignment
-        return np.asarray(self.moving_grid.frame @ alignment @ np.linalg.inv(self.fixed_grid.frame))
+        return np.asarray(self.grids[0].frame @ alignment @ np.linalg.inv(self.grids[1].frame))
 
     @cached_property
     def warped(self) -> Array:
         """The moving image on the fixed grid, in its own intensities."""
-        return np.asarray(self.apply(self.moving))
+        return np.asarray(self.apply(self.moving, labels=False))
 
     @property
     def warped_image(self) -> Image:
         """`warped` with the fixed image's affine, ready for `write_image`."""
-        return self._apply_to(as_image(self.moving), labels=False)
+        warped: Image = self.apply(as_image(self.moving), labels=False)
+        return warped
 
     @property
     def similarity_before(self) -> float:
-        """Mean squared difference, mean local correlation, or mutual information in nats."""
-        return self._similarities[0]
+        """The similarity's own figure, such as the mean squared difference."""
+        return self._measured()[0]
 
     @property
     def similarity_after(self) -> float:
-        return self._similarities[1]
+        return self._measured()[1]
 
-    def apply(self, image: Any, labels: bool = False) -> Any:
-        """Carry an image from the moving space onto the fixed grid.
-
-        An array lies on the moving grid and gives an array. An `Image` with an affine may lie on
-        any grid, and gives an `Image`. `labels` takes the nearest voxel and keeps the type.
-        """
-        if is_image(image):
-            return self._apply_to(image.load(), labels)
-        given, ndim = np.asarray(image), self.moving_grid.ndim
-        self._check_shape(given.shape[:ndim] if given.ndim <= ndim + 1 else given.shape)
-        positions = self._map.field(np.diag([*np.reciprocal(self.moving_grid.lattice.spacing), 1]))
-        if labels:
-            return nearest(given, positions)
-        channel_axis = -1 if given.ndim > ndim else None
-        own_scale = given.astype(np.float32) if given.dtype.kind == "u" else given
-        return linear(Image(own_scale, channel_axis=channel_axis), positions)
-
-    def points_to_moving(self, points: ArrayLike) -> Array:
-        """Return where points `(..., d)` of the fixed image lie in the moving image."""
-        given = np.asarray(points, np.float64)
-        if given.shape[-1:] != (len(self.flow),) or not np.isfinite(given).all():
-            raise InputError(
-                f"Points of shape {given.shape} arrived; expected finite coordinates of shape "
-                f"(points, {len(self.flow)})."
-            )
-        in_frame = mapped(np.linalg.inv(self.fixed_grid.frame), given.reshape(-1, len(self.flow)).T)
-        moved = self._found.backward(in_frame) if self.inverted else self._found.forward(in_frame)
-        return mapped(self.moving_grid.frame, moved).T.reshape(given.shape)
-
-    def points_to_fixed(self, points: ArrayLike) -> Array:
-        """Return where points `(..., d)` of the moving image lie in the fixed image."""
-        return self.inverse().points_to_moving(points)
+    @property
+    def verdict(self) -> Verdict:
+        """Whether the result looks trustworthy, and why not. An inverse has the same verdict."""
+        if self._verdict is None:
+            moving, fixed = (self.moving, self.fixed)[:: -1 if self.inverted else 1]
+            self._verdict = judge(as_viewed(moving), as_viewed(fixed), self._found)
+        return self._verdict
 
     def inverse(self) -> "Registration":
         """Return the registration with the images' roles exchanged, by inverting this one's map."""
@@ -153,94 +152,95 @@ class Registration:
         if self.plan.flow.gain is None:
             state = np.array([[points, momenta]], np.float32, order="C")
             points, momenta = self.plan.flow.transport(state, self.kernel_width)[0]
-        return replace(
+        inverse = replace(
             self,
             moving=self.fixed,
             fixed=self.moving,
             momenta=-(self.affine[:-1, :-1] @ momenta).T,
             control_points=mapped(self.affine, points).T,
             inverted=not self.inverted,
+            _similarities=None if self._has_images else self._similarities,
         )
+        vars(inverse).update(grids=self.grids[::-1], _found=self._found)
+        return inverse
 
-    def export_displacement(self, path: PathLike) -> None:
-        """Write the displacement as ITK and ANTs read it: a NIfTI of vectors in LPS millimetres.
+    def export_affine(self, path: PathLike) -> None:
+        """Write `affine` as ITK and ANTs read it: `.mat`, or text as `.tfm` or `.txt`."""
+        moving, fixed = map(itk_files.world_to_itk, self.grids)
+        itk_files.write_matrix(moving @ self.affine @ np.linalg.inv(fixed), path)
 
-        Without an affine, the grid is the one that ITK gives the same array or picture file.
+    def with_images(self, moving: ImageLike, fixed: ImageLike) -> "Registration":
+        """Return a copy that holds these images, which must lie on the grids that it registered."""
+        images = placed_alike(moving, fixed)
+        for role, grid, image in zip(("moving", "fixed"), self.grids, images, strict=True):
+            if not grid.is_same(Grid.of(image)):
+                raise InputError(
+                    f"A {role} image of shape {image.shape} arrived on another grid; expected the "
+                    f"one that was registered, of {grid}."
+                )
+        return replace(self, moving=images[0], fixed=images[1])
+
+    def reduced(self, size: int) -> "Registration":
+        """Return the same map between copies of the images with at most about `size` voxels."""
+        moving, fixed = (shrunk(as_viewed(each), size) for each in (self.moving, self.fixed))
+        return replace(self, moving=moving, fixed=fixed)
+
+    def detached(self, images: bool = False) -> "Registration":
+        """Return a copy with its verdict and similarities, and with grids in place of images.
+
+        With `images` it holds their pixels instead, so that their files may move.
         """
-        if not str(path).lower().endswith((".nii", ".nii.gz")):
-            raise InputError(f"The name {path} arrived; expected it to end in .nii.gz or .nii.")
-        ndim, vectors, affine = self.fixed_grid.ndim, self.displacement, self.fixed_grid.affine
-        to_lps = np.array([-1, -1, 1][:ndim], np.float32)
-        if affine is None:
-            vectors = vectors.transpose(*range(ndim)[::-1], ndim)[..., ::-1]
-            affine = np.diag([*to_lps, 1.0])
-        else:
-            vectors = vectors * to_lps
-        write_image(Image(vectors, affine, channel_axis=-1), path)
+        given = self.moving, self.fixed
+        if images:
+            given = tuple(each.load() if is_image(each) else each for each in given)
+        moving, fixed = given if images else self.grids
+        known: dict[str, Any] = {"_similarities": self._measured(), "_verdict": self.verdict}
+        return replace(self, moving=moving, fixed=fixed, **known)
 
     def describe(self) -> list[str]:
-        """Say in sentences how the registration was made, and what a saved file holds."""
-        moving, fixed = self.moving_grid, self.fixed_grid
-        unit = "pixels" if self.fixed_grid.affine is None else "mm"
+        """Say in sentences how the registration was made, how it went, and what it holds."""
+        moving, fixed = self.grids
+        held = "both images whole" if self._has_images else "no pixels, only the grids"
         return [
-            f"A {self.deformation} deformation through {len(self.control_points)} control points, "
-            f"with a kernel {self.kernel_width:.3g} {unit} wide.",
-            f"Similarity: {self.similarity}. Regularization: {self.regularization:.3g}.",
-            f"It holds both images whole: the moving ({moving}) and the fixed ({fixed}).",
+            *self.plan.describe("pixels" if fixed.affine is None else "mm"),
+            f"Control points: {len(self.momenta)}. Regularization: {self.regularization:.3g}.",
+            *self.verdict.describe(),
+            f"It holds {held}: the moving ({moving}) and the fixed ({fixed}).",
         ]
 
-    @cached_property
-    def fixed_grid(self) -> Grid:
-        return Grid.of(self.fixed)
-
-    @cached_property
-    def moving_grid(self) -> Grid:
-        return Grid.of(self.moving)
+    @property
+    def _has_images(self) -> bool:
+        return not isinstance(self.moving, Grid)
 
     @cached_property
     def _found(self) -> FrameMap:
         """The map as it was found, whichever way this registration runs."""
-        lattice = self.moving_grid.lattice if self.inverted else self.fixed_grid.lattice
-        return FrameMap(self.flow, self.alignment, lattice)
+        return FrameMap(self.flow, self.alignment, self.grids[not self.inverted].lattice)
 
     @cached_property
     def _map(self) -> FrameMap:
-        return self._found.inverse_on(self.fixed_grid.lattice) if self.inverted else self._found
+        if self.inverted:
+            return self._found.inverse_on(self.grids[1].lattice, self.inverse_slack)
+        return self._found
 
-    @cached_property
-    def _similarities(self) -> tuple[float, float]:
-        pair = on_one_scale(pairs_of([as_viewed(self.moving)], [as_viewed(self.fixed)]))
-        aligned = replace(pair, alignment=self._map.alignment[None])
-        before = self.plan.measure(pair, pair.no_displacement())
-        return before, self.plan.measure(aligned, self._map.dense_flow[None])
+    def _measured(self) -> tuple[float, float]:
+        if self._similarities is None:
+            images = (shrunk(as_viewed(each), _MOST_MEASURED) for each in (self.moving, self.fixed))
+            pair = on_one_scale(pairs_of(*([image] for image in images)))
+            aligned = replace(pair, alignment=self._map.alignment[None])
+            before = self.plan.measure(pair, pair.no_displacement())
+            flow = self._map.flow_on(pair.fixed.lattice)
+            self._similarities = before, self.plan.measure(aligned, flow[None])
+        return self._similarities
 
-    def _apply_to(self, image: Image, labels: bool) -> Image:
-        grid = Grid.of(image)
-        if grid.affine is None or self.moving_grid.affine is None or grid.ndim != len(self.flow):
-            self._check_shape(grid.shape)
-            grid = self.moving_grid
-        if labels and np.abs(image.pixels).max() > 2**24:
-            raise InputError(
-                f"Labels up to {np.abs(image.pixels).max():.4g} arrived; an Image is float32, and "
-                "holds whole numbers exactly only up to 2²⁴. Number the labels from zero, or give "
-                "apply() an integer array."
-            )
-        to_world = np.eye(grid.ndim + 1) if grid.affine is None else grid.affine
-        positions = self._map.field(np.linalg.inv(to_world) @ self.moving_grid.frame)
-        return Image(
-            nearest(image.pixels, positions) if labels else linear(image, positions),
-            self.fixed_grid.affine,
-            channel_axis=image.channel_axis,
-            mask=None if image.mask is None else nearest(image.mask, positions),
-            bit_range=image.bit_range,
+    def _forward(self, points: Array) -> Array:
+        carry = self._found.backward if self.inverted else self._found.forward
+        return mapped(
+            self.grids[0].frame, carry(mapped(np.linalg.inv(self.grids[1].frame), points))
         )
 
-    def _check_shape(self, shape: tuple[int, ...]) -> None:
-        if shape != self.moving_grid.shape:
-            raise InputError(
-                f"An image of shape {shape} arrived; expected the moving image's grid, "
-                f"{self.moving_grid.shape}. Use inverse() for an image on the fixed grid."
-            )
-
-
-_IDENTITIES = {ndim: np.eye(ndim + 1).tobytes() for ndim in (2, 3)}
+    def _slabs(self, grid: Grid, then: Array, minus: Array | None = None) -> Slabs:
+        moving, fixed = self.grids
+        if grid is not fixed:
+            return super()._slabs(grid, then, minus)
+        return self._map.slabs(then @ moving.frame, 0.0 if minus is None else minus @ fixed.frame)

@@ -12,6 +12,7 @@ from morphora.report.explanation_page import write_explanation
 from morphora.report.parts.canvas import save_figure
 from morphora.report.pictures import plot_image, plot_templates
 from morphora.report.registration import plot_registration
+from morphora.report.registration_page import write_registration, write_registrations
 from morphora.report.scores import plot_calibration, plot_confusion, plot_roc
 
 __all__ = [
@@ -30,4 +31,6 @@ __all__ = [
     "write_comparison",
     "write_evaluation",
     "write_explanation",
+    "write_registration",
+    "write_registrations",
 ]

@@ -1,11 +1,13 @@
 """Figures of a registration."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
 from morphora.images.image import Image, ImageLike, as_image
+from morphora.numerics.arrays import Array
 from morphora.report.parts.canvas import DIVERGING
 from morphora.report.parts.panels import Panel, Row, draw_rows, grid_panel, momenta_panel, picture
 from morphora.report.parts.slices import Slices
@@ -19,24 +21,31 @@ def plot_registration(
 ) -> Axes:
     """Draw a registration's momenta, deformed grid, warped image and log-Jacobian.
 
-    The images that were registered are shown too, if they are given.
+    The images that were registered are shown too, if they are given. A registration that was saved
+    without its images needs `moving`.
     """
-    warped: Image = registration.warped_image
+    warped = registration.warped_image if moving is None else _carried(registration, moving)
     slices = Slices(warped)
     momenta = slices.index_steps(registration.momenta)
     points = slices.indices(registration.control_points)
-    logs = np.log(np.maximum(registration.jacobian_determinant, 1e-3))
-    limit = float(np.quantile(np.abs(logs), 0.995)) or 1.0
     panels = [
         *([] if moving is None else [picture("Moving", as_image(moving))]),
         momenta_panel(warped, points, momenta, slices.longest(momenta)),
         grid_panel(warped, slices.index_steps(registration.displacement)),
         picture("Warped", warped),
         *([] if fixed is None else [picture("Fixed", as_image(fixed))]),
-        Panel(
-            f"Log-Jacobian, ±{limit:.2g}",
-            slices.aspect,
-            lambda ax: slices.paint(ax, logs, cmap=DIVERGING, vmin=-limit, vmax=limit),
-        ),
+        jacobian_panel(warped, registration.jacobian_determinant),
     ]
     return draw_rows([Row("", panels)], ax, 2 if len(panels) == 4 else 3)
+
+
+def jacobian_panel(image: Image, determinants: Array) -> Panel:
+    slices, logs = Slices(image), np.log(np.maximum(determinants, 1e-3))
+    limit = float(np.quantile(np.abs(logs), 0.995)) or 1.0
+    draw = partial(slices.paint, values=logs, cmap=DIVERGING, vmin=-limit, vmax=limit)
+    return Panel(f"Log-Jacobian, ±{limit:.2g}", slices.aspect, draw)
+
+
+def _carried(registration: Any, moving: ImageLike) -> Image:
+    carried: Image = registration.apply(as_image(moving), labels=False)
+    return carried

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from morphora.images.image import ImageHandle, check_size
+from morphora.images.image import check_size
 from morphora.runtime.archive import PathLike, read_archive, write_archive
 from morphora.runtime.errors import InputError
 from morphora.storage.format_1 import migrated
@@ -19,9 +19,13 @@ from morphora.storage.schemas import BY_NAME, BY_PLACE
 _KIND = "saved object"
 
 
-def save(model: Any, path: PathLike) -> None:
-    """Write an estimator, a `Registration` or an `Image` to one file, atomically."""
-    _schema_of(model, "The argument")
+def save(model: Any, path: PathLike, *, images: bool = False) -> None:
+    """Write an estimator, a `Registration` or an `Image` to one file, atomically.
+
+    A registration is saved without the pixels of its two images, unless `images` asks for them.
+    """
+    if _schema_of(model, "The argument").name == "Registration":
+        model = model.detached(images)
     write_archive(path, _KIND, _encode(model, type(model).__name__))
 
 
@@ -85,8 +89,6 @@ def _encode(value: Any, where: str) -> Any:
             return {"type": "tuple", "items": _encode(list(value), where)}
         case dict():
             return {"type": "dict", "items": [_encode(list(pair), where) for pair in value.items()]}
-        case ImageHandle() if where.startswith("Registration."):
-            value = value.load()  # Its images are part of it, and their files may move.
     record = _schema_of(value, where).record(value)
     state = {key: _encode(item, f"{record.type}.{key}") for key, item in record.fields.items()}
     return {"type": record.type, "state": state}

@@ -102,6 +102,7 @@ def _registration(old: Fields) -> Record:
     prealign = "none" if np.allclose(old["alignment"], np.eye(len(old["alignment"]))) else "affine"
     rest = {"move_points": False, "prealign": prealign, "optimizer": "lbfgs"}
     settings = kept | unknown | rest | {"regularization": old["regularization"]}
+    old |= {"inverse_slack": 0.0, "similarities": None, "verdict": None}
     found_on = old["moving" if old["inverted"] else "fixed"]
     pixels = found_on.fields["pixels"] if isinstance(found_on, Record) else found_on
     return Record("Registration", old | {"plan": _plan(settings, pixels.shape[: len(old["flow"])])})

@@ -2,67 +2,89 @@
 
 from dataclasses import fields
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
 import morphora
-from morphora.cli.options import Folder, Jobs
+from morphora.cli.options import Folder, Jobs, Report, command_line
 from morphora.cli.outputs import Outputs
+from morphora.cli.pairs.pair import NAMES, Companions, Extras, Pair
 from morphora.cli.settings import Settings, parse_settings
 from morphora.cli.terminal import show
-
-# The warped image is in a lossless format that holds whatever the moving image's does.
-_SUFFIXES = {
-    **dict.fromkeys((".png", ".jpg", ".jpeg", ".bmp", ".gif", ".webp", ".pgm", ".ppm"), ".png"),
-    **dict.fromkeys((".tif", ".tiff"), ".tif"),
-    ".npy": ".npy",
-}
-_NAMES = [
-    *(f"warped{suffix}" for suffix in (".nii.gz", ".png", ".tif", ".npy")),
-    "displacement.nii.gz",
-    "registration.morphora",
-]
 
 _ADVICE = {"evaluation limit": ", as is usual. --set max_evaluations=30 goes further."}
 
 
 def register(
-    moving: Annotated[Path, Argument(metavar="MOVING", help="The image to deform.")],
-    fixed: Annotated[Path, Argument(metavar="FIXED", help="The image to match.")],
+    moving: Annotated[Path | None, Argument(metavar="MOVING", help="The image to deform.")] = None,
+    fixed: Annotated[Path | None, Argument(metavar="FIXED", help="The image to match.")] = None,
     *,
     output: Folder,
-    moving_mask: Annotated[Path | None, Option(metavar="FILE", help="Where MOVING counts.")] = None,
-    fixed_mask: Annotated[Path | None, Option(metavar="FILE", help="Where FIXED counts.")] = None,
+    pairs: Annotated[
+        Path | None,
+        Option(metavar="FILE.csv", help="A table with the columns moving and fixed. Resumes."),
+    ] = None,
+    companions: Companions,
+    extras: Extras,
     settings: Settings = None,
+    report: Report = None,
     outputs: Outputs,
     jobs: Jobs = -1,
 ) -> None:
-    """Deform one image onto another.
+    """Deform one image onto another, and say whether the result looks trustworthy.
 
     Writes the warped image, displacement.nii.gz for ITK and ANTs, and registration.morphora for
-    `apply`. Choose the flow with --set deformation=stationary, small or geodesic.
+    `apply`. For a rigid motion alone: --set deformation=none --set prealign=rigid.
     """
-    from morphora.registration.settings import Settings as Known
+    if pairs and not moving:
+        from morphora.cli.pairs.batch import register_table
 
-    results = outputs.folder(output, _NAMES)
-    keywords = parse_settings(settings, [field.name for field in fields(Known)])
-    source, target = (
-        morphora.read_image(moving, moving_mask),
-        morphora.read_image(fixed, fixed_mask),
-    )
-    result = morphora.register(source, target, n_jobs=jobs, **keywords)
+        chosen: dict[str, Any] = {"settings": _parsed(settings), "extras": extras, "report": report}
+        register_table(pairs, companions, output, outputs=outputs, jobs=jobs, **chosen)
+        return
+    if pairs or not (moving and fixed):
+        raise BadParameter("Give MOVING and FIXED, or else --pairs.")
+    pair, results = Pair(moving, fixed, companions), outputs.folder(output, NAMES)
+    if report and report.resolve().parent == output.resolve():
+        output.mkdir(parents=True, exist_ok=True)
+    outputs.report(report)
+    outputs.spare(*pair.files())
+    labels, result = pair.labels(), pair.register(_parsed(settings), jobs)
+    with results.writing() as folder:
+        means = pair.write(result, labels, extras, folder)
+    least = float(result.jacobian_determinant.min())
     show(
         f"Similarity before: {result.similarity_before:.4g}",
         f"Similarity after: {result.similarity_after:.4g}",
-        f"Least Jacobian determinant: {result.jacobian_determinant.min():.3g}"
-        + " (the deformation folds)" * bool(result.folded),
+        f"Least Jacobian determinant: {least:.3g}"
+        + " (the deformation folds)" * (least <= 0 and result.folded),
         f"Stopped: {result.stop_reason}{_ADVICE.get(result.stop_reason, '')}",
     )
-    suffix = _SUFFIXES.get(moving.suffix.lower(), ".nii.gz")
-    if fixed.suffix.lower() in (".nii", ".gz"):
-        suffix = ".nii.gz"
-    with results.writing() as folder:
-        morphora.write_image(result.warped_image, folder / f"warped{suffix}")
-        result.export_displacement(folder / "displacement.nii.gz")
-        morphora.save(result, folder / "registration.morphora")
+    if means:
+        unit = "pixels" if result.grids[1].affine is None else "mm"
+        show(
+            f"Mean Dice: {means['dice']:.3f}",
+            f"Mean surface distance: {means['mean_distance']:.3g} {unit}",
+        )
+    show(*result.verdict.describe())
+    if report:
+        morphora.report.write_registration(
+            result,
+            report,
+            title=f"{moving.name} onto {fixed.name}",
+            labels=(labels[0], labels[1]) if means else None,
+            command=command_line(),
+        )
+
+
+def _parsed(settings: list[str] | None) -> dict[str, Any]:
+    """Check the settings before any image is read. Where a word is expected, `none` is one."""
+    from morphora.registration.settings import Settings as Known
+
+    values = parse_settings(settings, [field.name for field in fields(Known)])
+    for name, value in values.items():
+        if value is None and isinstance(getattr(Known, name), str):
+            values[name] = "none"
+    Known(**values)
+    return values

@@ -1,5 +1,7 @@
 """A map between two images' frames, as points and as fields."""
 
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,11 +11,34 @@ from morphora.numerics.arrays import Array
 from morphora.numerics.sampling import determinants
 from morphora.registration.lattice import Lattice, enlarge
 from morphora.registration.maps import inversion
+from morphora.runtime.parallel import chunks
+
+# A field on a grid, as consecutive ranges of its first axis, each with values `(d, rows, ...)`.
+Slabs = Iterator[tuple[slice, Array]]
+
+_SLAB = 2**22  # Voxels. Only so many positions are in memory at once.
+_MOST_DENSE = 2**24  # A field on more voxels would take gigabytes, and the flow is smoother.
 
 
 def mapped(matrix: Array, points: Array) -> Array:
     """Apply an affine matrix to points `(d, count)`."""
     return np.asarray(matrix[:-1, :-1] @ points + matrix[:-1, -1:])
+
+
+def slab_rows(shape: tuple[int, ...]) -> list[slice]:
+    return chunks(shape[0], max(_SLAB // math.prod(shape[1:]), 1))
+
+
+def joined(slabs: Slabs, shape: tuple[int, ...]) -> Array:
+    """Return the whole field, as `(d, *shape)`."""
+    rows, values = next(slabs)
+    if values.shape[1:] == shape:
+        return values
+    whole = np.empty((len(shape), *shape), np.float32)
+    whole[:, rows] = values
+    for rows, values in slabs:
+        whole[:, rows] = values
+    return whole
 
 
 @dataclass(frozen=True)
@@ -28,36 +53,60 @@ class FrameMap:
     alignment: Array
     lattice: Lattice
 
-    @cached_property
-    def dense_flow(self) -> Array:
-        return enlarge(self.flow, self._nodes, self.lattice)
+    def flow_on(self, lattice: Lattice) -> Array:
+        return enlarge(self.flow, self._nodes, lattice)
 
     def local_determinants(self) -> Array:
-        """Return the Jacobian determinants without the alignment's."""
-        return np.asarray(determinants(self.dense_flow[None], self.lattice.spacing)[0])
+        """Return the Jacobian determinants at the voxels, without the alignment's."""
+        found, size = np.empty(self.lattice.shape, np.float32), self.lattice.shape[0]
+        parts = slab_rows(self.lattice.shape)
+        wider = [slice(max(rows.start - 1, 0), min(rows.stop + 1, size)) for rows in parts]
+        for rows, (more, flow) in zip(parts, self._enlarged(self.flow, wider), strict=True):
+            values = determinants(flow[None], self.lattice.spacing)[0]
+            found[rows] = values[rows.start - more.start : rows.stop - more.start]
+        return found
 
     def forward(self, points: Array) -> Array:
-        if not points.size:
-            return points
-        return mapped(self.alignment, inversion.displace(self.dense_flow, self.lattice, points))
+        return mapped(self.alignment, inversion.displace(*self._dense, points))
 
     def backward(self, points: Array) -> Array:
         aligned = mapped(np.linalg.inv(self.alignment).astype(points.dtype), points)
-        return inversion.undo(self.dense_flow, self.lattice, aligned)
+        return inversion.undo(*self._dense, aligned)
 
-    def inverse_on(self, lattice: Lattice) -> "FrameMap":
-        """Return the inverse, exact at the voxels of a lattice in the other frame."""
-        nodes = lattice.points()
-        flow = mapped(self.alignment.astype(np.float32), self.backward(nodes)) - nodes
-        return FrameMap(flow.reshape(-1, *lattice.shape), np.linalg.inv(self.alignment), lattice)
+    def inverse_on(self, lattice: Lattice, slack: float) -> "FrameMap":
+        """Return the inverse on a lattice of the other frame, exact to `slack` at its voxels."""
+        dense, (field, own) = lattice.within(_MOST_DENSE), self._dense
+        nodes, matrix = dense.points(), self.alignment.astype(np.float32)
+        flow = (mapped(matrix, self.backward(nodes)) - nodes).reshape(-1, *dense.shape)
+        if slack:
+            origins = mapped(matrix, own.points())
+            reached = origins + matrix[:-1, :-1] @ field.reshape(origins.shape)
+            flow = inversion.balanced(flow, dense, origins, reached, slack)
+        return FrameMap(flow, np.linalg.inv(self.alignment), lattice)
 
-    def field(self, then: Array, minus: Array | float = 0.0) -> Array:
-        """Return `then @ map(x) - minus @ x` at each voxel, as `(d, *shape)`."""
+    def slabs(self, then: Array, minus: Array | float = 0.0) -> Slabs:
+        """Yield `then @ map(x) - minus @ x` at the voxels."""
         matrix, nodes = then @ self.alignment, self._nodes
         values = mapped(matrix - minus, nodes.points())
         values += matrix[:-1, :-1] @ self.flow.reshape(nodes.ndim, -1)
         # Cubic interpolation is exact for the linear part, so that is added on the few nodes.
-        return enlarge(values.reshape(self.flow.shape).astype(np.float32), nodes, self.lattice)
+        values = values.reshape(self.flow.shape).astype(np.float32)
+        return self._enlarged(values, slab_rows(self.lattice.shape))
+
+    def _enlarged(self, values: Array, parts: list[slice]) -> Slabs:
+        nodes, lattice = self._nodes, self.lattice
+        if len(parts) == 1:
+            yield parts[0], enlarge(values, nodes, lattice)
+            return
+        tall = enlarge(values, nodes, lattice.with_shape((lattice.shape[0], *nodes.shape[1:])))
+        across = [Lattice(each.shape[1:], each.spacing[1:]) for each in (nodes, lattice)]
+        for rows in parts:
+            yield rows, enlarge(np.ascontiguousarray(tall[:, rows]), *across)
+
+    @cached_property
+    def _dense(self) -> tuple[Array, Lattice]:
+        lattice = self.lattice.within(_MOST_DENSE)
+        return self.flow_on(lattice), lattice
 
     @property
     def _nodes(self) -> Lattice:

@@ -2,27 +2,39 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NoReturn
+
+import numpy as np
 
 from morphora.images.image import ImageLike, as_image
 from morphora.numerics.arrays import Array
 from morphora.registration.lattice import Lattice
+from morphora.registration.maps.frame_map import mapped
+from morphora.runtime.errors import InputError
 
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """An image's `shape` and `affine`."""
+    """An image's `shape`, `affine` and `itk_affine`. It stands in for an unsaved image."""
 
     shape: tuple[int, ...]
     affine: Array | None
+    itk_affine: Array | str | None = None
 
     @classmethod
-    def of(cls, image: ImageLike) -> "Grid":
+    def of(cls, image: "ImageLike | Grid") -> "Grid":
+        if isinstance(image, Grid):
+            return image
         loaded = as_image(image)
-        return cls(loaded.shape, loaded.affine)
+        return cls(loaded.shape, loaded.affine, loaded.itk_affine)
 
     @property
     def ndim(self) -> int:
         return len(self.shape)
+
+    @property
+    def to_world(self) -> Array:
+        return np.eye(self.ndim + 1) if self.affine is None else self.affine
 
     @cached_property
     def lattice(self) -> Lattice:
@@ -32,6 +44,30 @@ class Grid:
     def frame(self) -> Array:
         """The map from the lattice's frame to the world."""
         return self.lattice.frame_to_world(self.affine)
+
+    def is_same(self, other: "Grid") -> bool:
+        tolerance = 0.01 * min(self.lattice.spacing)
+        return self.shape == other.shape and np.allclose(
+            self.to_world, other.to_world, 0, tolerance
+        )
+
+    def overlap(self, other: "Grid") -> float:
+        """Return the share of the smaller field of view that lies in the other."""
+        return max(self._share_within(other), other._share_within(self))
+
+    def load(self) -> NoReturn:
+        raise InputError(
+            "This registration was saved without its images. Give them to with_images(), or save "
+            "it with images=True (--keep-images in the shell). apply() works without them."
+        )
+
+    def __array__(self, *_: object, **__: object) -> NoReturn:
+        self.load()
+
+    def _share_within(self, other: "Grid") -> float:
+        cells = (np.indices((10,) * self.ndim).reshape(self.ndim, -1).T + 0.5) / 10
+        there = mapped(np.linalg.inv(other.to_world) @ self.to_world, (cells * self.shape - 0.5).T)
+        return float((np.abs((there.T + 0.5) / other.shape - 0.5) <= 0.5).all(axis=1).mean())
 
     def __str__(self) -> str:
         return "×".join(map(str, self.shape))

@@ -14,6 +14,8 @@ from morphora.runtime.parallel import chunks
 _ROUNDS = 60
 _TOLERANCE = 1e-3  # Of a voxel.
 _BLOCK = 2**15
+_MOST_STARTS = 2**17
+_SWEEPS = 4
 
 
 def at_points(points: Array, spacing: tuple[float, ...]) -> Warp:
@@ -26,15 +28,27 @@ def at_points(points: Array, spacing: tuple[float, ...]) -> Warp:
 
 def displace(field: Array, lattice: Lattice, points: Array) -> Array:
     """Return `x + field(x)`."""
+    if not points.size:
+        return points
     moved = at_points(points, lattice.spacing).sample(field[None])
     return np.asarray(points + moved.reshape(points.shape))
 
 
 def undo(field: Array, lattice: Lattice, targets: Array) -> Array:
-    """Return the points x for which `x + field(x)` are the targets."""
-    points = np.empty(targets.shape, np.float32)
-    for block in chunks(targets.shape[1], _BLOCK):
-        points[:, block] = _newton(field, lattice, targets[:, block].astype(np.float32))
+    """Return the points x for which `x + field(x)` are the targets, within the box if any are.
+
+    Beyond the box the map may fold, so a target can have a second solution there. Where the search
+    ends outside, or fails, it starts again from the node that is carried nearest to the target.
+    """
+    targets = targets.astype(np.float32)
+    points, costs = _solved(
+        field, lattice, targets, 2 * targets - displace(field, lattice, targets)
+    )
+    if len(again := np.flatnonzero(costs)):
+        is_near, starts = _nearest_nodes(field, lattice, targets[:, again])
+        again = again[is_near]
+        others, other_costs = _solved(field, lattice, targets[:, again], starts)
+        points[:, again] = np.where(other_costs < costs[again], others, points[:, again])
     return points
 
 
@@ -46,8 +60,54 @@ def invert(fields: Array, lattice: Lattice) -> Array:
     )
 
 
-def _newton(field: Array, lattice: Lattice, targets: Array) -> Array:
-    points = 2 * targets - displace(field, lattice, targets)
+def balanced(field: Array, lattice: Lattice, origins: Array, reached: Array, slack: float) -> Array:
+    """Adjust an inverse field so that it also carries the `reached` points back to their `origins`.
+
+    Where a map squeezes several voxels into one, its inverse bends between the nodes, and a field
+    that is exact at the nodes misses in between. Each sweep spreads the misses over the nodes,
+    none of which moves by more than `slack` voxels.
+    """
+    most, exact = slack * min(lattice.spacing), field
+    near = ((reached >= 0) & (reached <= lattice.extent[:, None])).all(axis=0)
+    for _ in range(_SWEEPS):
+        misses = origins - displace(field, lattice, reached)
+        lengths = np.linalg.norm(misses, axis=0)
+        if not (far := np.flatnonzero(near & (lengths > most / 2))).size:
+            break
+        warp = at_points(reached[:, far], lattice.spacing)
+        shares = np.ones((1, len(field) + 1, *warp.displacement.shape[2:]), np.float32)
+        shares.reshape(-1, len(far))[:-1] = misses[:, far] * (1 - most / 2 / lengths[far])
+        sums = np.zeros((1, len(field) + 1, *lattice.shape), np.float32)
+        warp.splat(shares, sums)
+        change = field - exact + 1.5 * sums[0, :-1] / (sums[0, -1] + 0.25)
+        field = exact + change / np.maximum(np.linalg.norm(change, axis=0) / most, 1)
+    return field
+
+
+def _nearest_nodes(field: Array, lattice: Lattice, targets: Array) -> tuple[Array, Array]:
+    """Return which targets lie near where some node is carried, and the nearest for each."""
+    from scipy.spatial import KDTree
+
+    sparse = lattice.within(_MOST_STARTS)
+    nodes = sparse.points()
+    tree = KDTree(displace(field, lattice, nodes).T, balanced_tree=False)
+    distances, nearest = tree.query(targets.T, distance_upper_bound=3 * max(sparse.spacing))
+    return np.isfinite(distances), nodes[:, nearest[np.isfinite(distances)]]
+
+
+def _solved(field: Array, lattice: Lattice, targets: Array, starts: Array) -> tuple[Array, Array]:
+    """Return points, and costs: 0 for a solution in the box, and most for one that misses."""
+    points, costs = np.empty_like(targets), np.empty(targets.shape[1], np.float32)
+    voxel, middle = min(lattice.spacing), lattice.extent[:, None] / 2
+    for block in chunks(targets.shape[1], _BLOCK):
+        found = points[:, block] = _newton(field, lattice, targets[:, block], starts[:, block])
+        misses = np.linalg.norm(displace(field, lattice, found) - targets[:, block], axis=0) / voxel
+        is_outside = (np.abs(found - middle) > middle + voxel / 10).any(axis=0)
+        costs[block] = np.where(misses > 2 * _TOLERANCE, 1 + misses, is_outside)
+    return points, costs
+
+
+def _newton(field: Array, lattice: Lattice, targets: Array, points: Array) -> Array:
     misses = displace(field, lattice, points) - targets
     lengths, open_ = np.ones(points.shape[1], np.float32), np.arange(points.shape[1])
     for _ in range(_ROUNDS):

@@ -6,7 +6,9 @@ SCHEMAS = [
     Schema(
         "Registration",
         "registration.result:Registration",
-        "moving fixed flow alignment momenta control_points energies stop_reason "
-        "regularization plan inverted",
+        "moving fixed flow alignment momenta control_points energies stop_reason regularization "
+        "plan inverted inverse_slack similarities=_similarities verdict=_verdict",
     ),
+    Schema("Grid", "registration.maps.grid:Grid", "shape affine itk_affine"),
+    Schema("Verdict", "registration.verdict:Verdict", "score reasons"),
 ]

@@ -1,0 +1,44 @@
+"""The linear map that fits pairs of points."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from morphora.numerics.arrays import Array
+from morphora.runtime.errors import InputError
+
+_KINDS = ("rigid", "similarity", "affine")
+
+
+def fit_landmarks(moving: ArrayLike, fixed: ArrayLike, kind: str = "similarity") -> Array:
+    """Return the least-squares matrix from fixed to moving points, for `register(start=...)`.
+
+    The points are `(count, d)`, in the images' coordinates. `kind` is "rigid", "similarity" (with
+    one scale; Umeyama 1991) or "affine". Only an affine map can mirror.
+    """
+    targets, sources = np.asarray(moving, np.float64), np.asarray(fixed, np.float64)
+    if kind not in _KINDS:
+        raise InputError(f"kind={kind!r} arrived; expected one of {', '.join(_KINDS)}.")
+    is_paired = targets.shape == sources.shape and targets.shape[1:] in ((2,), (3,))
+    if not (is_paired and len(targets) and np.isfinite([targets, sources]).all()):
+        raise InputError(
+            f"Landmarks of shapes {targets.shape} and {sources.shape} arrived; expected as many "
+            "finite points in each image, as (count, 2) or (count, 3)."
+        )
+    ndim, centres = targets.shape[1], (targets.mean(axis=0), sources.mean(axis=0))
+    targets, sources = targets - centres[0], sources - centres[1]
+    left, spreads, right = np.linalg.svd(targets.T @ sources)
+    needed = ndim - (kind != "affine")
+    if spreads[needed - 1] <= 1e-8 * spreads[0]:
+        raise InputError(
+            f"These landmarks lie in one {('place', 'line', 'plane')[needed - 1]}; expected at "
+            f"least {needed + 1} that do not, to fix a map that is {kind}. Add one apart from them."
+        )
+    signs = np.append(np.ones(ndim - 1), np.linalg.det(left @ right))
+    linear = left * signs @ right
+    if kind == "similarity":
+        linear *= spreads @ signs / np.square(sources).sum()
+    elif kind == "affine":
+        linear = np.linalg.lstsq(sources, targets)[0].T
+    matrix = np.eye(ndim + 1)
+    matrix[:-1] = np.column_stack([linear, centres[0] - linear @ centres[1]])
+    return matrix

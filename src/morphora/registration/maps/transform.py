@@ -1,0 +1,241 @@
+"""What every map from a fixed space into a moving one can do, and chains of such maps."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from morphora.images.image import Image, ImageLike, as_image, is_image
+from morphora.numerics.arrays import Array
+from morphora.registration.maps import itk_files
+from morphora.registration.maps.frame_map import Slabs, joined, mapped, slab_rows
+from morphora.registration.maps.grid import Grid
+from morphora.registration.maps.resampling import is_label_map, resampled
+from morphora.runtime.archive import PathLike
+from morphora.runtime.errors import InputError
+
+_LEAST_OVERLAP = 0.1
+
+
+class Transform:
+    """Carries images from a moving space onto a fixed grid, and points either way.
+
+    It is a `Registration`, what `read_transform` returns, or a chain made with `then`. Points are
+    world millimetres (RAS), or pixels in array-axis order for images without an affine.
+    """
+
+    @property
+    def ndim(self) -> int:
+        raise NotImplementedError
+
+    @property
+    def grids(self) -> tuple[Grid | None, Grid | None]:
+        """The moving and the fixed grid, where they are known."""
+        raise NotImplementedError
+
+    def inverse(self) -> "Transform":
+        raise NotImplementedError
+
+    def between(self, moving: Grid | None, fixed: Grid | None) -> "Transform":
+        """Return this transform as it acts between these grids, if it has none of its own."""
+        return self
+
+    def then(self, other: "Transform") -> "Transform":
+        """Return the chain that carries an image by this transform and then by `other`.
+
+        Only the maps are composed, so an image is interpolated once.
+        """
+        return Chain(self, other)
+
+    def points_to_moving(self, points: ArrayLike) -> Array:
+        """Return where points `(..., d)` of the fixed image lie in the moving image."""
+        given = np.asarray(points, np.float64)
+        if given.shape[-1:] != (self.ndim,) or not np.isfinite(given).all():
+            raise InputError(
+                f"Points of shape {given.shape} arrived; expected finite coordinates of shape "
+                f"(points, {self.ndim})."
+            )
+        return self._forward(given.reshape(-1, self.ndim).T).T.reshape(given.shape)
+
+    def points_to_fixed(self, points: ArrayLike) -> Array:
+        """Return where points `(..., d)` of the moving image lie in the fixed image."""
+        return self.inverse().points_to_moving(points)
+
+    def apply(
+        self, image: Any, labels: bool | None = None, *, onto: ImageLike | None = None
+    ) -> Any:
+        """Carry an image from the moving space onto the fixed grid, or onto another image's.
+
+        An array lies on the moving grid and gives an array. An `Image` with an affine may lie on
+        any grid in that space, and gives an `Image`. A label map takes the nearest voxel, keeps
+        its type and is 0 beyond the scan. It is recognised by its whole numbers, few or in
+        patches, unless `labels` says what it is.
+        """
+        if not is_image(image):
+            values = np.asarray(image)
+            shape = values.shape[: self.ndim] if values.ndim == self.ndim + 1 else values.shape
+            positions, target = self._positions(Grid(shape, None), onto)
+            if labels is None:
+                labels = is_label_map(values, self.ndim)
+            if not labels and values.dtype.kind != "u":  # An Image would divide those.
+                values = Image(values, channel_axis=-1 if values.ndim > self.ndim else None).pixels
+            return resampled([(values, labels)], positions, target.shape)[0]
+        loaded = as_image(image)
+        positions, target = self._positions(Grid.of(loaded), onto)
+        if labels is None:
+            labels = is_label_map(loaded.pixels, self.ndim, loaded.bit_range)
+        if labels and (largest := np.abs(loaded.pixels).max()) > 2**24:
+            raise InputError(
+                f"Labels up to {largest:.4g} arrived; an Image is float32, and holds whole numbers "
+                "exactly only up to 2²⁴. Number the labels from zero, or give apply() an integer "
+                "array."
+            )
+        arrays = loaded.arrays()
+        kinds = [(values, labels or name != "pixels") for name, values in arrays.items()]
+        carried = dict(zip(arrays, resampled(kinds, positions, target.shape), strict=True))
+        return loaded.replaced(**carried, affine=target.affine, itk_affine=target.itk_affine)
+
+    def export_displacement(self, path: PathLike) -> None:
+        """Write the displacement as ITK and ANTs read it: a NIfTI of vectors in LPS millimetres.
+
+        It is right for the images as ITK reads their files or arrays.
+        """
+        if not str(path).lower().endswith((".nii", ".nii.gz")):
+            raise InputError(f"The name {path} arrived; expected it to end in .nii.gz or .nii.")
+        fixed = self._target(self.grids[0], None)
+        moving = self.grids[0] or fixed
+        to_itk = itk_files.world_to_itk(moving), itk_files.world_to_itk(fixed)
+        slabs = self.between(moving, fixed)._slabs(fixed, *to_itk)
+        itk_files.write_field(joined(slabs, fixed.shape), fixed, path)
+
+    def _forward(self, points: Array) -> Array:
+        """Carry points `(d, count)` from the fixed space into the moving one."""
+        raise NotImplementedError
+
+    def _default_grid(self, source: Grid | None) -> Grid | None:
+        """Return the grid that an image on `source` is carried onto by default."""
+        return self.grids[1]
+
+    def _slabs(self, grid: Grid, then: Array, minus: Array | None = None) -> Slabs:
+        """Yield `then @ map(x) - minus @ x` at the voxels of a grid in the fixed space."""
+        for rows in slab_rows(grid.shape):
+            indices = np.indices((rows.stop - rows.start, *grid.shape[1:]), np.float32)
+            indices[0] += rows.start
+            points = mapped(grid.to_world, indices.reshape(grid.ndim, -1))
+            values = mapped(then, self._forward(points))
+            if minus is not None:
+                values -= mapped(minus, points)
+            yield rows, values.astype(np.float32).reshape(indices.shape)
+
+    def _positions(self, source: Grid, onto: ImageLike | None) -> tuple[Slabs, Grid]:
+        """Return each voxel of the result as an index into `source`, and the result's grid."""
+        moving, fixed = self.grids
+        source = _placed(source, moving, self.ndim, "moving")
+        if onto is None and moving and fixed and fixed.is_same(source) > moving.is_same(source):
+            raise InputError(
+                "An image on the fixed image's grid arrived; expected one in the moving image's "
+                "space. Carry it back with inverse() or --inverse. If it does lie in the moving "
+                "space, name the grid of the result with onto= or --reference."
+            )
+        target = self._target(source, onto)
+        return self.between(source, target)._slabs(target, np.linalg.inv(source.to_world)), target
+
+    def _target(self, source: Grid | None, onto: ImageLike | None) -> Grid:
+        if onto is not None:
+            fixed, grid = self.grids[1], _placed(Grid.of(onto), self.grids[1], self.ndim, "fixed")
+            return fixed if fixed and fixed.is_same(grid) else grid
+        if (default := self._default_grid(source)) is None:
+            raise InputError(
+                "This transform does not say which grid it leads to. Name an image on that grid, "
+                "with onto= or --reference."
+            )
+        return default
+
+
+@dataclass(frozen=True, eq=False)
+class Identity(Transform):
+    """Leaves every point where it is, so it shows how two images lie before registration."""
+
+    moving: Grid
+    fixed: Grid
+
+    @property
+    def ndim(self) -> int:
+        return self.fixed.ndim
+
+    @property
+    def grids(self) -> tuple[Grid, Grid]:
+        return self.moving, self.fixed
+
+    def inverse(self) -> "Identity":
+        return Identity(self.fixed, self.moving)
+
+    def _forward(self, points: Array) -> Array:
+        return points
+
+
+@dataclass(frozen=True, eq=False)
+class Chain(Transform):
+    """Carries an image by `first`, and then by `second`."""
+
+    first: Transform
+    second: Transform
+
+    def __post_init__(self) -> None:
+        if self.first.ndim != self.second.ndim:
+            raise InputError("A 2-D and a 3-D transform arrived; expected a chain of one kind.")
+        if (reached := self.first.grids[1]) and (expected := self.second.grids[0]):
+            try:
+                if (reached.affine is None) != (expected.affine is None):
+                    raise InputError("Only one of them has an affine.")
+                _placed(reached, expected, self.ndim, "moving")
+            except InputError as error:
+                raise InputError(
+                    f"One transform leads to a grid of {reached}, and the next starts elsewhere, "
+                    f"from one of {expected}; expected one space. Check their order and directions."
+                ) from error
+
+    @property
+    def ndim(self) -> int:
+        return self.first.ndim
+
+    @property
+    def grids(self) -> tuple[Grid | None, Grid | None]:
+        return self.first.grids[0], self.second.grids[1]
+
+    def inverse(self) -> "Chain":
+        return Chain(self.second.inverse(), self.first.inverse())
+
+    def between(self, moving: Grid | None, fixed: Grid | None) -> "Chain":
+        return Chain(self.first.between(moving, None), self.second.between(None, fixed))
+
+    def _forward(self, points: Array) -> Array:
+        middle = self.first.grids[1] or self.second.grids[0]
+        points = self.second.between(middle, None)._forward(points)
+        return self.first.between(None, middle)._forward(points)
+
+    def _default_grid(self, source: Grid | None) -> Grid | None:
+        return self.second._default_grid(self.first.grids[1] or source)
+
+
+def _placed(given: Grid, known: Grid | None, ndim: int, role: str) -> Grid:
+    """Return an image's grid in the space of a `known` one, and refuse an image from elsewhere."""
+    if known is None:
+        if given.ndim != ndim:
+            raise InputError(f"An image of shape {given.shape} arrived for a {ndim}-D transform.")
+        return given
+    way_out = "An image of the other space needs inverse(), or --inverse."
+    if given.affine is None or known.affine is None or given.ndim != ndim:
+        if given.shape != known.shape:
+            raise InputError(
+                f"An image of shape {given.shape} arrived; expected the {role} image's grid, "
+                f"{known.shape}. {way_out}"
+            )
+        return known
+    if (overlap := given.overlap(known)) < _LEAST_OVERLAP:
+        raise InputError(
+            f"An image arrived that lies elsewhere: by their affines, {overlap:.0%} of it overlaps "
+            f"the {role} image; expected one in that image's space. {way_out}"
+        )
+    return given

@@ -1,0 +1,230 @@
+"""Whether a registration looks trustworthy, by measures that its optimiser never sees.
+
+The similarities compare intensities. The verdict compares the directions of edges, which any two
+contrasts share, and asks how well they agree in the worst part of the image: a failed registration
+often fits the outline and nothing within it. The `verdict` benchmark measures how well that works.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from morphora.images.image import Image
+from morphora.numerics.arrays import Array
+from morphora.numerics.filters import gaussian
+from morphora.registration.lattice import Lattice
+from morphora.registration.maps.frame_map import FrameMap
+from morphora.registration.maps.grid import Grid
+from morphora.registration.maps.resampling import resampled, shrunk
+
+_VOXELS = {2: 2**16, 3: 2**18}  # Finer detail than this is not judged.
+_WINDOWS = 14  # Agreement is pooled over this fraction of the image's side, as a deviation.
+
+
+@dataclass(frozen=True)
+class _Standard:
+    """Edges at a `scale` in voxels must agree by `least`, except in a `worst` share of them."""
+
+    scale: float
+    worst: float
+    least: float
+
+
+# A deformation can bend edges into line anywhere, so it must do so throughout. Unrelated images
+# lose that agreement when the flow is smoothed, which is also all that is asked of a matrix.
+_FINE, _COARSE = _Standard(0.6, 0.1, 0.4), _Standard(1.5, 0.5, 0.2)
+_STIFF = 1 / 10  # Of the side. A flow that is smoothed so far no longer hides a lesion either.
+_LEAST_SHARED = 0.25
+# A lesion is at least a 16th of the side wide. It differs by this share of the intensity range, by
+# this many times what is usual, and it fills at most this many of the largest ball within it.
+_LESION_WIDTH, _LESION_CONTRAST, _LESION_EXCESS, _LESION_BALLS = 1 / 16, 0.25, 8.0, 4.0
+_BINS = 16
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """How a registration looks. It is a prompt to check by eye, and no proof.
+
+    Attributes
+    ----------
+    score
+        From 0, where edges agree no better than by chance, to 1. Under 0.5 there is a reason.
+    reasons
+        A sentence for each doubt, with what to try.
+    """
+
+    score: float
+    reasons: list[str]
+
+    @property
+    def trustworthy(self) -> bool:
+        return not self.reasons
+
+    def describe(self) -> list[str]:
+        word = "looks trustworthy" if self.trustworthy else "doubtful"
+        return [f"Verdict: {word}, with a score of {self.score:.2f}.", *self.reasons]
+
+
+def judge(moving: Image, fixed: Image, found: FrameMap) -> Verdict:
+    """Judge the map from the fixed image's frame into the moving image's."""
+    pair = _Overlaid(shrunk(moving, _VOXELS[fixed.ndim]), shrunk(fixed, _VOXELS[fixed.ndim]), found)
+    if pair.shared < _LEAST_SHARED:
+        reason = f"Only {pair.shared:.0%} of the smaller image lies on the other. Give a start."
+        return Verdict(2 * pair.shared, [reason])
+    stiff, reasons = pair.stiffened(), []
+    score = min(_score(stiff, _COARSE), _score(pair, _FINE) if found.flow.any() else 1)
+    if score < 0.5:
+        reasons.append(
+            "In much of the image, the edges of the two do not line up. Check that they show the "
+            "same thing; give a start or landmarks, or mask what only one of them shows."
+        )
+    elif (place := _unmatched_region(stiff)) is not None:
+        voxel = tuple(np.rint(place / fixed.spacing).astype(int).tolist())
+        reasons.append(
+            f"Near the fixed image's voxel {voxel}, one image has a region that the other lacks, "
+            "which a deformation would squeeze. If it is a lesion or a cavity, mask it."
+        )
+    if pair.on_grid.local_determinants().min() <= 0:
+        reasons.append('The deformation folds. Use deformation="stationary".')
+    return Verdict(score, reasons)
+
+
+@dataclass(frozen=True)
+class _Overlaid:
+    """A pair in grey on the fixed grid."""
+
+    moving: Image
+    fixed: Image
+    found: FrameMap
+
+    @cached_property
+    def lattice(self) -> Lattice:
+        return Grid.of(self.fixed).lattice
+
+    @cached_property
+    def on_grid(self) -> FrameMap:
+        return replace(self.found, lattice=self.lattice)
+
+    @cached_property
+    def greys(self) -> tuple[Array, Array]:
+        return self._carried[0], self.fixed.planes.mean(axis=0)
+
+    @cached_property
+    def counts(self) -> Array:
+        """Where both images are seen."""
+        return self._carried[1] if self.fixed.mask is None else self._carried[1] & self.fixed.mask
+
+    @cached_property
+    def shared(self) -> float:
+        """The share of the smaller image that lies on the other."""
+        volumes = [
+            each.spacing.prod() * (np.prod(each.shape) if each.mask is None else each.mask.sum())
+            for each in (self.moving, self.fixed)
+        ]
+        volumes[0] /= abs(np.linalg.det(self.found.alignment))
+        return float(self.counts.sum() * self.fixed.spacing.prod() / max(min(volumes), 1e-30))
+
+    @cached_property
+    def _carried(self) -> list[Array]:
+        moving = self.moving
+        mask = np.ones(moving.shape, bool) if moving.mask is None else moving.mask
+        positions = self.on_grid.slabs(np.diag([*1 / moving.spacing, 1]))
+        arrays = [(moving.planes.mean(axis=0), False), (mask, True)]
+        return resampled(arrays, positions, self.lattice.shape)
+
+    def stiffened(self) -> "_Overlaid":
+        lattice, flow = self.lattice, self.found.flow
+        steps = np.array(lattice.with_shape(flow.shape[1:]).spacing)
+        smooth = gaussian(flow, (_STIFF * lattice.side * lattice.pitch / steps).tolist())
+        return replace(self, found=replace(self.found, flow=smooth))
+
+    def smoothed(self, values: Array, voxels: float) -> Array:
+        """Smooth alike along every axis, by a deviation in typical voxels."""
+        return gaussian(values, [voxels * self.lattice.pitch / s for s in self.lattice.spacing])
+
+
+def _score(pair: _Overlaid, standard: _Standard) -> float:
+    return float(np.interp(_agreement(pair, standard), [0, standard.least, 1], [0, 0.5, 1]))
+
+
+def _agreement(pair: _Overlaid, standard: _Standard) -> float:
+    """Return the mean squared cosine between the two images' edges near a place, less chance.
+
+    It is 1 for parallel edges. The place is the one that a `worst` share of the edges is under.
+    """
+    if not pair.counts.any():
+        return 0.0
+    one, other = (_directions(pair, grey, standard.scale) for grey in pair.greys)
+    weights = np.square(one).sum(axis=0) * np.square(other).sum(axis=0) * pair.counts
+    if weights.sum() < 1e-3:
+        return 0.0
+    # Edges may mostly run one way, as in thick slices, and then agree by chance.
+    tensors = []
+    for own, opposite in ((one, other), (other, one)):
+        rows = (own * np.linalg.norm(opposite, axis=0))[:, pair.counts]
+        tensors.append(rows @ rows.T / weights.sum())
+    chance = min(float(np.vdot(*tensors)), 0.9)
+    alike = np.square((one * other).sum(axis=0)) * pair.counts
+    sums = pair.smoothed(np.stack([alike, weights]), pair.lattice.side / _WINDOWS)
+    local = (sums[0] / (sums[1] + 1e-9)).ravel()
+    order = np.argsort(local)
+    below = np.cumsum(weights.ravel()[order], dtype=np.float64)
+    return (float(local[order[np.searchsorted(below, standard.worst * below[-1])]]) - chance) / (
+        1 - chance
+    )
+
+
+def _directions(pair: _Overlaid, grey: Array, scale: float) -> Array:
+    """Return gradients of length 1 at strong edges, and less at those weaker than the mean."""
+    spacing = pair.lattice.spacing
+    smooth = gaussian(
+        grey - grey.mean(), [scale * min(pair.lattice.pitch / step, 1) for step in spacing]
+    )
+    gradients = np.array(np.gradient(smooth / (np.abs(smooth).max() or 1), *spacing), np.float32)
+    lengths = np.linalg.norm(gradients, axis=0)
+    return np.asarray(
+        gradients / np.hypot(lengths, max(lengths[pair.counts].mean(), 1e-6 / max(spacing)))
+    )
+
+
+def _unmatched_region(pair: _Overlaid) -> Array | None:
+    """Return where a compact region stands out in one image and not in the other, if any does.
+
+    Real motion, such as a heartbeat, leaves shells of difference along the edges instead.
+    """
+    from scipy import ndimage
+
+    lattice, counts = pair.lattice, pair.counts
+    side = lattice.side * lattice.pitch
+    box = [2 * int(_LESION_WIDTH * side / 2 / step + 0.25) + 1 for step in lattice.spacing]
+    if max(box) == 1:
+        return None
+    for known, seen in (pair.greys, pair.greys[::-1]):
+        surprise = pair.smoothed(_surprise(known, seen, counts), 0.5)
+        surprise -= pair.smoothed(surprise, lattice.side / 5) * counts  # Shading is no lesion.
+        detail = np.abs(np.subtract(*(pair.smoothed(seen, lattice.side / k) for k in (30, 7.5))))
+        usual = np.quantile(np.abs(surprise[counts & (detail >= detail[counts].mean())]), 0.75)
+        for signed in (surprise, -surprise):
+            solid = ndimage.minimum_filter(signed, box, mode="constant")
+            peak = np.unravel_index(solid.argmax(), solid.shape)
+            if solid[peak] > max(_LESION_CONTRAST, _LESION_EXCESS * usual):
+                regions = ndimage.label(signed > solid[peak] / 2)[0]
+                region = np.pad(regions == regions[peak], 1)
+                radius = (
+                    ndimage.distance_transform_edt(region, lattice.spacing).max() / lattice.pitch
+                )
+                ball = np.pi * radius**2 * (4 / 3 * radius if lattice.ndim == 3 else 1)
+                if region.sum() < _LESION_BALLS * ball:
+                    return np.multiply(peak, lattice.spacing)
+    return None
+
+
+def _surprise(known: Array, seen: Array, counts: Array) -> Array:
+    """Return `seen` less its median among voxels of like value in `known`, over its range."""
+    ranges = [np.quantile(values[counts], [0.01, 0.995]) for values in (known, seen)]
+    bins = np.digitize(known, np.linspace(*ranges[0], _BINS + 1)[1:-1])
+    medians = np.zeros(_BINS, np.float32)
+    for each in np.unique(bins[counts]):
+        medians[each] = np.median(seen[counts & (bins == each)])
+    return np.asarray(np.clip((seen - medians[bins]) / (np.ptp(ranges[1]) or 1), -1, 1) * counts)

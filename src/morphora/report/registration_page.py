@@ -1,0 +1,204 @@
+"""Pages for checking registrations by eye: one pair in full, or a batch on a contact sheet."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from morphora.images.channels import as_viewed
+from morphora.images.image import Image, as_image
+from morphora.numerics.arrays import Array
+from morphora.numerics.filters import gaussian
+from morphora.registration.maps.grid import Grid
+from morphora.registration.maps.transform import Identity, Transform
+from morphora.registration.overlap import overlap
+from morphora.registration.result import Registration
+from morphora.registration.verdict import Verdict
+from morphora.report.parts.canvas import ORANGE, SKY
+from morphora.report.parts.html import write_page, write_sheet
+from morphora.report.parts.panels import Panel, Row, grid_panel, picture
+from morphora.report.parts.slices import Slices, window_of
+from morphora.report.registration import jacobian_panel
+from morphora.runtime.archive import PathLike
+from morphora.runtime.wording import counted
+
+_VOXELS, _SHEET_VOXELS = 2**21, 2**18  # More would not show.
+_MOST_SHOWN = 60
+_SQUARES = 8
+_OVERLAY_KEY = "An overlay has the fixed image in green and the moving one in magenta."
+
+
+def write_registration(
+    registration: Registration,
+    path: PathLike,
+    *,
+    title: str = "Registration",
+    labels: tuple[Any, Any] | None = None,
+    command: str | None = None,
+) -> None:
+    """Write a page with the verdict, the pair before and after, the grid and the Jacobian.
+
+    `labels` are the moving and the fixed image's label maps, for their outlines and overlap. By
+    default they are the images' `structures`, if both have them.
+    """
+    verdict, tables = registration.verdict, {}
+    moving, fixed = as_viewed(registration.moving), as_viewed(registration.fixed)
+    if labels is not None:
+        moving, fixed = _outlined(moving, labels[0]), _outlined(fixed, labels[1])
+    if moving.structures is not None and fixed.structures is not None:
+        carried = registration.apply(moving.structures, labels=True)
+        rows = [
+            [
+                str(label),
+                f"{each.dice:.3f}",
+                f"{each.mean_distance:.2f}",
+                f"{each.hausdorff_95:.2f}",
+            ]
+            for label, each in overlap(carried, fixed.structures, fixed.spacing).items()
+        ]
+        header = ["Label", "Dice", "Mean surface distance", "95th percentile"]
+        tables[f"Overlap, with distances in {'pixels' if fixed.affine is None else 'mm'}"] = (
+            header,
+            rows,
+        )
+    summary = [
+        f"The similarity went from {registration.similarity_before:.4g} to "
+        f"{registration.similarity_after:.4g}. Stopped: {registration.stop_reason}.",
+        *registration.plan.describe("pixels" if fixed.affine is None else "mm"),
+    ]
+    shown = _rows(replace(registration, moving=moving, fixed=fixed).reduced(_VOXELS), bool(tables))
+    content = {"verdict": verdict, "summary": summary, "tables": tables, "rows": shown}
+    write_page(path, "registration.html", title=title, command=command, **content)
+
+
+def _rows(shown: Registration, has_labels: bool) -> list[Row]:
+    before, after = _Together(shown, Identity(*shown.grids)), _Together(shown, shown)
+    stages = [
+        [
+            replace(panel, caption=f"{panel.caption}, {when}")
+            for panel in (each.overlay(), each.checkerboard(), each.outlines())
+        ]
+        for when, each in (("before", before), ("after", after))
+    ]
+    # Pictures stand three abreast, and rows of slices two.
+    lines = stages if shown.ndim == 2 else zip(*stages, strict=True)
+    key = f"{_OVERLAY_KEY} Edges should run on across the checkerboard. The fixed image's outlines "
+    key += "are orange, and the moving one's blue." if has_labels else "are orange."
+    deformation = [
+        grid_panel(after.carried, Slices(shown.fixed).index_steps(shown.displacement)),
+        jacobian_panel(shown.fixed, np.abs(shown.jacobian_determinant)),
+    ]
+    return [
+        Row("Images", after.pictures()),
+        Row("Before and after", [panel for line in lines for panel in line], key),
+        Row("Deformation", deformation, "The moving image shrinks where the map is red."),
+    ]
+
+
+def write_registrations(
+    registrations: Mapping[str, Registration],
+    path: PathLike,
+    *,
+    with_images: Callable[[str], Registration] | None = None,
+    failures: Sequence[str] = (),
+    command: str | None = None,
+) -> None:
+    """Write a contact sheet of named registrations, the worst verdict first.
+
+    For registrations that were saved without their images, `with_images` is called with each name
+    in turn. `failures` are sentences about pairs that gave no result.
+    """
+    verdicts = {name: each.verdict for name, each in registrations.items()}
+    ranked = sorted(verdicts, key=lambda name: (verdicts[name].trustworthy, verdicts[name].score))
+    doubted = sum(not verdict.trustworthy for verdict in verdicts.values())
+    summary = [
+        f"{counted(len(ranked), 'pair')} registered, of which {doubted} to check.",
+        f"The worst come first, up to {_MOST_SHOWN}. {_OVERLAY_KEY}",
+    ]
+    load = with_images or registrations.__getitem__
+    rows = (_sheet_row(name, load(name), verdicts[name]) for name in ranked[:_MOST_SHOWN])
+    content: dict[str, Any] = {"warnings": failures, "summary": summary}
+    write_sheet(path, "Registrations", "Contact sheet", rows, command=command, **content)
+
+
+def _sheet_row(name: str, registration: Registration, verdict: Verdict) -> Row:
+    shown = registration.reduced(_SHEET_VOXELS)
+    before, after = _Together(shown, Identity(*shown.grids)), _Together(shown, shown)
+    panels = [before.overlay("Before"), after.overlay("After"), after.checkerboard()]
+    panels += after.pictures() if shown.ndim == 2 else []
+    return Row(name, panels, " ".join(verdict.describe()))
+
+
+def _outlined(image: Image, labels: Any) -> Image:
+    grid = Grid.of(image)
+    carried = Identity(grid, grid).apply(labels, labels=True)
+    return image.replaced(
+        structures=np.rint(np.asarray(carried) * (getattr(carried, "bit_range", None) or 1))
+    )
+
+
+@dataclass(frozen=True)
+class _Together:
+    """A registration's fixed image, and its moving image as a transform lays it there."""
+
+    registration: Registration
+    transform: Transform
+
+    @cached_property
+    def carried(self) -> Image:
+        """The moving image on the fixed grid, dark where it does not reach."""
+        moving = as_image(self.registration.moving)
+        whole = moving.replaced(mask=np.ones(moving.shape, bool))
+        carried: Image = self.transform.apply(whole, labels=False)
+        carried.pixels[~np.asarray(carried.mask)] = moving.pixels.min()
+        return carried
+
+    def pictures(self) -> list[Panel]:
+        moving, fixed = self.registration.moving, self.registration.fixed
+        warped = picture("Warped", self.carried, window_of(moving))
+        return [picture("Moving", moving), picture("Fixed", fixed), warped]
+
+    def overlay(self, caption: str = "Overlay") -> Panel:
+        moving, fixed = self._greys
+        return self._painted(caption, np.stack([moving, fixed, moving], axis=-1))
+
+    def checkerboard(self) -> Panel:
+        image = self.carried
+        side = (image.spacing * image.shape).max() / _SQUARES
+        places = zip(np.indices(image.shape, sparse=True), image.spacing, strict=True)
+        is_odd = sum(index * step // side for index, step in places) % 2 == 1
+        return self._painted("Checkerboard", np.where(is_odd, *self._greys), cmap="gray")
+
+    def outlines(self) -> Panel:
+        slices, fixed = Slices(self.carried), self.registration.fixed.structures
+        if fixed is None or self.carried.structures is None:
+            smooth = gaussian(self._greys[1], [max(self.carried.shape) / 150] * self.carried.ndim)
+            maps = [(smooth > smooth.mean(), ORANGE)]
+        else:
+            maps = [(fixed, ORANGE), (self.carried.structures, SKY)]
+
+        def draw(ax: Axes) -> None:
+            slices.paint(ax, self._greys[0], cmap="gray", vmin=0, vmax=1.3)
+            for labels, colour in maps:
+                for label in np.unique(labels[labels != 0]):
+                    slices.outline(ax, labels == label, colors=colour, linewidths=0.5)
+
+        return Panel("Outlines", slices.aspect, draw)
+
+    @cached_property
+    def _greys(self) -> tuple[Array, Array]:
+        def grey(image: Image, original: Image) -> Array:
+            low, high = window_of(original)
+            return np.asarray(np.clip((image.planes.mean(axis=0) - low) / (high - low), 0, 1))
+
+        fixed = self.registration.fixed
+        return grey(self.carried, self.registration.moving), grey(fixed, fixed)
+
+    def _painted(self, caption: str, values: Array, **style: Any) -> Panel:
+        slices = Slices(self.carried)
+        return Panel(
+            caption, slices.aspect, partial(slices.paint, values=values, vmin=0, vmax=1, **style)
+        )

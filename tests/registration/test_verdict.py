@@ -1,0 +1,52 @@
+import numpy as np
+import pytest
+from scenes import ellipse, nodes, smooth_field, texture, warp
+
+import morphora as mo
+
+SHAPE = (72, 64)
+SCAN = (0.4 + 0.6 * texture(SHAPE, smoothing=3)) * ellipse(SHAPE, (32, 28))
+LATER = warp(SCAN, smooth_field(SHAPE, 2.5))
+CAVITY = np.linalg.norm(nodes(SHAPE) - [28, 38], axis=-1) < 7
+
+
+def advice(*pair, **settings):
+    return " ".join(mo.register(*pair, **settings).verdict.reasons)
+
+
+def test_a_good_result_is_trusted_whatever_the_contrast_and_scale():
+    result = mo.register(LATER, SCAN)
+    assert result.verdict.trustworthy
+    assert result.verdict.score > 0.8
+    assert result.inverse().verdict == result.verdict
+    other = mo.register(LATER, SCAN).with_images(900 - 700 * LATER, SCAN / 1000)
+    assert other.verdict.score == pytest.approx(result.verdict.score, abs=0.01)
+
+
+def test_unrelated_pictures_are_doubted_though_the_similarity_rose():
+    result = mo.register(texture(SHAPE, 1), texture(SHAPE, 2), similarity="correlation")
+    assert result.similarity_after > result.similarity_before + 0.2
+    assert result.verdict.score < 0.5
+    assert "edges" in result.verdict.reasons[0]
+
+
+def test_a_blank_image_is_doubted():
+    assert not mo.register(np.zeros(SHAPE), SCAN).verdict.trustworthy
+
+
+def test_scans_that_hardly_meet_are_doubted():
+    far = mo.Image(SCAN, [[1, 0, 66], [0, 1, 0], [0, 0, 1]])
+    assert "lies on the other" in advice(far, mo.Image(SCAN, np.eye(3)), prealign="none")
+
+
+@pytest.mark.parametrize("value", [0, 1.8])
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_lesion_is_remarked_until_it_is_masked(value, step):
+    changed = np.where(CAVITY, value, LATER)
+    assert "cavity, mask it" in advice(*(changed, SCAN)[::step])
+    assert not advice(*(mo.Image(changed, mask=~CAVITY), SCAN)[::step])
+
+
+def test_a_fold_is_remarked():
+    settings = {"deformation": "small", "regularization": 0, "max_evaluations": 50}
+    assert "folds" in advice(texture((16, 16), 0), texture((16, 16), 1), **settings)
