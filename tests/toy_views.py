@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from morphora.estimators.arguments import checked_training
-from morphora.estimators.by_views import ViewClassifier
+from morphora.estimators.view_classifier import ViewClassifier
 from morphora.images.image import as_image
 
 

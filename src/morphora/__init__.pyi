@@ -8,6 +8,7 @@ from .estimators.atlas.classifier import AtlasClassifier as AtlasClassifier
 from .estimators.auto import AutoClassifier as AutoClassifier
 from .estimators.collaborative import CollaborativeClassifier as CollaborativeClassifier
 from .estimators.covariance import CovarianceClassifier as CovarianceClassifier
+from .estimators.regressor import AutoRegressor as AutoRegressor
 from .estimators.shape import ShapeClassifier as ShapeClassifier
 from .estimators.texture import TextureClassifier as TextureClassifier
 from .evaluation.evaluate import evaluate as evaluate

@@ -8,9 +8,9 @@ from toy_views import blobs, training_of
 
 from morphora.learning import kernel_ridge, ridge
 from morphora.learning.folds import folds
-from morphora.learning.kernel_ridge import KernelRidge
 from morphora.learning.kernels import BlockKernel
 from morphora.learning.learner import take
+from morphora.learning.learners.kernel import KernelRidge
 from morphora.learning.recipe import LearningRecipe
 
 

@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Collection, Iterable
+from dataclasses import asdict, dataclass
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -31,10 +32,36 @@ class Method(StrEnum):
         return f"{self.title()}Classifier"
 
 
-def classifiers(methods: Iterable[Method], settings: list[str] | None) -> dict[str, Any]:
-    """Make a classifier for each method, and give each one the settings that it takes."""
+@dataclass(frozen=True)
+class Decision:
+    """Which class counts as a finding, and how readily it is given."""
+
+    positive: Annotated[str | None, Option(metavar="LABEL", help="The class of findings.")] = None
+    sensitivity: Annotated[
+        float | None, Option(metavar="SHARE", help="Set its threshold to find so many, as 0.9.")
+    ] = None
+    specificity: Annotated[
+        float | None, Option(metavar="SHARE", help="Or to clear so many of the others.")
+    ] = None
+
+
+def estimators(
+    methods: Iterable[Method],
+    settings: list[str] | None,
+    decision: Decision | None = None,
+    regression: bool = False,
+) -> dict[str, Any]:
+    """Make an estimator for each method, and give each one the settings that it takes."""
     models = {method.value: getattr(morphora, method.class_name)() for method in methods}
-    values = parse_settings(settings, {name for m in models.values() for name in m.get_params()})
+    aims = {k: value for k, value in asdict(decision or Decision()).items() if value is not None}
+    if regression:
+        if refused := [*aims, *(f"method {name}" for name in models if name != Method.auto)]:
+            raise InputError(
+                f"--{refused[0]} arrived with --target; expected it only with classes. Leave it out."
+            )
+        models = {Method.auto.value: morphora.AutoRegressor()}
+    known = {name for model in models.values() for name in model.get_params()}
+    values = parse_settings(settings, known) | aims
     for model in models.values():
         model.set_params(**{name: values[name] for name in values.keys() & model.get_params()})
     return models
@@ -72,11 +99,11 @@ def parse_sweep(sweep: list[str] | None, known: Collection[str]) -> dict[str, li
     }
 
 
-def load_classifier(path: Path) -> Any:
+def load_model(path: Path) -> Any:
     model = morphora.load(path)
-    if not (hasattr(model, "explain") and hasattr(model, "classes_")):
+    if not (hasattr(model, "explain") and hasattr(model, "ndim_")):
         raise InputError(
-            f"{path} holds a {type(model).__name__}; expected a fitted classifier of images. "
+            f"{path} holds a {type(model).__name__}; expected a fitted classifier or regressor of images. "
             "Make one with `morphora fit`."
         )
     return model

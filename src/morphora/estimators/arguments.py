@@ -1,5 +1,6 @@
 """The arguments of `fit`, checked."""
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,11 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from morphora.datasets.arguments import one_each
 from morphora.datasets.groups import merge_groups
-from morphora.learning.targets import Classes
+from morphora.learning.targets import Classes, Target, Values
 from morphora.learning.training import Training
 from morphora.numerics.arrays import Array
 from morphora.runtime.errors import InputError
+from morphora.runtime.wording import counted
 
 ClassWeight = str | dict[Any, float] | None
 
@@ -31,28 +33,99 @@ def checked_training(
     random_state: Any = 0,
 ) -> Training:
     """Check the arguments of a classifier's `fit`, and weigh the classes."""
-    count = len(samples)
-    labels = _checked_labels(labels, count)
-    weights = np.ones(count) if sample_weight is None else _checked_weights(sample_weight, count)
-    rows = np.flatnonzero(weights)
+    labels = _checked_labels(labels, len(samples))
+    rows, weights = _checked_weights(sample_weight, len(samples))
     classes, codes = np.unique(labels[rows], return_inverse=True)
     if len(classes) < 2:
         raise InputError(
             f"Only one class arrived, {classes[0].item()!r}; expected at least two to tell apart."
         )
-    weights = weights[rows]
     weights *= _class_weights(class_weight, classes, np.bincount(codes, weights))[codes]
-    group_codes = merge_groups(
-        np.arange(count) if groups is None else one_each(groups, count, "Groups")
-    )
+    return _training(samples, rows, Classes(classes, codes), weights, groups, n_jobs, random_state)
+
+
+def checked_regression(
+    samples: list[Any],
+    values: ArrayLike | None,
+    sample_weight: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    *,
+    n_jobs: int | None = None,
+    random_state: Any = 0,
+) -> Training:
+    """Check the arguments of a regressor's `fit`."""
+    if values is None:
+        raise InputError("fit requires y to be passed, but the target y is None. Give the values.")
+    try:
+        numbers = column_or_1d(values, dtype=np.float64, warn=True)
+    except (ValueError, TypeError) as error:
+        raise InputError(
+            f"Expected one number for each sample; for labels, use AutoClassifier. {error}"
+        ) from error
+    if not np.isfinite(numbers).all():
+        raise InputError(
+            f"The value of sample {np.isfinite(numbers).argmin()} is NaN or infinity; expected a "
+            "number for each. Leave out the samples whose value is unknown."
+        )
+    rows, weights = _checked_weights(sample_weight, len(samples))
+    numbers = one_each(numbers, len(samples), "Values")[rows]
+    if np.ptp(numbers) == 0:
+        raise InputError(
+            f"Only the value {numbers[0]:g} arrived, for {counted(len(rows), 'sample')}; "
+            "expected values that differ."
+        )
+    target = Values.of(numbers, weights)
+    return _training(samples, rows, target, weights, groups, n_jobs, random_state)
+
+
+def checked_aim(classes: Array, positive: Any, sensitivity: Any, specificity: Any) -> int | None:
+    """Return the index of the positive class, if there is one. Labels are compared as text."""
+    aims = {"sensitivity": sensitivity, "specificity": specificity}
+    aims = {name: value for name, value in aims.items() if value is not None}
+    if len(aims) > 1:
+        raise InputError(
+            "Both a sensitivity and a specificity arrived; expected one, since a threshold that "
+            "sets the one leaves the other to the data."
+        )
+    for name, value in aims.items():
+        check_share(name, value)
+    labels = classes.tolist()
+    if positive is None and not aims:
+        return None
+    if positive is None and labels == [0, 1]:
+        return 1
+    for index, label in enumerate(labels):
+        if label == positive or str(label) == str(positive):
+            return index
+    raise InputError(f"positive={positive!r} arrived; expected one of the labels {labels}.")
+
+
+def check_share(name: str, value: Any) -> None:
+    if not (isinstance(value, Real) and 0 < float(value) < 1):
+        raise InputError(
+            f"{name}={value!r} arrived; expected a share between 0 and 1, such as 0.9."
+        )
+
+
+def _training(
+    samples: list[Any],
+    rows: Array,
+    target: Target,
+    weights: Array,
+    groups: ArrayLike | None,
+    n_jobs: int | None,
+    random_state: Any,
+) -> Training:
+    count = len(samples)
+    codes = merge_groups(np.arange(count) if groups is None else one_each(groups, count, "Groups"))
     if not isinstance(random_state, int | np.integer):
         random_state = check_random_state(random_state).randint(2**31 - 1)
     return Training(
         samples=[samples[row] for row in rows],
-        target=Classes(classes, codes),
+        target=target,
         weights=weights / weights.mean(),
-        groups=group_codes[rows],
-        subjects=group_codes[rows],
+        groups=codes[rows],
+        subjects=codes[rows],
         rows=rows,
         n_jobs=n_jobs,
         random_state=int(random_state),
@@ -70,14 +143,16 @@ def _checked_labels(given: ArrayLike | None, count: int) -> Array:
     return one_each(labels, count, "Labels")
 
 
-def _checked_weights(given: ArrayLike, count: int) -> Array:
+def _checked_weights(given: ArrayLike | None, count: int) -> tuple[Array, Array]:
+    """Return the rows whose weight is not zero, and their weights."""
+    given = np.ones(count) if given is None else given
     weights = one_each(np.asarray(given, np.float64), count, "Sample weights")
     if not np.isfinite(weights).all() or weights.min() < 0 or not weights.any():
         raise InputError(
             "Sample weights arrived that are negative, not finite or all zero; expected finite "
             "weights of zero or more, and some above zero."
         )
-    return weights
+    return np.flatnonzero(weights), weights[weights > 0]
 
 
 def _class_weights(rule: ClassWeight, classes: Array, sizes: Array) -> Array:

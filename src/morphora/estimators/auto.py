@@ -1,25 +1,27 @@
-"""The default classifier: shape and texture together."""
+"""The default classifier: all views together."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from morphora.estimators.arguments import ClassWeight
-from morphora.estimators.by_views import ViewClassifier
+from morphora.estimators.view_classifier import ViewClassifier
 from morphora.features.table import VIEWS
 from morphora.images.intensity import Intensity
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class AutoClassifier(ViewClassifier):
-    """Classify images or volumes by shape and texture, weighed by cross-validation.
+    """Classify images, volumes or subjects by every view that helps on held-out training data.
 
-    It is offered all that `ShapeClassifier` and `TextureClassifier` see, and keeps what helps on
-    held-out training images. `describe()` says what it chose, and `explain(image)` what decided.
+    It is offered shape, texture, the measures of outlined structures, the change between a
+    subject's images, and its variables. `describe()` says what it chose, and `explain(image)` what
+    decided.
 
     Parameters
     ----------
     keep_examples
-        Match against single training images, which the model then holds. By default it holds
-        none: a template averages at least five.
+        Use the exact kernel, and match against single training images. The model then holds each
+        subject's features and a small picture. By default it holds only weights and averages.
     intensity
         "auto", "fixed", "percentile", a number to divide by, or a window `(low, high)`.
     resolution
@@ -27,6 +29,11 @@ class AutoClassifier(ViewClassifier):
     class_weight
         "sqrt" divides an image's weight by the square root of its class's size, and "balanced" by
         the size. Or None, or a dict from label to weight. It sets `priors_` too.
+    positive
+        The label that counts as a finding. For the labels 0 and 1 it is 1 by default.
+    sensitivity, specificity
+        Give one, such as 0.9. `predict` then says `positive` from the probability at which
+        held-out training samples reach it, `threshold_`. Probabilities do not change.
     n_jobs
         Threads. The result does not depend on it.
     random_state
@@ -39,5 +46,8 @@ class AutoClassifier(ViewClassifier):
     intensity: Intensity = "auto"
     resolution: int | None = None
     class_weight: ClassWeight = "sqrt"
+    positive: Any = None
+    sensitivity: float | None = None
+    specificity: float | None = None
     n_jobs: int | None = None
     random_state: int | None = 0

@@ -1,140 +1,177 @@
-"""The classifier that weighs views of an image: learners on their features, then templates."""
+"""What the estimators on views share, whether they learn classes or values."""
 
-from dataclasses import fields
+from dataclasses import fields, replace
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
+from sklearn.base import TransformerMixin
+from sklearn.utils.validation import check_is_fitted
 
-from morphora.estimators.base import Evidence, ImageClassifier
-from morphora.estimators.fusion import fit_fusion
+from morphora.datasets.arguments import Labelled, as_dataset
+from morphora.estimators.base import Evidence, ImageEstimator
+from morphora.estimators.fusion import Stage, fit_fusion
 from morphora.features.explanation import Example, Reasons
-from morphora.features.shape.matcher import ShapeMatcher
-from morphora.features.table import fit_views
-from morphora.features.view import Options, Unlabelled, View
-from morphora.images.image import Image, ImageLike
-from morphora.learning.blend import NO_SHARE, blend
+from morphora.features.table import VIEWS, fit_views
+from morphora.features.variables import with_gaps_filled
+from morphora.features.view import Options, joined
+from morphora.learning.candidates import assemble
 from morphora.learning.learner import Blocks
+from morphora.learning.learners.kernel import KernelRidge, votes
 from morphora.learning.training import Training
 from morphora.numerics.arrays import Array
 
 _EXAMPLES = 8
 
 
-class ViewClassifier(ImageClassifier):
+class ViewEstimator(TransformerMixin, ImageEstimator):
     """A subclass names its views, and this class learns how far to trust each.
 
     Attributes
     ----------
     weights_
         Each block's share among the learners; zero for those that were dropped.
-    fusion_, matchers_
-        The sources of class scores. A matcher that got no weight runs only in explanations.
     """
 
+    keep_examples: bool
+
     _views: ClassVar[tuple[str, ...]]
-    _matchers: ClassVar[tuple[type[ShapeMatcher], ...]] = (ShapeMatcher,)
-    _with_offsets: ClassVar[bool] = True
+    _takes_studies: ClassVar[bool] = True
 
     @property
     def weights_(self) -> dict[str, float]:
         return self.fusion_.weights
 
-    def class_templates(self) -> dict[Any, list[Image]]:
-        return {
-            self.classes_[code].item(): templates
-            for matcher in self.matchers_
-            for code, templates in matcher.class_templates().items()
-        }
+    def transform(self, X: Any) -> Array:
+        """Return `(n, features)`: the blocks in use, side by side, as the learners see them.
+
+        The labels chose those blocks, so a model on them is tested fairly only on other subjects.
+        """
+        batches = self._in_batches(self._blocks, X)
+        return np.concatenate([np.hstack(list(blocks.values())) for blocks in batches])
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """Name each column of `transform`, as `"view: block: feature"`."""
+        check_is_fitted(self, "fusion_")
+        blocks = [(view, name) for view, names in self.fusion_.views for name in names]
+        names = [
+            f"{name}: {column}" for view, name in blocks for column in view.feature_names(name)
+        ]
+        return np.array(names, object)
+
+    @property
+    def _holds_examples(self) -> bool:
+        return self.keep_examples
 
     @property
     def _options(self) -> Options:
         given = self.get_params()
         return Options(**{f.name: given[f.name] for f in fields(Options) if f.name in given})
 
-    def _fit_views(self, sample: Unlabelled) -> list[tuple[View, Blocks]]:
-        return fit_views(self._views, sample, self._options)
+    def _stages(self) -> list[Stage]:
+        costs = sorted({0} | {VIEWS[name].cost for name in self._views})
+        rows = [[name for name in self._views if VIEWS[name].cost == cost] for cost in costs]
+        return [partial(fit_views, names, options=self._options) for names in rows]
 
     def _fit(self, training: Training) -> Evidence:
-        self.fusion_, scores, distances = fit_fusion(self._fit_views, training)
-        ensemble = self.fusion_.ensemble
-        blended, used = ensemble.blended(scores), list(ensemble.block_weights())
-        self.matchers_ = []
-        for kind in self._matchers:
-            if matched := kind.fit(training, used, blended, self._options):
-                matcher, held_out = matched
-                self.matchers_.append(matcher)
-                if blend(scores | {matcher.name: held_out}, training)[matcher.name] > NO_SHARE:
-                    scores[matcher.name] = held_out
-        return Evidence(scores, distances)
+        samples = with_gaps_filled(training.samples, training.subjects, training.random_state)
+        size = training.recipe.pilot_size(self.ndim_, training.n_classes)
+        self.fusion_, evidence = fit_fusion(
+            self._stages(),
+            replace(training, samples=samples),
+            size,
+            keep_samples=self.keep_examples,
+        )
+        return evidence
+
+    def _blocks(self, samples: list[Any]) -> Blocks:
+        return self.fusion_.blocks(samples, self.n_jobs)
 
     def _evidence(self, samples: list[Any]) -> Evidence:
-        ensemble = self.fusion_.ensemble
-        scores, distances = ensemble.scores(self.fusion_.blocks(samples, self.n_jobs))
-        for matcher in self.matchers_:
-            if matcher.name in self.calibration_.weights:
-                scores[matcher.name] = matcher.scores(
-                    samples, ensemble.blended(scores), self.n_jobs
-                )
-        return Evidence(scores, distances)
+        return Evidence(*self.fusion_.ensemble.scores(self._blocks(samples)))
 
-    def _reasons(self, image: ImageLike, best: int, second: int) -> Reasons:
-        fusion, gains = self.fusion_, self.calibration_.weights
-        blocks = fusion.blocks([image], self.n_jobs)
-        contrast = np.zeros(len(self.classes_))
-        contrast[[best, second]] = 1, -1
-        parts: dict[str, dict[str, float]] = {
-            matcher.name: {} for matcher in self.matchers_ if matcher.name not in gains
-        }
-        gradients = {}
-        for name, learner in fusion.ensemble.learners.items():
-            parts[name], own = learner.terms(blocks, gains[name] * contrast)
-            gradients.update(own)
-        maps = [view.locate(image, {n: gradients[n] for n in own}) for view, own in fusion.views]
-        blended = fusion.ensemble.blended(fusion.ensemble.scores(blocks)[0])
-        labels = {code: self.classes_[code].item() for code in (best, second)}
+    def _view_reasons(
+        self,
+        sample: Any,
+        contrast: Array,
+        gains: dict[str, float],
+        labels: list[Any] | None,
+        training: Labelled | None,
+    ) -> Reasons:
+        """Take apart `Σ gain · scores @ contrast`. `labels` are the classes, if there are any."""
+        fusion, blocks = self.fusion_, self._blocks([sample])
+        effects = fusion.ensemble.effects(blocks, contrast, gains)
+        maps = [view.locate(sample, {n: effects[n] for n in names}) for view, names in fusion.views]
+        ranges = fusion.ranges
         return Reasons(
-            matches=[each for m in self.matchers_ for each in m.matches(image, blended, labels)],
-            examples=self._examples(blocks, contrast),
+            examples=self._examples(blocks, contrast, gains, labels, training),
             maps=[each for each in maps if each is not None],
-            parts=parts,
+            parts={name: effect.share for name, effect in effects.items()},
+            findings=ranges.findings(fusion.views, sample, effects, labels) if ranges else [],
         )
 
-    def _examples(self, blocks: Blocks, contrast: Array) -> list[Example]:
-        """Find the training images with most say. Distorted ones speak for their originals."""
-        says: dict[tuple[int, Any], float] = {}
-        for name, learner in self.fusion_.ensemble.learners.items():
-            votes = (
-                self.calibration_.weights[name] * learner.votes(blocks) * contrast[learner.codes]
-            )
-            for anchor in np.flatnonzero(votes):
-                key = int(learner.rows[anchor]), self.classes_[learner.codes[anchor]].item()
-                says[key] = says.get(key, 0.0) + float(votes[anchor])
+    def _examples(
+        self,
+        blocks: Blocks,
+        contrast: Array,
+        gains: dict[str, float],
+        labels: list[Any] | None,
+        training: Labelled | None,
+    ) -> list[Example]:
+        """Find the training samples with most say, among those given or else those held."""
+        ensemble, says = self.fusion_.ensemble, dict[tuple[int, Any], float]()
+        one = assemble(ensemble.inputs, blocks)
+        if training is not None:
+            data = as_dataset(training)
+            parts = list(self._in_batches(self._blocks, data.images))
+            others = assemble(ensemble.inputs, joined(parts))
+            targets, weights = self._as_in_training(data.y)
+        for name, learner in ensemble.learners.items():
+            if isinstance(learner, KernelRidge) and labels is not None:
+                own = votes(learner.kernels, learner.ridge, one, learner.anchors, learner.weights)
+                own *= contrast[learner.codes]
+                keys = [
+                    (row, labels[k]) for row, k in zip(learner.rows, learner.codes, strict=True)
+                ]
+            elif training is not None:
+                own = votes(learner.kernels, learner.ridge, one, others, weights)
+                own *= targets @ contrast
+                keys = list(enumerate(data.y.tolist()))
+            else:
+                continue
+            # Distorted images speak for their originals.
+            for anchor in np.flatnonzero(own):
+                says[keys[anchor]] = says.get(keys[anchor], 0.0) + gains[name] * float(own[anchor])
         weightiest = sorted(says, key=lambda key: -abs(says[key]))[:_EXAMPLES]
-        return [Example(*key, says[key]) for key in weightiest]
+        return [Example(int(row), label, says[row, label]) for row, label in weightiest]
 
-    def _describe(self) -> list[str]:
-        gains, ensemble = self.calibration_.weights, self.fusion_.ensemble
-        shares = self.weights_ | ensemble.block_weights(gains)
-        shares.update({matcher.name: gains.get(matcher.name, 0) for matcher in self.matchers_})
+    def _as_in_training(self, y: Array) -> tuple[Array, Array]:
+        """Return the targets and the weights that a fit gave to samples with these `y`."""
+        raise NotImplementedError
+
+    def _describe_views(self, gains: dict[str, float], others: dict[str, float]) -> list[str]:
+        """`others` are the weights of any sources beside the learners."""
+        fusion = self.fusion_
+        shares = self.weights_ | fusion.ensemble.block_weights(gains) | others
         ranked, total = sorted(shares.items(), key=lambda item: -item[1]), sum(shares.values())
         used = "; ".join(f"{name} {share / total:.0%}" for name, share in ranked if share)
         sentences = [f"Cross-validation chose these weights: {used}."]
         if dropped := [name for name, share in ranked if not share]:
             sentences.append(f"These added nothing, and are not computed: {'; '.join(dropped)}.")
-        if any(matcher.name in dropped for matcher in self.matchers_):
-            sentences.append("Explanations still show matched templates, which decide nothing.")
-        parts: list[View | ShapeMatcher] = [
-            *(view for view, _ in self.fusion_.views),
-            *self.matchers_,
-        ]
-        sentences += dict.fromkeys(line for part in parts for line in part.describe())
-        rows = max((learner.rows for learner in ensemble.learners.values()), key=len)
+        if fusion.is_settled:
+            sentences.append("So few held-out labels were missed that no costlier view was tried.")
+        sentences += dict.fromkeys(line for view, _ in fusion.views for line in view.describe())
+        held = [e.rows for e in fusion.ensemble.learners.values() if isinstance(e, KernelRidge)]
+        if not held:
+            return [
+                *sentences,
+                "The learners hold weights and averages, and no subject's features.",
+            ]
+        rows = max(held, key=len)
         count = len(np.unique(rows))
         more = f" and {len(rows) - count} distorted versions" if len(rows) > count else ""
-        sentences.append(f"The kernels hold features, not pixels, of {count} images{more}.")
-        if any(name.startswith("shape:") for name in ensemble.block_weights()):
-            sentences.append(
-                "A likeness of each image can be computed from its features of shape, and a close "
-                "one if the image is small: the model is not anonymous."
-            )
-        return sentences
+        return [
+            *sentences,
+            f"The kernels hold features, not pixels, of {count} images{more}. A likeness of each "
+            "image can be computed from its features of shape: the model is not anonymous.",
+        ]

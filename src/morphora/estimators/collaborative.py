@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from morphora.estimators.arguments import ClassWeight
-from morphora.estimators.base import Classifier, Evidence
+from morphora.estimators.base import Evidence
+from morphora.estimators.classifier import Classifier
 from morphora.estimators.dictionary import Dictionary
 from morphora.learning.training import Training
 from morphora.spd.checks import factored_stack
@@ -66,8 +67,3 @@ class CollaborativeClassifier(Classifier):
 
     def _describe(self) -> list[str]:
         return [self.dictionary_.describe()]
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.three_d_array = True
-        return tags

@@ -8,11 +8,12 @@ import numpy as np
 
 from morphora.covariance.descriptor import CovarianceDescriptor
 from morphora.covariance.influence import influences
+from morphora.datasets.arguments import Labelled
 from morphora.estimators.arguments import ClassWeight
-from morphora.estimators.base import Evidence, ImageClassifier
+from morphora.estimators.base import Evidence
+from morphora.estimators.classifier import ImageClassifier
 from morphora.estimators.dictionary import Dictionary
 from morphora.features.explanation import EvidenceMap, Example, Reasons
-from morphora.images.image import ImageLike
 from morphora.images.intensity import Intensity
 from morphora.learning.training import Training
 from morphora.numerics.arrays import Array
@@ -32,7 +33,8 @@ class CovarianceClassifier(ImageClassifier):
     This is `CovarianceDescriptor` followed by `CollaborativeClassifier`, whose parameters it takes
     (Cirujeda and Binefa 2015). The paper's own variant is
     `CovarianceClassifier(penalty=1, orthonormal=False, class_weight=None)`. The model holds one
-    matrix for each training image, and no pixels.
+    matrix for each training image, and no pixels. `positive`, `sensitivity` and `specificity` are
+    as in `AutoClassifier`.
 
     In an explanation, an example's weight is its share of the squared coefficients of the two
     classes, negative for the runner-up. The map shows how the margin would change with the
@@ -47,8 +49,15 @@ class CovarianceClassifier(ImageClassifier):
     intensity: Intensity = "auto"
     resolution: int | None = None
     class_weight: ClassWeight = "sqrt"
+    positive: Any = None
+    sensitivity: float | None = None
+    specificity: float | None = None
     n_jobs: int | None = None
     random_state: int | None = 0
+
+    @property
+    def _holds_examples(self) -> bool:
+        return True
 
     def _fit(self, training: Training) -> Evidence:
         if self.regularization == 0:
@@ -83,7 +92,9 @@ class CovarianceClassifier(ImageClassifier):
             "The model holds the covariance of each training image, and no image.",
         ]
 
-    def _reasons(self, image: ImageLike, best: int, second: int) -> Reasons:
+    def _reasons(
+        self, image: Any, best: int, second: int, evidence: Evidence, training: Labelled | None
+    ) -> Reasons:
         matrix = self.descriptor_.transform([image])[0]
         prepared, features = self.descriptor_.pixel_features(image)
         inside = np.ones(prepared.shape, bool) if prepared.mask is None else prepared.mask

@@ -1,24 +1,28 @@
 """Views and learners, fitted together: from subjects to scores, for any kind of target."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from morphora.estimators.base import BATCH, Evidence
 from morphora.features.augmentation import with_distortions
+from morphora.features.findings import Ranges
 from morphora.features.view import Unlabelled, View
 from morphora.images.decoded import decoded_once
-from morphora.learning.ensemble import Candidates, Ensemble, candidates
+from morphora.learning.blend import blend
+from morphora.learning.candidates import Candidates, kernel_candidates, linear_candidate
+from morphora.learning.ensemble import Ensemble
 from morphora.learning.learner import Blocks, HeldOut
+from morphora.learning.targets import Classes
 from morphora.learning.training import Training
 from morphora.numerics.arrays import Array
 from morphora.runtime.parallel import chunks
 
-# Subjects whose features are computed at once, which bounds the memory.
-BATCH = 4096
-
-FitViews = Callable[[Unlabelled], list[tuple[View, Blocks]]]
+# Fits the views of one cost. The first stage's blocks are named quantities, standardised.
+Stage = Callable[[Unlabelled], list[tuple[View, Blocks]]]
+Views = list[tuple[View, list[str]]]
 
 
 @dataclass(frozen=True)
@@ -31,11 +35,17 @@ class Fusion:
         Those in use, each with the names of the blocks that it supplies.
     offered
         The name of every block that was tried.
+    is_settled
+        Whether cheaper views did so well that the costlier ones were not tried.
+    ranges
+        Where the named quantities lay in training.
     """
 
-    views: list[tuple[View, list[str]]]
+    views: Views
     ensemble: Ensemble
     offered: list[str]
+    is_settled: bool = False
+    ranges: Ranges | None = None
 
     @property
     def weights(self) -> dict[str, float]:
@@ -45,36 +55,82 @@ class Fusion:
         """Return the blocks in use."""
         blocks = {}
         for view, names in self.views:
-            blocks.update(view.features(subjects, names, n_jobs))
+            found = view.features(subjects, names, n_jobs)
+            blocks.update({name: found[name] for name in names})
         return blocks
 
     def weighing(self, offered: Candidates, training: Training) -> "Fusion":
         """Blend these candidates, and forget the blocks and views that they do without."""
         ensemble = Ensemble.of(offered, training)
-        used = ensemble.block_weights()
-        views = [(view, [name for name in names if name in used]) for view, names in self.views]
-        return replace(self, views=[each for each in views if each[1]], ensemble=ensemble)
+        return replace(self, views=_supplying(self.views, ensemble), ensemble=ensemble)
 
 
-def fit_fusion(fit_views: FitViews, training: Training) -> tuple[Fusion, dict[str, Array], Array]:
-    """Return the fusion, and the held-out scores of its learners, and their distances.
+def fit_fusion(
+    stages: Sequence[Stage], training: Training, pilot_size: int, *, keep_samples: bool
+) -> tuple[Fusion, Evidence]:
+    """Return the fusion, and its learners' evidence on held-out subjects.
 
     Views are fitted and weighed on a pilot sample, so that a block of features that does not help
     is never computed for the other subjects.
     """
-    drawn = training.draw(training.recipe.pilot)
+    drawn = training.draw(pilot_size)
     pilot = training.standing_for_all(drawn)
-    fitted = fit_views(Unlabelled(pilot.samples, pilot.subjects, pilot.n_jobs, pilot.random_state))
-    blocks = {name: block for _, own in fitted for name, block in own.items()}
-    offered = candidates(blocks, pilot)
-    views = [(view, list(own)) for view, own in fitted]
-    fusion = Fusion(views, Ensemble({}, {}), list(blocks)).weighing(offered, pilot)
+    fusion, tried, blocks = _weighed(stages, pilot)
+    rivals = {}
     if len(pilot) < len(training):
-        offered = fusion.ensemble.refit(_completed(fusion, blocks, drawn, training), training)
+        blocks = _completed(fusion, blocks, drawn, training)
+        offered = fusion.ensemble.refit(blocks, training, keep_samples=keep_samples)
     else:
-        offered = _better_with_distortions(fusion, offered, blocks, training)
+        offered = _better_with_distortions(fusion, tried, blocks, training, keep_samples)
+        rivals = tried.scores | offered.scores
     fusion = fusion.weighing(offered, training)
-    return fusion, *fusion.ensemble.held_out(offered)
+    codes = training.codes if isinstance(training.target, Classes) else None
+    ranges = Ranges.fit(fusion.views, blocks, codes, training.subjects)
+    evidence = Evidence(*fusion.ensemble.held_out(offered), rivals=rivals)
+    return replace(fusion, ranges=ranges), evidence
+
+
+def _weighed(stages: Sequence[Stage], pilot: Training) -> tuple[Fusion, Candidates, Blocks]:
+    """Try the views from the cheapest, until nothing is left that a costlier one could gain."""
+    sample = Unlabelled(pilot.samples, pilot.subjects, pilot.n_jobs, pilot.random_state)
+    views: Views = []
+    blocks: Blocks = {}
+    tried, is_settled = Candidates(), False
+    for stage in stages:
+        if is_settled := bool(tried.fits) and _is_settled(tried, pilot):
+            break
+        fitted = stage(sample)
+        new = {name: block for _, own in fitted for name, block in own.items()}
+        views += [(view, list(own)) for view, own in fitted]
+        blocks |= new
+        variables = [name for name in blocks if name.startswith("variables")]
+        tried |= kernel_candidates(new, blocks, pilot, variables)
+        if new and stage is stages[0]:
+            for names in _together_and_by_view(list(new)):
+                tried |= linear_candidate(names, blocks, pilot)
+    ensemble = Ensemble.of(tried, pilot)
+    return Fusion(_supplying(views, ensemble), ensemble, list(blocks), is_settled), tried, blocks
+
+
+def _together_and_by_view(names: list[str]) -> list[tuple[str, ...]]:
+    views = dict.fromkeys(name.partition(":")[0] for name in names)
+    own = [tuple(name for name in names if name.startswith(view)) for view in views]
+    return list(dict.fromkeys([tuple(names), *own]))
+
+
+def _is_settled(tried: Candidates, pilot: Training) -> bool:
+    """Tell whether so few labels are missed that the set could not show a gain on them."""
+    if not isinstance(pilot.target, Classes) or not pilot.testable.any():
+        return False
+    is_missed = blend(tried.scores, pilot).held_out.argmax(axis=1) != pilot.codes
+    allowed = pilot.recipe.settled_misses * (1 - pilot.means.max())
+    return bool(np.average(is_missed, weights=pilot.weights) <= min(allowed, len(pilot) ** -0.5))
+
+
+def _supplying(views: Views, ensemble: Ensemble) -> Views:
+    used = ensemble.block_weights()
+    kept = [(view, [name for name in names if name in used]) for view, names in views]
+    return [(view, names) for view, names in kept if names]
 
 
 def _completed(fusion: Fusion, known: Blocks, rows: Array, training: Training) -> Blocks:
@@ -92,15 +148,15 @@ def _completed(fusion: Fusion, known: Blocks, rows: Array, training: Training) -
 
 
 def _better_with_distortions(
-    fusion: Fusion, offered: Candidates, blocks: Blocks, training: Training
+    fusion: Fusion, tried: Candidates, blocks: Blocks, training: Training, keep_samples: bool
 ) -> Candidates:
     """Let each learner see distorted images too, if it then does better on held-out originals."""
-    count, extended = len(training), with_distortions(training)
-    if len(extended) == count:
-        return offered
-    blocks = _completed(fusion, blocks, np.arange(count), extended)
-    chosen = {}
-    for name, each in fusion.ensemble.refit(blocks, extended).items():
-        rivals = offered[name], HeldOut(each.learner, each.scores[:count], each.distances[:count])
-        chosen[name] = min(rivals, key=lambda rival: training.error(rival.scores))
-    return chosen
+    count, extended, ensemble = len(training), with_distortions(training), fusion.ensemble
+    better = {}
+    if len(extended) > count:
+        more = _completed(fusion, blocks, np.arange(count), extended)
+        for name, each in ensemble.refit(more, extended, keep_samples=keep_samples).fits.items():
+            if training.error(each.scores[:count]) < training.error(tried.fits[name].scores):
+                better[name] = HeldOut(each.learner, each.scores[:count], each.distances[:count])
+    others = ensemble.only([name for name in ensemble.learners if name not in better])
+    return others.refit(blocks, training, keep_samples=keep_samples) | Candidates({}, better)

@@ -1,9 +1,12 @@
 """The strongest classifier by shape."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from morphora.estimators.arguments import ClassWeight
-from morphora.estimators.by_views import ViewClassifier
+from morphora.estimators.texture import TEXTURE_VIEWS
+from morphora.estimators.view_classifier import ViewClassifier
+from morphora.features.table import VIEWS
 from morphora.images.intensity import Intensity
 
 
@@ -18,7 +21,7 @@ class ShapeClassifier(ViewClassifier):
     Parameters
     ----------
     keep_examples
-        Match against single training images, which the model then holds. By default it holds
+        Use the exact kernel, and match against single training images. By default the model holds
         none: a template averages at least five, and a smaller class is left to the kernels.
     intensity
         "auto", "fixed", "percentile", a number to divide by, or a window `(low, high)`.
@@ -27,17 +30,22 @@ class ShapeClassifier(ViewClassifier):
         orientations and 40 for the atlas. Templates have at most 32.
     class_weight
         "sqrt", "balanced", None or a dict from label to weight, as in `AutoClassifier`.
+    positive, sensitivity, specificity
+        A threshold for one class, as in `AutoClassifier`.
     n_jobs
         Threads. The result does not depend on it.
     random_state
         Draws the samples from which features are weighed and templates are made.
     """
 
-    _views = ("shape", "anatomy")
+    _views = tuple(name for name in VIEWS if name not in TEXTURE_VIEWS)
 
     keep_examples: bool = False
     intensity: Intensity = "auto"
     resolution: int | None = None
     class_weight: ClassWeight = "sqrt"
+    positive: Any = None
+    sensitivity: float | None = None
+    specificity: float | None = None
     n_jobs: int | None = None
     random_state: int | None = 0

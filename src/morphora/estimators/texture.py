@@ -2,10 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from morphora.estimators.arguments import ClassWeight
-from morphora.estimators.by_views import ViewClassifier
+from morphora.estimators.view_classifier import ViewClassifier
 from morphora.images.intensity import Intensity
+
+TEXTURE_VIEWS = ("texture", "regions", "sequences")
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -26,6 +29,8 @@ class TextureClassifier(ViewClassifier):
     scales
         Standard deviations of the Gaussian filters, in working pixels. By default 0, 1, 2, 4 and
         8, as far as the images have room.
+    keep_examples
+        Use the exact kernel, which holds each training image's features.
     intensity
         "auto", "fixed", "percentile", a number to divide by, or a window `(low, high)`.
     resolution
@@ -34,18 +39,24 @@ class TextureClassifier(ViewClassifier):
     class_weight
         "sqrt" divides an image's weight by the square root of its class's size, and "balanced" by
         the size. Or None, or a dict from label to weight.
+    positive, sensitivity, specificity
+        A threshold for one class, as in `AutoClassifier`.
     n_jobs
         Threads. The result does not depend on it.
     random_state
         Draws the sample on which a large training set's banks are weighed.
     """
 
-    _views = ("texture",)
+    _views = ("variables", *TEXTURE_VIEWS)
 
     banks: Sequence[str] | None = None
     scales: Sequence[float] | None = None
+    keep_examples: bool = False
     intensity: Intensity = "auto"
     resolution: int | None = None
     class_weight: ClassWeight = "sqrt"
+    positive: Any = None
+    sensitivity: float | None = None
+    specificity: float | None = None
     n_jobs: int | None = None
     random_state: int | None = 0

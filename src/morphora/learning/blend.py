@@ -1,5 +1,7 @@
 """How far to trust each source of scores, from its scores on held-out samples."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from morphora.learning.training import Training
@@ -7,36 +9,54 @@ from morphora.numerics.arrays import Array
 
 # Every source gets this, so that the shares are even where no source is of any use.
 _FLOOR = 1e-9
-# A share below this is only that floor.
-NO_SHARE = 1e-6
 
 
-def blend(
-    scores: dict[str, Array], training: Training, indices: Array | None = None
-) -> dict[str, float]:
-    """Return each source's share, by non-negative least squares on the targets.
+class Blend(NamedTuple):
+    """Each source's share, and the scores blended with shares that were chosen without each row."""
 
-    The log-loss would rest on the few mistakes of a small set, and shares chosen by it did worse.
+    shares: dict[str, float]
+    held_out: Array
+
+
+def blend(scores: dict[str, Array], training: Training) -> Blend:
+    """Find shares by non-negative least squares on the targets, averaged over resampled groups.
+
+    Among many sources and few samples, some source fits by luck. Averaging spreads that luck, and
+    the resamples that lack a sample tell how well the blend itself does on new ones. The log-loss
+    would rest on the few mistakes of a small set, and shares chosen by it did worse.
     """
     from scipy.optimize import nnls
 
-    stack, tested = testable(scores, training, indices)
-    shares = np.full(len(scores), _FLOOR)
-    if len(tested):
-        stack = tested.target.deciding(np.concatenate([stack, tested.target.matrix[None]]))
-        stack -= np.average(stack, axis=1, weights=tested.weights, keepdims=True)
-        columns = (stack * np.sqrt(tested.weights)[:, None]).reshape(len(stack), -1).T
-        penalty = training.recipe.blend_penalty**0.5 * np.eye(len(scores), len(stack))
-        columns = np.vstack([columns, penalty])
-        shares += nnls(columns[:, :-1], columns[:, -1])[0]
-    return dict(zip(scores, (shares / shares.sum()).tolist(), strict=True))
+    recipe, count = training.recipe, len(scores)
+    if count == 1:
+        return Blend(dict.fromkeys(scores, 1.0), next(iter(scores.values())).astype(np.float64))
+    stack = np.stack([*scores.values(), training.target.matrix], axis=1, dtype=np.float64)
+    tested = training.weights * training.testable
+    centred = training.target.deciding(stack)
+    centred = centred - np.average(centred, axis=0, weights=tested + _FLOOR)
+    products = (centred @ centred.mT).reshape(len(training), -1)
+    groups = np.unique(training.groups, return_inverse=True)[1]
+    rng = np.random.default_rng(training.random_state)
+    draws = rng.poisson(size=(groups.max() + 1, recipe.resamples))[groups]
+    shares = np.empty((recipe.resamples, count))
+    for own, sums in zip(shares, (draws.T * tested) @ products, strict=True):
+        gram = sums.reshape(count + 1, count + 1)
+        factor = np.linalg.cholesky(gram[:-1, :-1] + recipe.blend_penalty * np.eye(count))
+        own[:] = nnls(factor.T, np.linalg.solve(factor, gram[:-1, -1]))[0] + _FLOOR
+    shares /= shares.sum(axis=1, keepdims=True)
+    lacking = (draws == 0) + _FLOOR
+    without = lacking @ shares / lacking.sum(axis=1, keepdims=True)
+    held_out = np.einsum("ns,nso->no", without, stack[:, :-1])
+    return Blend(dict(zip(scores, shares.mean(axis=0).tolist(), strict=True)), held_out)
 
 
-def testable(
-    scores: dict[str, Array], training: Training, indices: Array | None
-) -> tuple[Array, Training]:
-    """Stack the scores, less those of any class that has one group and so cannot be held out."""
-    indices = np.arange(len(training)) if indices is None else indices
-    is_testable = training.testable[indices]
-    stack = np.stack([each[is_testable] for each in scores.values()]).astype(np.float64)
-    return stack, training.standing_for_all(indices[is_testable])
+def kept(shares: dict[str, float], least: float) -> dict[str, float]:
+    """Drop the small shares, but never all, and scale the others to add up to 1."""
+    large = {name: s for name, s in shares.items() if s >= min(least, max(shares.values()))}
+    return {name: share / sum(large.values()) for name, share in large.items()}
+
+
+def final_blend(scores: dict[str, Array], rivals: dict[str, Array], training: Training) -> Blend:
+    """Blend the chosen sources. Their rivals enter `held_out`, or the choice flatters it."""
+    chosen = blend(scores, training)
+    return Blend(chosen.shares, blend(rivals | scores, training).held_out) if rivals else chosen

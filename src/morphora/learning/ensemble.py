@@ -1,79 +1,113 @@
-"""A learner for each block of features, weighed by how it does on held-out samples."""
+"""Learners, weighed by how they do on held-out samples."""
 
 from dataclasses import dataclass, replace
-from typing import cast
 
 import numpy as np
 
-from morphora.learning.blend import blend
-from morphora.learning.kernel_ridge import KernelRidge
-from morphora.learning.kernels import BlockKernel
-from morphora.learning.learner import Blocks, HeldOut
+from morphora.learning.blend import blend, kept
+from morphora.learning.candidates import Candidates, Inputs, assemble
+from morphora.learning.kernels import Kernels
+from morphora.learning.learner import BlockEffect, Blocks, HeldOut, Learner
+from morphora.learning.learners.fourier import FourierRidge
+from morphora.learning.learners.kernel import KernelRidge
 from morphora.learning.training import Training
 from morphora.numerics.arrays import Array
 from morphora.runtime import progress
 
-Candidates = dict[str, HeldOut]
-
-
-def candidates(blocks: Blocks, training: Training) -> Candidates:
-    """Fit a learner to each block by itself, with the ridge that suits it."""
-    recipe = training.recipe
-    kernels = {name: BlockKernel.around(block, recipe.sharpness) for name, block in blocks.items()}
-    return {
-        name: KernelRidge.fit({name: kernels[name]}, recipe.ridges, blocks, training)
-        for name in progress.track(blocks, "Weighing features", len(blocks))
-    }
+# Gauss's points on the line from the training mean to a sample.
+_PATH_POINTS = 12
 
 
 @dataclass(frozen=True)
 class Ensemble:
-    """Learners, and each one's share of their blended scores."""
+    """Learners, what they read, and each one's share of their blended scores."""
 
-    learners: dict[str, KernelRidge]
+    inputs: Inputs
+    learners: dict[str, Learner]
     shares: dict[str, float]
 
     @classmethod
     def of(cls, offered: Candidates, training: Training) -> "Ensemble":
         """Weigh the candidates by their held-out scores, and drop those of little weight."""
-        weights = blend({name: each.scores for name, each in offered.items()}, training)
-        least = min(training.recipe.least_share, max(weights.values()))
-        kept = {name: weight for name, weight in weights.items() if weight >= least}
-        shares = {name: weight / sum(kept.values()) for name, weight in kept.items()}
-        return cls({name: cast(KernelRidge, offered[name].learner) for name in kept}, shares)
+        shares = kept(blend(offered.scores, training).shares, training.recipe.least_share)
+        learners = {name: offered.fits[name].learner for name in shares}
+        read = [name for learner in learners.values() for name in learner.kernels]
+        return cls({name: offered.inputs[name] for name in read}, learners, shares)
 
     def block_weights(self, shares: dict[str, float] | None = None) -> dict[str, float]:
         """Return the weight of each block in use, if the learners have these shares."""
-        return {
-            block: (shares or self.shares)[name] * weight
-            for name, learner in self.learners.items()
-            for block, weight in learner.block_weights.items()
-        }
+        weights: dict[str, float] = {}
+        for name, learner in self.learners.items():
+            for own, kernel in learner.kernels.items():
+                for block in self.inputs[own]:
+                    part = (shares or self.shares)[name] * kernel.weight / len(self.inputs[own])
+                    weights[block] = weights.get(block, 0.0) + part
+        return weights
 
     def scores(self, blocks: Blocks) -> tuple[dict[str, Array], Array]:
         """Return each learner's scores, and each sample's distance from what they know."""
-        found = {name: learner.scores(blocks) for name, learner in self.learners.items()}
-        distances = root_mean_square([distances for _, distances in found.values()])
-        return {name: scores for name, (scores, _) in found.items()}, distances
+        inputs = assemble(self.inputs, blocks)
+        return _apart({name: learner.scores(inputs) for name, learner in self.learners.items()})
 
     def held_out(self, offered: Candidates) -> tuple[dict[str, Array], Array]:
         """Return the same for the training samples, each with its group left out."""
-        distances = root_mean_square([offered[name].distances for name in self.learners])
-        return {name: offered[name].scores for name in self.learners}, distances
+        fits = offered.fits
+        return _apart({name: (fits[name].scores, fits[name].distances) for name in self.learners})
 
     def blended(self, scores: dict[str, Array]) -> Array:
         return np.asarray(sum(share * scores[name] for name, share in self.shares.items()))
 
-    def refit(self, blocks: Blocks, training: Training) -> Candidates:
-        """Fit the learners to other samples, with the settings that they have."""
-        learners, shares = self.learners, self.shares
-        if len(training) <= training.recipe.separate_limit:
-            names = progress.track(learners, "Fitting kernels", len(learners))
-            return {name: learners[name].refit(blocks, training) for name in names}
-        kernels = {n: replace(learners[n].kernels[n], weight=shares[n]) for n in learners}
-        ridge = float(np.prod([learners[name].ridge ** shares[name] for name in learners]))
-        return {"kernels": KernelRidge.fit(kernels, [ridge], blocks, training)}
+    def refit(self, blocks: Blocks, training: Training, *, keep_samples: bool) -> Candidates:
+        """Fit the learners again, with their settings. By default kernels then hold no sample."""
+        inputs, shares = assemble(self.inputs, blocks), self.shares
+
+        def on_kernels(kernels: Kernels, ridge: float) -> HeldOut:
+            if keep_samples:
+                return KernelRidge.fit(kernels, [ridge], inputs, training)
+            return FourierRidge.fit(kernels, ridge, inputs, training)
+
+        own = {name: e for name, e in self.learners.items() if isinstance(e, KernelRidge)}
+        fits = {n: e.refit(inputs, training) for n, e in self.learners.items() if n not in own}
+        if own and len(training) > training.recipe.separate_limit:
+            parts = {name: shares[name] / sum(shares[each] for each in own) for name in own}
+            kernels = {name: replace(own[name].kernels[name], weight=parts[name]) for name in own}
+            ridge = float(np.prod([own[name].ridge ** parts[name] for name in own]))
+            return Candidates(self.inputs, fits | {"kernels": on_kernels(kernels, ridge)})
+        for name in progress.track(own, "Fitting kernels", len(own)):
+            fits[name] = on_kernels(own[name].kernels, own[name].ridge)
+        return Candidates(self.inputs, fits)
+
+    def only(self, names: list[str]) -> "Ensemble":
+        return replace(self, learners={name: self.learners[name] for name in names})
+
+    def effects(
+        self, blocks: Blocks, contrast: Array, gains: dict[str, float]
+    ) -> dict[str, BlockEffect]:
+        """Divide one sample's `Σ gain · (scores - means) @ contrast` among blocks and features.
+
+        These are integrated gradients from the training mean (Sundararajan, Taly and Yan 2017).
+        What a learner says of that mean itself goes to the features as they depart from it.
+        """
+        steps, step_weights = np.polynomial.legendre.leggauss(_PATH_POINTS)
+        along = np.append((steps + 1) / 2, 1)[:, None]
+        inputs, sums = assemble(self.inputs, blocks), dict[str, Array]()
+        for name, learner in self.learners.items():
+            centres = {own: kernel.centre for own, kernel in learner.kernels.items()}
+            path = {own: (1 - along) * centres[own] + along * inputs[own] for own in centres}
+            for own, (values, gradients) in learner.terms(path, gains[name] * contrast).items():
+                step, gradient = inputs[own][0] - centres[own], step_weights @ gradients[:-1] / 2
+                reach = step if step.any() else np.ones_like(step)
+                terms = gradient * step
+                rest = (values[-1] - terms.sum()) / (reach @ reach)
+                both = np.stack([gradient + rest * step, terms + rest * reach**2])
+                ends = np.cumsum([blocks[block].shape[1] for block in self.inputs[own]])
+                parts = np.split(both, ends[:-1], axis=1)
+                for (block, factor), part in zip(self.inputs[own].items(), parts, strict=True):
+                    sums[block] = sums.get(block, 0) + part * [[factor], [1]]
+        return {block: BlockEffect(float(own[1].sum()), *own) for block, own in sums.items()}
 
 
-def root_mean_square(distances: list[Array]) -> Array:
-    return np.asarray(np.sqrt(np.mean(np.square(distances), axis=0)))
+def _apart(found: dict[str, tuple[Array, Array]]) -> tuple[dict[str, Array], Array]:
+    """Return the scores by name, and the root mean square of the distances."""
+    squares = np.square([distances for _, distances in found.values()])
+    return {name: scores for name, (scores, _) in found.items()}, np.sqrt(squares.mean(axis=0))

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from morphora.learning.learner import Blocks
 from morphora.numerics.arrays import Array
 
 
@@ -56,12 +55,16 @@ def squared_distances(first: Array, second: Array) -> Array:
     return np.maximum(squares, 0, out=squares)
 
 
-def place(kernels: Kernels, blocks: Blocks, rows: Array | slice = slice(None)) -> Blocks:
+def place(
+    kernels: Kernels, blocks: dict[str, Array], rows: Array | slice = slice(None)
+) -> dict[str, Array]:
     """Place some rows of each block that has a kernel."""
     return {name: kernel.place(blocks[name][rows]) for name, kernel in kernels.items()}
 
 
-def compare(kernels: Kernels, first: Blocks, second: Blocks) -> tuple[Array, Array]:
+def compare(
+    kernels: Kernels, first: dict[str, Array], second: dict[str, Array]
+) -> tuple[Array, Array]:
     """Return the summed kernel between placed points, and the blocks' mean squared distance."""
     (name, kernel), *others = kernels.items()
     separation = squared_distances(first[name], second[name])

@@ -3,11 +3,14 @@
 from dataclasses import dataclass
 from typing import Protocol
 
+from morphora.learning.kernels import Kernels
 from morphora.learning.training import Training
 from morphora.numerics.arrays import Array
 
 # `(n, features)` float32 arrays, named `"view: part"`, such as `"shape: edges"`.
 Blocks = dict[str, Array]
+# For each block: its term in each of n scores, `(n,)`, and that term's gradients, `(n, features)`.
+Terms = dict[str, tuple[Array, Array]]
 
 
 def take(blocks: Blocks, rows: Array | slice) -> Blocks:
@@ -19,14 +22,22 @@ class Learner(Protocol):
     """A fitted function from blocks to scores. It is a frozen dataclass, and part of the model."""
 
     @property
-    def block_weights(self) -> dict[str, float]:
-        """The blocks that it reads, and the share of each."""
+    def kernels(self) -> Kernels:
+        """For each block that it reads: its centre and weight, and how alike two samples are."""
+
+    @property
+    def ridge(self) -> float:
+        """How much the learner smooths over samples that are alike."""
+
+    @property
+    def means(self) -> Array:
+        """The mean of the targets."""
 
     def scores(self, blocks: Blocks) -> tuple[Array, Array]:
         """Return `(n, outputs)` scores, and each sample's distance from what the learner knows."""
 
-    def terms(self, blocks: Blocks, contrast: Array) -> tuple[dict[str, float], Blocks]:
-        """Divide one sample's `scores @ contrast` among the blocks and "prior"; add gradients."""
+    def terms(self, blocks: Blocks, contrast: Array) -> Terms:
+        """Divide `(scores - means) @ contrast` among the blocks."""
 
     def refit(self, blocks: Blocks, training: Training) -> "HeldOut":
         """Fit to other samples, with the settings that were chosen."""
@@ -39,3 +50,22 @@ class HeldOut:
     learner: Learner
     scores: Array
     distances: Array
+
+
+@dataclass(frozen=True)
+class BlockEffect:
+    """What one block adds to one sample's answer.
+
+    Attributes
+    ----------
+    share
+        Its term in the margin.
+    gradient
+        `(features,)`: the margin's mean gradient on the line from the training mean to the sample.
+    terms
+        The gradient times the sample's departure from that mean. They add up to `share`.
+    """
+
+    share: float
+    gradient: Array
+    terms: Array

@@ -11,20 +11,37 @@ class LearningRecipe:
     ----------
     pilot
         Blocks are weighed on at most this many samples; those that do not help see no others.
+    volume_pilot
+        The same for volumes, whose features cost about ten times as much.
+    settled_misses
+        Where the cheap views make no larger share of the mistakes of guessing, and no more than the
+        root of the number of samples, the set could not show that a costly view does better.
     sharpness
         Of the kernel. Cross-validation found little to choose between a third of this and twice it.
     ridges
         Tried in turn. Clean labels do best with the least; where some are wrong, more is needed.
+    penalties
+        The same for the linear learner, on standardised columns, from the strongest.
     least_share
         A learner with less of the blend is not worth computing its features.
     blend_penalty
         Keeps scores that hardly vary from getting a large share. Scores are of the order of 1.
+    resamples
+        Of the blend. Each sample is missing from about a third of them.
+    few_samples
+        Beyond this many, the calibration's best gain and its expected gain are the same.
     offset_spread
         The standard deviation of the prior on a class's offset, in log odds.
     separate_limit
         Beyond this many samples, one solve for the summed kernel replaces a solve for each block.
     exact_limit, rank
         Beyond that many samples the solve has this rank, so that memory grows linearly.
+    frequencies
+        The fewest and the most random frequencies of a kernel. Between those there are three for
+        each sample, with which accuracy is that of the exact kernel.
+    least_averaged, most_prototypes, sketch_width
+        No average that a model holds is of fewer subjects. So many prototypes, in so many random
+        directions, stand for the training set when a sample's familiarity is judged.
     n_folds
         Wherever held-out scores have no closed form.
     familiar_quantile
@@ -32,13 +49,36 @@ class LearningRecipe:
     """
 
     pilot: int = 1200
+    volume_pilot: int = 300
+    settled_misses: float = 0.125
     sharpness: float = 0.5
     ridges: tuple[float, ...] = (0.01, 0.1, 1.0)
+    penalties: tuple[float, ...] = (100.0, 10.0, 1.0, 0.1)
     least_share: float = 0.03
     blend_penalty: float = 0.5
+    resamples: int = 32
+    few_samples: int = 300
     offset_spread: float = 0.5
     separate_limit: int = 3000
     exact_limit: int = 8192
     rank: int = 4096
+    frequencies: tuple[int, int] = (2048, 4096)
+    least_averaged: int = 5
+    most_prototypes: int = 128
+    sketch_width: int = 128
     n_folds: int = 5
     familiar_quantile: float = 0.99
+
+    def pilot_size(self, ndim: int, n_classes: int) -> int:
+        """Every class gets a few places, however many classes there are."""
+        return max(self.pilot if ndim == 2 else self.volume_pilot, 4 * n_classes)
+
+    def frequency_count(self, samples: int) -> int:
+        fewest, most = self.frequencies
+        # Steps of the fewest, so that the size of a model does not tell the size of its set.
+        stepped = min(fewest * max(1, round(3 * samples / fewest)), most)
+        return stepped if samples <= self.exact_limit else self.rank // 2
+
+    def linear_folds(self, samples: int) -> int:
+        """Few samples get more folds, to be fair beside kernels that leave out one at a time."""
+        return self.n_folds * (2 if samples <= self.few_samples else 1)

@@ -39,3 +39,33 @@ class Classes:
 
     def deciding(self, scores: Array) -> Array:
         return np.asarray(scores - scores.mean(axis=-1, keepdims=True))
+
+
+@dataclass(frozen=True)
+class Values:
+    """A continuous target. Scores aim at `(values - centre) / scale`."""
+
+    values: Array
+    centre: float
+    scale: float
+
+    @classmethod
+    def of(cls, values: Array, weights: Array) -> "Values":
+        centre = float(np.average(values, weights=weights))
+        return cls(
+            values, centre, float(np.average((values - centre) ** 2, weights=weights)) ** 0.5
+        )
+
+    @property
+    def matrix(self) -> Array:
+        return np.asarray((self.values[:, None] - self.centre) / self.scale)
+
+    @property
+    def codes(self) -> Array:
+        return np.zeros(len(self.values), np.intp)
+
+    def take(self, indices: Array) -> "Values":
+        return Values(self.values[indices], self.centre, self.scale)
+
+    def deciding(self, scores: Array) -> Array:
+        return scores

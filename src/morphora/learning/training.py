@@ -49,7 +49,7 @@ class Training:
 
     @property
     def n_classes(self) -> int:
-        return len(self.means)
+        return int(self.target.take(np.arange(0)).matrix.shape[1])
 
     @property
     def means(self) -> Array:
@@ -60,7 +60,7 @@ class Training:
     def testable(self) -> Array:
         """Whether each sample's class is still there when the sample's group is held out."""
         present = np.unique(np.stack([self.codes, self.groups]), axis=1)[0]
-        return np.asarray(np.bincount(present)[self.codes] > 1)
+        return np.asarray(np.bincount(present, minlength=1)[self.codes] > 1)
 
     def error(self, scores: Array) -> float:
         """Return the weighted squared error of held-out scores."""

@@ -207,7 +207,9 @@ def _kernel_ridge(old: Fields) -> Record:
 
 @_migrates("Committee")
 def _committee(old: Fields) -> Record:
-    return Record("Ensemble", _renamed(old, members="learners"))
+    blocks = [name for member in old["members"].values() for name in member.fields["kernels"]]
+    inputs = {name: {name: 1.0} for name in blocks}
+    return Record("Ensemble", _renamed(old, members="learners") | {"inputs": inputs})
 
 
 @_migrates("Calibration")
@@ -220,11 +222,20 @@ def _familiarity(old: Fields) -> Record:
     return Record("Familiarity", old)
 
 
+def _classifier(old: Fields) -> Fields:
+    """The first release had no thresholds, and took one image for each sample."""
+    if "classes_" not in old:
+        return old
+    subjects = {"image_names_": [""], "variable_names_": []} if "ndim_" in old else {}
+    return old | {"decision_": None, "positive_": None} | subjects
+
+
 def _with_fusion(old: Fields) -> Fields:
     if "committee_" not in old:
         return old
     parts = {"views": old["views_"], "ensemble": old["committee_"], "offered": [*old["weights_"]]}
-    new = _renamed(old, views_=None, committee_=None, weights_=None)
+    parts |= {"is_settled": False, "ranges": None}
+    new = _renamed(_classifier(old), views_=None, committee_=None, weights_=None)
     return new | {"fusion_": Record("Fusion", parts)}
 
 
@@ -245,12 +256,12 @@ def _texture_classifier(old: Fields) -> Record:
 
 @_migrates("CovarianceClassifier")
 def _covariance_classifier(old: Fields) -> Record:
-    return Record("CovarianceClassifier", old)
+    return Record("CovarianceClassifier", _classifier(old))
 
 
 @_migrates("CollaborativeClassifier")
 def _collaborative_classifier(old: Fields) -> Record:
-    return Record("CollaborativeClassifier", old)
+    return Record("CollaborativeClassifier", _classifier(old))
 
 
 @_migrates("Dictionary")
@@ -260,7 +271,7 @@ def _dictionary(old: Fields) -> Record:
 
 @_migrates("AtlasClassifier")
 def _atlas_classifier(old: Fields) -> Record:
-    return Record("AtlasClassifier", old)
+    return Record("AtlasClassifier", _classifier(old))
 
 
 @_migrates("AtlasModel")

@@ -6,7 +6,7 @@ from pathlib import Path
 import morphora
 from morphora.cli.options import Folder, Jobs, command_line
 from morphora.cli.outputs import Outputs
-from morphora.cli.settings import Method, classifiers
+from morphora.cli.settings import Method, estimators
 from morphora.cli.terminal import say, show, show_tables
 
 _NAMES = ["templates.png", "registration.png", "report.html", "digits.morphora", "digit.png"]
@@ -29,7 +29,7 @@ def demo(*, output: Folder = Path("morphora-demo"), outputs: Outputs, jobs: Jobs
     images, labels = enlarged.clip(0, 1), digits.target
     training = images[:_COUNT], labels[:_COUNT]
     test = images[-_COUNT:], labels[-_COUNT:]
-    models = classifiers([Method.auto, Method.shape, Method.texture, Method.atlas], None)
+    models = estimators([Method.auto, Method.shape, Method.texture, Method.atlas], None)
     evaluation = morphora.evaluate(models, training, test, n_jobs=jobs)
     show(evaluation.summary()[0])
     show_tables({"Scores": evaluation.tables()["Scores"]})

@@ -19,7 +19,7 @@ from morphora.cli.options import (
     command_line,
 )
 from morphora.cli.outputs import Outputs, csv_rows
-from morphora.cli.settings import Method, Settings, classifiers, parse_sweep
+from morphora.cli.settings import Method, Settings, estimators, parse_sweep
 from morphora.cli.terminal import show_result
 from morphora.runtime.errors import InputError
 
@@ -69,7 +69,7 @@ def evaluate(
     if folds and test_source:
         raise InputError("Both --folds and --test arrived; expected one way to hold images out.")
     outputs.file(predictions)
-    models = classifiers(methods or [Method.auto], settings)
+    models = estimators(methods or [Method.auto], settings)
     grid = parse_sweep(sweep, {name for model in models.values() for name in model.get_params()})
     run = source, test_source, models, grid, folds, permutations, baseline, near_copies, seed
     checkpoint = outputs.checkpoint(checkpoint, reading, *run)

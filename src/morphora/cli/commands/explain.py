@@ -9,7 +9,7 @@ import morphora
 from morphora.cli.data import DataOptions
 from morphora.cli.options import Model, command_line
 from morphora.cli.outputs import Outputs
-from morphora.cli.settings import load_classifier
+from morphora.cli.settings import load_model
 from morphora.cli.terminal import show
 
 
@@ -29,7 +29,7 @@ def explain(
     reading: DataOptions,
 ) -> None:
     """Show why a model gives an image its label."""
-    model = load_classifier(model_file)
+    model = load_model(model_file)
     data = None if training is None else reading.load(training)
     if mask is None and reading.masks:
         listed = morphora.load_dataset(image, masks=reading.masks, labelled=False, ndim=model.ndim_)

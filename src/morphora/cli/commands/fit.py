@@ -9,7 +9,7 @@ import morphora
 from morphora.cli.data import DataOptions
 from morphora.cli.options import Data, Workers
 from morphora.cli.outputs import Outputs
-from morphora.cli.settings import Method, Settings, classifiers
+from morphora.cli.settings import Decision, Method, Settings, estimators
 from morphora.cli.terminal import show
 
 
@@ -19,16 +19,17 @@ def fit(
     output: Annotated[Path, Option("-o", "--output", metavar="MODEL", help="The file to write.")],
     method: Annotated[Method, Option(help="The classifier.")] = Method.auto,
     settings: Settings = None,
+    decision: Decision,
     outputs: Outputs,
     reading: DataOptions,
     workers: Workers,
 ) -> None:
-    """Train a classifier on labelled images, and save it."""
+    """Train a classifier, or with --target a regressor, and save it."""
     outputs.file(output)
-    model = classifiers([method], settings)[method]
+    model = estimators([method], settings, decision, reading.target is not None)[method]
     with workers.started() as n_jobs:
         data = reading.load(source)
         outputs.spare(data)
-        model.set_params(n_jobs=n_jobs).fit(data.images, data.labels, groups=data.groups)
+        model.set_params(n_jobs=n_jobs).fit(data.images, data.y, groups=data.groups)
     morphora.save(model.set_params(n_jobs=None), output)
     show(*model.describe())

@@ -10,14 +10,16 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from morphora.atlas.recipe import METHODS, TemplateRecipe
+from morphora.datasets.arguments import Labelled
 from morphora.estimators.atlas import points
 from morphora.estimators.atlas.model import CRITERIA, AtlasModel, AtlasRecipe
-from morphora.estimators.base import Evidence, ImageClassifier
+from morphora.estimators.base import Evidence
+from morphora.estimators.classifier import ImageClassifier
 from morphora.features.explanation import Reasons
 from morphora.features.grid import batches, common_grid, fitting_in_memory
 from morphora.features.shape.orientations import sobel
 from morphora.features.shape.templates import Fits
-from morphora.images.image import Image, ImageLike, Images, as_list
+from morphora.images.image import Image, Images, as_list
 from morphora.images.intensity import Intensity
 from morphora.images.preparation import Preparation
 from morphora.learning.folds import out_of_fold
@@ -70,6 +72,8 @@ class AtlasClassifier(ImageClassifier):
         "auto", "fixed", "percentile", a number to divide by, or a window `(low, high)`.
     resolution
         The most pixels along the longest side. By default 64, or 56 for volumes.
+    positive, sensitivity, specificity
+        A threshold for one class, as in `AutoClassifier`.
 
     Attributes
     ----------
@@ -100,6 +104,9 @@ class AtlasClassifier(ImageClassifier):
     tolerance: float | None = None
     intensity: Intensity = "auto"
     resolution: int | None = None
+    positive: Any = None
+    sensitivity: float | None = None
+    specificity: float | None = None
     n_jobs: int | None = None
     random_state: int | None = 0
 
@@ -228,7 +235,9 @@ class AtlasClassifier(ImageClassifier):
         fits = self._fits(samples, self.criterion)
         return self._as_evidence(fits.costs, fits.data)
 
-    def _reasons(self, image: ImageLike, best: int, second: int) -> Reasons:
+    def _reasons(
+        self, image: Any, best: int, second: int, evidence: Evidence, training: Labelled | None
+    ) -> Reasons:
         planes = _load(self.preparation_, self.feature, [image])[0]
         templates, costs, _ = self._fits([image], self.criterion)
         labels, own = self.classes_.tolist(), self.model_.templates

@@ -2,13 +2,21 @@
 
 from morphora.storage.schema import Schema
 
-_COMMON = "intensity resolution class_weight n_jobs random_state"
-_CALIBRATED = "calibration_ familiarity_ priors_ classes_"
-_OF_IMAGES = f"{_CALIBRATED} checksums_ ndim_"
+_AIM = "positive sensitivity specificity"
+_COMMON = f"intensity resolution class_weight {_AIM} n_jobs random_state"
+_SUBJECTS = "image_names_ variable_names_ checksums_ ndim_"
+_CALIBRATED = "calibration_ familiarity_ priors_ classes_ decision_ positive_"
+_OF_IMAGES = f"{_CALIBRATED} {_SUBJECTS}"
 _OF_VIEWS = f"{_OF_IMAGES} fusion_ matchers_"
 
 SCHEMAS = [
-    Schema("Fusion", "estimators.fusion:Fusion", "views ensemble offered"),
+    Schema("Fusion", "estimators.fusion:Fusion", "views ensemble offered is_settled ranges"),
+    Schema(
+        "AutoRegressor",
+        "estimators.regressor:AutoRegressor",
+        "coverage keep_examples intensity resolution n_jobs random_state",
+        fitted=f"{_SUBJECTS} familiarity_ fusion_ intervals_",
+    ),
     Schema(
         "AutoClassifier",
         "estimators.auto:AutoClassifier",
@@ -24,7 +32,7 @@ SCHEMAS = [
     Schema(
         "TextureClassifier",
         "estimators.texture:TextureClassifier",
-        f"banks scales {_COMMON}",
+        f"banks scales keep_examples {_COMMON}",
         fitted=_OF_VIEWS,
     ),
     Schema(
@@ -49,7 +57,7 @@ SCHEMAS = [
         "estimators.atlas.classifier:AtlasClassifier",
         "criterion n_templates kernel_width regularization control_points n_points feature "
         "atlas_method iterations deformation optimizer levels max_evaluations tolerance "
-        "intensity resolution n_jobs random_state",
+        f"intensity resolution {_AIM} n_jobs random_state",
         fitted=f"{_OF_IMAGES} preparation_ variance_maps_ class_peaks_ model_ n_images_ "
         "control_points_ kernel_width_ regularization_",
     ),

@@ -6,10 +6,26 @@ SCHEMAS = [
     Schema("BlockKernel", "learning.kernels:BlockKernel", "centre spread sharpness weight"),
     Schema(
         "KernelRidge",
-        "learning.kernel_ridge:KernelRidge",
+        "learning.learners.kernel:KernelRidge",
         "kernels ridge anchors coefficients means rows codes weights",
     ),
-    Schema("Ensemble", "learning.ensemble:Ensemble", "learners shares"),
+    Schema("Ensemble", "learning.ensemble:Ensemble", "inputs learners shares"),
+    Schema("Waves", "learning.learners.fourier:Waves", "kernels counts seed sketch_width"),
+    Schema(
+        "FourierRidge",
+        "learning.learners.fourier:FourierRidge",
+        "waves ridge coefficients means prototypes",
+    ),
+    Schema(
+        "Linear",
+        "learning.learners.linear:Linear",
+        "kernels penalty slopes intercepts means prototypes",
+    ),
+    Schema("Prototypes", "learning.learners.prototypes:Prototypes", "seed means"),
+    Schema("Threshold", "learning.decision:Threshold", "positive odds sensitivity specificity"),
+    Schema(
+        "Intervals", "learning.intervals:Intervals", "weights mean offset half_width coverage error"
+    ),
     Schema("Calibration", "learning.calibration:Calibration", "weights offsets"),
     Schema("Familiarity", "learning.familiarity:Familiarity", "limit"),
 ]

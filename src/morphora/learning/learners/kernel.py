@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from morphora.learning.kernels import Kernels, compare, place, squared_distances
-from morphora.learning.learner import Blocks, HeldOut, take
-from morphora.learning.ridge import Solution, solve_exact, solve_low_rank
+from morphora.learning.learner import Blocks, HeldOut, Terms, take
+from morphora.learning.learners.ridge import Solution, solve_exact, solve_low_rank
 from morphora.learning.training import Training
 from morphora.numerics.arrays import Array
 from morphora.runtime.parallel import chunks
@@ -56,13 +56,9 @@ class KernelRidge:
     def refit(self, blocks: Blocks, training: Training) -> HeldOut:
         return self.fit(self.kernels, [self.ridge], blocks, training)
 
-    @property
-    def block_weights(self) -> dict[str, float]:
-        return {name: kernel.weight for name, kernel in self.kernels.items()}
-
     def scores(self, blocks: Blocks) -> tuple[Array, Array]:
         anchors = place(self.kernels, self.anchors)
-        count = len(next(iter(blocks.values())))
+        count = len(blocks[next(iter(anchors))])
         scores, nearest = np.empty((count, len(self.means))), np.empty(count)
         for part in chunks(count, _ROWS):
             points = place(self.kernels, blocks, part)
@@ -71,31 +67,31 @@ class KernelRidge:
             nearest[part] = separation.min(axis=1)
         return scores, np.sqrt(nearest)
 
-    def terms(self, blocks: Blocks, contrast: Array) -> tuple[dict[str, float], Blocks]:
-        pull = self.coefficients @ contrast
-        terms, gradients = {}, {}
+    def terms(self, blocks: Blocks, contrast: Array) -> Terms:
+        pull, terms = self.coefficients @ contrast, {}
         for name, kernel in self.kernels.items():
-            point, anchors = kernel.place(blocks[name]), kernel.place(self.anchors[name])
-            squares = squared_distances(point, anchors)[0]
-            terms[name] = float(kernel.values(squares) @ pull)
+            points, anchors = kernel.place(blocks[name]), kernel.place(self.anchors[name])
+            squares = squared_distances(points, anchors)
             slopes = kernel.slopes(squares) * pull
-            gradients[name] = 2 * (slopes.sum() * point[0] - slopes @ anchors) / kernel.spread**0.5
-        return terms | {"prior": float(self.means @ contrast)}, gradients
+            gradients = 2 * (slopes.sum(axis=1, keepdims=True) * points - slopes @ anchors)
+            terms[name] = kernel.values(squares) @ pull, gradients / kernel.spread**0.5
+        return terms
 
-    def votes(self, blocks: Blocks) -> Array:
-        """Return h for one sample, with `f(x) = means + Σⱼ hⱼ yⱼ`: the say of each anchor's label.
 
-        Unlike the coefficients, which are large and cancel, h falls off with distance. So it is
-        solved among the nearest anchors, and is exact if there are no others.
-        """
-        anchors = place(self.kernels, self.anchors)
-        similarity = compare(self.kernels, place(self.kernels, blocks), anchors)[0][0]
-        near = np.argsort(-similarity, kind="stable")[:_NEIGHBOURS]
-        system = compare(self.kernels, take(anchors, near), take(anchors, near))[0]
-        system += np.diag(self.ridge / self.weights[near])
-        votes = np.zeros(len(similarity))
-        votes[near] = np.linalg.solve(system, similarity[near])
-        return votes
+def votes(kernels: Kernels, ridge: float, one: Blocks, others: Blocks, weights: Array) -> Array:
+    """Return h for one sample, with `f(x) = means + Σⱼ hⱼ yⱼ`: the say of each other's target.
+
+    Unlike the coefficients, which are large and cancel, h falls off with distance. So it is solved
+    among the nearest samples, and is exact if there are no others.
+    """
+    points = place(kernels, others)
+    similarity = compare(kernels, place(kernels, one), points)[0][0]
+    near = np.argsort(-similarity, kind="stable")[:_NEIGHBOURS]
+    system = compare(kernels, take(points, near), take(points, near))[0]
+    system += np.diag(ridge / weights[near])
+    says = np.zeros(len(similarity))
+    says[near] = np.linalg.solve(system, similarity[near])
+    return says
 
 
 def _upper_gram(kernels: Kernels, points: Blocks, groups: Array) -> tuple[Array, Array]:

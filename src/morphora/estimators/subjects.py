@@ -1,0 +1,55 @@
+"""What a model asks of each subject: the images and the variables that it was fitted to."""
+
+from typing import Any
+
+from morphora.images.subject import Subject, as_subject
+from morphora.runtime.errors import InputError
+from morphora.runtime.wording import listed
+
+
+def names_in(samples: list[Any], takes_studies: bool, model: Any) -> tuple[list[str], list[str]]:
+    """Return the names of the images and of the variables that any sample has."""
+    subjects = [each for each in samples if isinstance(each, Subject)]
+    images = list(dict.fromkeys(name for each in subjects for name in each.images)) or [""]
+    variables = list(dict.fromkeys(name for each in subjects for name in each.variables))
+    if not takes_studies and (len(images) > 1 or variables):
+        extra = f"the images {listed(images)}" if len(images) > 1 else "variables"
+        raise InputError(
+            f"Subjects with {extra} arrived; {type(model).__name__} expects one image each and no "
+            "variables. Give it one image of each subject, or use AutoClassifier."
+        )
+    return images, variables
+
+
+def conformed(
+    samples: list[Any], images: list[str], variables: list[str], takes_studies: bool
+) -> list[Any]:
+    """Give each sample just these images and variables, or make it a bare image if that is all."""
+    is_bare = not variables and (images == [""] or not takes_studies)
+    if is_bare and not any(isinstance(each, Subject) for each in samples):
+        return samples
+    subjects = [
+        _with(
+            as_subject(each), f"Subject {row}" if samples[1:] else "The subject", images, variables
+        )
+        for row, each in enumerate(samples)
+    ]
+    return [each.images[images[0]] for each in subjects] if is_bare else subjects
+
+
+def _with(subject: Subject, who: str, images: list[str], variables: list[str]) -> Subject:
+    own = subject.images
+    if len(own) == len(images) == 1 and "" in (*own, *images):
+        own = {images[0]: next(iter(own.values()))}
+    if missing := [name for name in images if name not in own]:
+        raise InputError(
+            f"{who} lacks the image {missing[0]!r}; expected {listed(map(repr, images))} "
+            "for every subject. Which images exist can give a label away, so none is guessed: "
+            "leave out the subject, or fit a model without that image."
+        )
+    if missing := [name for name in variables if name not in subject.variables]:
+        raise InputError(
+            f"{who} lacks the variable {missing[0]!r}; expected {listed(variables)} for "
+            "every subject. Give None for a value that is unknown."
+        )
+    return Subject({k: own[k] for k in images}, {k: subject.variables[k] for k in variables})

@@ -1,0 +1,51 @@
+"""From probabilities to a class: the likeliest, or by a threshold for one class."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from morphora.numerics.arrays import Array
+
+
+@dataclass(frozen=True)
+class Threshold:
+    """The class `positive` is chosen where its log odds against the rest reach `odds`.
+
+    `sensitivity` and `specificity` are what that gave on the held-out training samples.
+    """
+
+    positive: int
+    odds: float
+    sensitivity: float
+    specificity: float
+
+    @classmethod
+    def fit(
+        cls, logs: Array, codes: Array, positive: int, rate: float, *, of_positives: bool
+    ) -> "Threshold":
+        """Aim at a sensitivity, or a specificity, from held-out log-probabilities.
+
+        A new sample falls below the k-th lowest of n with a chance of `k / (n + 1)`, so that rank
+        is used, and not the plain quantile, which would fall short of the aim on new samples.
+        """
+        odds, is_positive = _odds(logs, positive), codes == positive
+        sign = 1 if of_positives else -1
+        own = sign * odds[is_positive == of_positives]
+        limit = sign * (float(np.quantile(own, 1 - rate, method="weibull")) - 1e-9)
+        rates = np.mean(odds[is_positive] >= limit), np.mean(odds[~is_positive] < limit)
+        return cls(positive, limit, *map(float, rates))
+
+    @property
+    def probability(self) -> float:
+        return float(np.exp(-np.logaddexp(0, -self.odds)))
+
+    def preferences(self, logs: Array) -> Array:
+        """Put the positive class first or last; the others keep the order of their chances."""
+        ranked = logs.copy()
+        ranked[:, self.positive] = np.where(_odds(logs, self.positive) >= self.odds, 1, -np.inf)
+        return ranked
+
+
+def _odds(logs: Array, positive: int) -> Array:
+    rest = np.logaddexp.reduce(np.delete(logs, positive, axis=1), axis=1)
+    return np.asarray(logs[:, positive] - rest)

@@ -1,0 +1,1 @@
+"""The learners, and the solvers that they share."""
