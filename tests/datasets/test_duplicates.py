@@ -61,12 +61,12 @@ def test_a_likeness_of_whole_classes_is_not_taken_for_copying(rng):
 
 
 def test_memory_is_far_from_quadratic(rng):
-    images = rng.random((4500, 4, 4), dtype=np.float32)
+    images = rng.random((6000, 4, 4), dtype=np.float32)
     tracemalloc.start()
     assert copies_of(images) == []
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 4500**2
+    assert peak < 6000**2
 
 
 def test_repeated_ultrasound_frames_are_found(data_folder):

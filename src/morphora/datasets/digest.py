@@ -2,26 +2,37 @@
 
 import hashlib
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, TypeVar
 
 import numpy as np
 
 from morphora.images.channels import as_viewed, distinct_channels
+from morphora.images.decoded import Decoded
 from morphora.images.image import Image, ImageLike
 from morphora.images.resample import reorient
+from morphora.images.subject import Subject, as_subject
+from morphora.runtime.checkpoint import fingerprint
 from morphora.runtime.errors import InputError
 from morphora.runtime.parallel import chunks, spread
 
 Result = TypeVar("Result")
 
 
-def digest(image: ImageLike, *, with_geometry: bool = False) -> str:
-    """Hash an image's content, whatever its file format, bit depth or stored orientation.
+def digest(sample: ImageLike | Subject, *, with_geometry: bool = False) -> str:
+    """Hash the pixels of an image or a subject, whatever their format, depth or stored orientation.
 
-    Grey and three equal channels hash alike. `with_geometry` adds the affine and the mask.
+    Grey and three equal channels hash alike. `with_geometry` adds the affine, mask and structures.
     """
-    return content_and_placement(reorient(as_viewed(image)))[with_geometry]
+    return joint_digest({
+        name: content_and_placement(reorient(as_viewed(image)))[with_geometry]
+        for name, image in as_subject(sample).images.items()
+    })  # fmt: skip
+
+
+def joint_digest(by_name: dict[str, str]) -> str:
+    """Join the digests of a subject's images. That of a lone image stays as it is."""
+    return next(iter(by_name.values())) if len(by_name) == 1 else fingerprint(by_name)[:32]
 
 
 def content_and_placement(image: Image) -> tuple[str, str]:
@@ -32,6 +43,7 @@ def content_and_placement(image: Image) -> tuple[str, str]:
     content = running.hexdigest()[:32]
     running.update(image.to_world.tobytes())
     running.update(b"" if image.mask is None else np.packbits(image.mask).tobytes())
+    running.update(b"" if image.structures is None else image.structures.tobytes())
     return content, running.hexdigest()[:32]
 
 
@@ -68,7 +80,14 @@ def _attempt(
     results: list[Result | InputError] = []
     for image in images:
         try:
-            results.append(function(as_viewed(image)))
+            recall = image.measured if isinstance(image, Decoded) else None
+            results.append(recall(_viewing(function)) if recall else function(as_viewed(image)))
         except InputError as error:
             results.append(InputError(str(error)))  # Without the frames, which hold pixels.
     return results
+
+
+@lru_cache
+def _viewing(function: Callable[[Image], Result]) -> Callable[[Image], Result]:
+    """Return one and the same function each time, so that a decoded image recalls its result."""
+    return lambda image: function(as_viewed(image))

@@ -1,22 +1,34 @@
 """The duplicates among some samples, and the independent units that are left."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from morphora.datasets.digest import content_and_placement, read_each
+from morphora.datasets.digest import content_and_placement, joint_digest, read_each
 from morphora.datasets.groups import merge_groups
-from morphora.datasets.likeness import near_copies, thumbnail
+from morphora.datasets.likeness.details import fine_details, thumbnail
+from morphora.datasets.likeness.near import near_copies
+from morphora.datasets.likeness.neighbours import neighbours
+from morphora.datasets.likeness.turned import turned_copies
 from morphora.images.image import Image, about, as_list
 from morphora.images.resample import reorient
+from morphora.images.subject import as_subject
 from morphora.numerics.arrays import Array
 from morphora.runtime.checkpoint import fingerprint
 from morphora.runtime.errors import InputError
-from morphora.runtime.wording import listed
+from morphora.runtime.parallel import one_blas_thread
+from morphora.runtime.wording import counted, listed
 
 # A run with more than this share of a class is how that class looks.
 _WHOLE = 0.75
+# Series are how the classes look if, in more than this share of the classes, one holds over half.
+_CLASSES_OF_ONE_SERIES = 0.2
+# Trying shifts of a pixel costs 9 times as much for pictures, and 27 times for volumes.
+_MOST_SHIFTED = 4000
+# A quick search compares at most so many images, and tries shifts up to so many products.
+_QUICK_IMAGES, _QUICK_PRODUCTS = 3000, 1e10
 
 
 @dataclass(frozen=True)
@@ -25,15 +37,19 @@ class Duplicates:
 
     Attributes
     ----------
-    exact, near, codes
-        Codes of the samples with equal pixels, then with their near-copies, then with long runs.
-    digests, digest
-        Of each sample's pixels, and of all the samples with their affines and masks.
+    exact, near, codes, series
+        Codes of the samples with equal pixels; then with near-copies; then with long runs of those
+        and with flipped and turned copies; then with neighbouring slices.
+    digests
+        Of each sample's pixels.
+    digest
+        Stands for all the samples, with their affines, masks and variables.
     """
 
     exact: Array
     near: Array
     codes: Array
+    series: Array
     digests: list[str]
     digest: str
 
@@ -42,20 +58,22 @@ class Duplicates:
         """Find the equal ones among samples that are not images."""
         digests = [fingerprint(np.asarray(each)) for each in arrays]
         exact = merge_groups(digests)
-        return cls(exact, exact, exact, digests, fingerprint(digests))
+        return cls(exact, exact, exact, exact, digests, fingerprint(digests))
 
     def sets(self) -> list[Array]:
-        """List the indices of each set of two or more duplicates."""
+        """List the indices of each set of two or more copies."""
         order = np.argsort(self.codes, kind="stable")
         parts = np.split(order, np.flatnonzero(np.diff(self.codes[order])) + 1)
         return [part for part in parts if len(part) > 1]
 
-    def within_classes(self, labels: Array) -> tuple[Array, list[Any]]:
-        """Return codes of the copies that count, and the labels whose likeness does not.
+    def counting(self, labels: Array | None) -> tuple["Duplicates", list[Any]]:
+        """Return the duplicates that count, and the labels whose likeness does not.
 
-        Where a long run holds nearly all of a class, or near-copies would make one unit of each of
-        most classes, the likeness is taken to be what those classes look like.
+        Where a long run holds nearly all of a class, or near-copies or series would make one unit
+        of each of many classes, the likeness is taken to be what those classes look like. `labels`
+        is None for a continuous target, and then all samples are as one class.
         """
+        labels = np.zeros(len(self.codes)) if labels is None else labels
         members = {label: labels == label for label in np.unique(labels).tolist()}
         codes, alike = self.codes, []
         for label, inside in members.items():
@@ -67,37 +85,42 @@ class Duplicates:
         single = [k for k, m in members.items() if np.ptp(codes[m]) == 0 < np.ptp(self.exact[m])]
         if 2 * len(single) > len(members):
             codes, alike = self.exact, alike + single
-        return merge_groups(codes), sorted(set(alike))
+        codes = merge_groups(codes)
+        spanned = [_largest(self.series[m]) > 0.5 >= _largest(codes[m]) for m in members.values()]
+        series = codes if alike or np.mean(spanned) > _CLASSES_OF_ONE_SERIES else self.series
+        return replace(self, codes=codes, series=series), sorted(set(alike))
 
 
 def find_duplicates(
     samples: Any, near: bool = True, n_jobs: int | None = None, *, quick: bool = False
 ) -> Duplicates:
-    """Find them among images or rows of features, in a few kilobytes of memory an image.
+    """Find them among images, subjects or rows of features, in a few kilobytes an image.
 
-    A quick search takes linear time: it compares a large set only within parts of like images, and
-    so misses the few pairs that a cut separates.
+    Subjects are duplicates if their images of any one name are. A quick search takes linear time:
+    it compares a large set only within parts of like images, and misses pairs that a cut separates.
     """
     if isinstance(samples[0], np.ndarray | list | tuple) and np.ndim(samples[0]) < 2:
         return Duplicates.among_arrays(samples)
-    images = as_list(samples)
-    digests, placed, thumbnails = zip(*read_each(_sketch, images, n_jobs), strict=True)
-    for index, each in enumerate(thumbnails):
-        if each.ndim != thumbnails[0].ndim:
-            mixed = InputError(
-                f"Image {index} is {each.ndim}-D; expected {thumbnails[0].ndim}-D like the first: "
-                "only 2-D pictures or only 3-D volumes. Keep them in separate data sets."
-            )
-            raise about(images[index], mixed)
+    subjects = [as_subject(sample) for sample in as_list(samples)]
+    images = [image for subject in subjects for image in subject.images.values()]
+    read = iter(read_each(_sketch, images, n_jobs))
+    sketches = [{name: next(read) for name in subject.images} for subject in subjects]
+    digests = [joint_digest({name: s.content for name, s in own.items()}) for own in sketches]
     exact = merge_groups(digests)
-    distinct = [thumbnails[index] for index in np.unique(exact, return_index=True)[1]]
-    copies, runs = near_copies(distinct, quick)[:, exact] if near else (exact, exact)
-    return Duplicates(exact, copies, runs, list(digests), fingerprint(placed))
-
-
-def _sketch(image: Image) -> tuple[str, str, Array]:
-    image = reorient(image)
-    return *content_and_placement(image), thumbnail(image)
+    levels = [[exact], [exact], [exact]]
+    for name in sorted({name for own in sketches for name in own}):
+        owners = [row for row, own in enumerate(sketches) if name in own]
+        named = [sketches[row][name] for row in owners]
+        _check_dimensions(named, owners, [subjects[row].images[name] for row in owners])
+        for level, codes in zip(levels, _search(named, near, quick), strict=True):
+            # A blank or a template that stands in for many subjects' image makes them no copies.
+            is_stand_in = len(images) > len(subjects) and _is_shared_widely(codes)
+            level.append(np.arange(len(subjects)) + len(subjects))
+            level[-1][owners] = np.where(is_stand_in, level[-1][owners], codes)
+    placed = [{name: sketch.placement for name, sketch in own.items()} for own in sketches]
+    near_codes, codes, series = (merge_groups(*level) for level in levels)
+    whole = fingerprint(placed, [subject.variables for subject in subjects])
+    return Duplicates(exact, near_codes, codes, series, digests, whole)
 
 
 def independent_units(
@@ -107,14 +130,68 @@ def independent_units(
 
     `labels` is None where the target is continuous.
     """
+    duplicates, alike = duplicates.counting(labels)
     notes = []
-    if labels is not None:
-        codes, alike = duplicates.within_classes(labels)
-        duplicates = replace(duplicates, codes=codes)
-        if alike:
-            notes.append(
-                f"Most images of {listed(alike)} are near-copies of each other. That was "
-                "taken for what the class looks like, so they were not kept together unless in one "
-                "group. If they are really one specimen, the result is only about it."
+    if alike:
+        which = "" if labels is None else f" of {listed(alike)}"
+        notes.append(
+            f"Most images{which} are near-copies of each other. That was taken for what such "
+            "images look like, so they were not kept together unless in one group. If they are "
+            "really one specimen, the result is only about it."
+        )
+    units = merge_groups(groups, duplicates.series)
+    without = merge_groups(groups, duplicates.codes)
+    joined = np.bincount(units)[units] > np.bincount(without)[without]
+    if joined.any():
+        notes.append(
+            f"{counted(int(joined.sum()), 'image')} look like neighbouring slices or frames of one "
+            f"another, and were kept together in {counted(len(set(units[joined])), 'set')}. Slices "
+            "further apart cannot be recognised, so give each image's patient as its group."
+        )
+    return duplicates, units, notes
+
+
+class _Sketch(NamedTuple):
+    content: str
+    placement: str
+    thumbnail: Array
+
+
+def _sketch(image: Image) -> _Sketch:
+    image = reorient(image)
+    return _Sketch(*content_and_placement(image), thumbnail(image))
+
+
+def _check_dimensions(sketches: list[_Sketch], rows: list[int], images: list[Any]) -> None:
+    expected = sketches[0].thumbnail.ndim
+    for sketch, row, image in zip(sketches, rows, images, strict=True):
+        if sketch.thumbnail.ndim != expected:
+            mixed = InputError(
+                f"Image {row} is {sketch.thumbnail.ndim}-D; expected {expected}-D like the first: "
+                "only 2-D pictures or only 3-D volumes. Keep them in separate data sets."
             )
-    return duplicates, merge_groups(groups, duplicates.codes), notes
+            raise about(image, mixed)
+
+
+def _search(sketches: Sequence[_Sketch], near: bool, quick: bool) -> list[Array]:
+    """Return the codes of near-copies, then with runs and turns, then with neighbouring slices."""
+    exact = merge_groups([sketch.content for sketch in sketches])
+    if not near:
+        return [exact] * 3
+    details = fine_details([sketches[k].thumbnail for k in np.unique(exact, return_index=True)[1]])
+    count = len(details)
+    products = count * details.size * 3 ** (details.ndim - 1)
+    shift = int(count <= _MOST_SHIFTED and not (quick and products > _QUICK_PRODUCTS))
+    most = _QUICK_IMAGES if quick else count
+    with one_blas_thread():
+        copies, runs, radii = near_copies(details, most, shift)
+        runs = merge_groups(runs, turned_copies(details, radii, most))
+        return [codes[exact] for codes in (copies, runs, neighbours(details, runs, most))]
+
+
+def _largest(codes: Array) -> float:
+    return float(np.bincount(codes).max() / len(codes))
+
+
+def _is_shared_widely(codes: Array) -> Array:
+    return np.asarray(np.bincount(codes)[codes] > max(len(codes) / 4, 8))

@@ -1,25 +1,30 @@
-"""Score classifiers on images that they have not seen, in any guise."""
+"""Score models on samples that they have not seen, in any guise."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone, is_regressor
 
 from morphora.datasets.arguments import Labelled, as_dataset
+from morphora.datasets.dataset import Dataset
 from morphora.datasets.duplicates import find_duplicates, independent_units
-from morphora.evaluation.baseline import PixelBaseline
+from morphora.evaluation.baselines import baselines
 from morphora.evaluation.held_out import Method, Sweep, held_out
-from morphora.evaluation.outcome import BASELINE, Outcome
+from morphora.evaluation.outcome import Outcome
 from morphora.evaluation.permutation import null_score
 from morphora.evaluation.protocol import Protocol
 from morphora.evaluation.result import Evaluation
-from morphora.learning.folds import folds
+from morphora.evaluation.splitting import splitting_for, without_leaks
+from morphora.images.decoded import decoded_once
 from morphora.runtime.archive import PathLike
 from morphora.runtime.checkpoint import Checkpoint, fingerprint
 from morphora.runtime.errors import InputError
 from morphora.runtime.parallel import spread
 from morphora.runtime.provenance import plain
+from morphora.runtime.wording import counted, listed
 
 
 def evaluate(
@@ -27,6 +32,8 @@ def evaluate(
     data: Labelled,
     test: Labelled | None = None,
     *,
+    cv: Any = None,
+    positive: Any = None,
     sweep: Sweep | None = None,
     baseline: bool = True,
     n_splits: int = 5,
@@ -36,85 +43,106 @@ def evaluate(
     random_state: int = 0,
     checkpoint: PathLike | None = None,
 ) -> Evaluation:
-    """Score classifiers by stratified cross-validation, or on a test set.
+    """Score classifiers or regressors by cross-validation, or on a test set.
 
-    Images of one group, copies and near-copies never straddle a fold, and each fold fits a fresh
-    clone of each classifier.
+    Each fold fits a fresh clone of each model. It never learns from the group, the copies or the
+    neighbouring slices of a sample that it is tested on.
 
     Parameters
     ----------
     models
-        A scikit-learn classifier, a list of them, or a dict by name. The first gives the headline.
+        A scikit-learn classifier or regressor, a list of them, or a dict by name. The first gives
+        the headline. One made only of scikit-learn's parts is given rows of pixels.
     data, test
-        A `Dataset`, `(images, labels)` or `(images, labels, groups)`. Rows of features may stand
-        for the images. With `test`, all of `data` is for training.
+        A `Dataset`, a pandas table, `(images, labels)` or `(images, labels, groups)`. Subjects or
+        rows of features may stand for the images. With `test`, all of `data` is for training.
+    cv
+        "site" to test each site by a model of the others, a number of folds, a scikit-learn
+        splitter, or pairs of training and test rows. By default, `n_splits` stratified folds.
+    positive
+        Of two classes, the one that sensitivity is about. By default the models' own `positive`,
+        or else the second in sorted order.
     sweep
         Values to try for each parameter, in the models that have it. Each training part chooses
-        by its own cross-validation, so the score is nested.
+        by balanced accuracy or mean absolute error in three inner folds, so the score is nested.
     baseline
-        Also score a support vector machine on plain pixels.
+        Also score models of plain pixels, of the variables alone and of the acquisition alone.
     permutations
-        Relabellings for a p-value of the balanced accuracy. Each repeats the cross-validation.
+        Relabellings for a p-value. Each repeats the cross-validation; on a test set it only
+        shuffles the test labels.
     near_copies
-        Treat near-copies as copies.
+        Look for more than exact copies.
+    random_state
+        The seed of folds and relabellings.
     checkpoint
         A file that keeps each finished fold, so that the same call resumes. Deleted at the end.
     """
     if permutations < 0:
         raise InputError(f"{permutations} permutations were asked for; expected 0 or more.")
-    training = as_dataset(data)
-    classes = np.unique(training.y)
-    if len(classes) < 2:
-        raise InputError(f"All images have the label {classes[0]}; expected at least two classes.")
-    methods = _methods(models, sweep or {}, baseline and training.has_images, n_jobs)
-    data = training if test is None else training.followed_by(as_dataset(test))
-    known, tested = np.split(data.y, [len(training)])
-    if len(tested) and not np.isin(tested, known).any():
-        raise InputError(
-            f"The test labels, such as {tested[0]}, are not among the training labels, "
-            f"such as {classes[0]}; expected the same classes in both."
-        )
-    found = find_duplicates(data.images, near_copies, n_jobs)
-    duplicates, units, notes = independent_units(found, data.y, data.groups)
-    if test is None:
-        parts = folds(data.y, units, n_splits, random_state)
-    else:
-        parts = [(np.arange(len(training)), np.arange(len(training), len(data)))]
-    protocol = Protocol(data, duplicates, units, parts, random_state)
-    settings = {
-        "models": {name: plain(method.model) for name, method in methods.items()},
-        "sweep": plain(sweep or {}),
-        "n_splits": len(parts) if test is None else None,
-        "permutations": permutations,
-        "near_copies": near_copies,
-        "random_state": random_state,
-    }
-    identity = fingerprint(duplicates.digest, data.y, units, len(training), settings)
-    progress = Checkpoint(checkpoint, identity)
+    if cv is not None and test is not None:
+        raise InputError("Both cv= and a test set arrived; expected one way to hold images out.")
+    named = _named(models)
+    data, n_training = _joined(data, test, _are_regressors(named))
+    positive_index = _settle_positive(named, data, positive)
+    methods = _methods(named, sweep or {}, n_jobs)
+    splitting = splitting_for(cv, n_splits, random_state) if test is None else None
+    is_stack = isinstance(data.images, np.ndarray)
+    with decoded_once([] if is_stack else list(data.images)) as images:
+        data = data if is_stack else replace(data, images=images)
+        found = find_duplicates(data.images, near_copies, n_jobs)
+        duplicates, units, notes = independent_units(found, data.labels, data.groups)
+        parts = [(np.arange(n_training), np.arange(n_training, len(data)))]
+        if splitting is not None:
+            parts, taken = without_leaks(splitting.split(data, units), units)
+            if taken:
+                notes.append(
+                    f"Left out of a fold's training, for sharing a group or a copy with its test "
+                    f"part: {counted(taken, 'image')}."
+                )
+        protocol = Protocol(data, duplicates, units, parts, splitting, positive_index, random_state)
+        settings = {
+            "models": {name: plain(method.model) for name, method in methods.items()},
+            "sweep": plain(sweep or {}),
+            "cv": splitting and splitting.describe(len(parts)),
+            "n_splits": splitting and len(parts),
+            "permutations": permutations,
+            "near_copies": near_copies,
+            "random_state": random_state,
+        }
+        for name, (model, rows) in (baselines(data, n_jobs) if baseline else {}).items():
+            methods.setdefault(name, Method(model, {}, n_jobs, is_baseline=True, rows=rows))
+        identity = duplicates.digest, data.y, data.sites, units, parts, [*methods], settings
+        progress = Checkpoint(checkpoint, fingerprint(*identity))
+        outcomes = _run(methods, protocol, permutations, progress)
+    return Evaluation(protocol, outcomes, settings, notes)
+
+
+def _run(
+    methods: dict[str, Method], protocol: Protocol, permutations: int, progress: Checkpoint
+) -> dict[str, Outcome]:
+    """Run the folds and relabellings that the checkpoint lacks."""
     state = progress.load() or {name: {"folds": [], "null": []} for name in methods}
     outcomes: dict[str, Outcome] = {}
     for name, method in methods.items():
         answers, null, fitted = state[name]["folds"], state[name]["null"], {}
-        keep = not outcomes  # The first method's models explain its mistakes.
+        keep = not outcomes  # The first method's models explain it in a report.
         for model, answer in held_out(method, protocol, len(answers), keep, f"Testing {name}"):
             if keep:
                 fitted[len(answers)] = model
             answers.append(answer)
             progress.save(state)
-        repeats = range(len(null), 0 if name == BASELINE else permutations)
+        repeats = range(len(null), 0 if method.is_baseline else permutations)
         relabel = partial(null_score, method, protocol, answers)
-        for score in spread(relabel, repeats, n_jobs, "Relabelling" if repeats else None):
+        for score in spread(relabel, repeats, method.n_jobs, "Relabelling" if repeats else None):
             null.append(score)
-            if test is None:
+            if not protocol.has_test_set:
                 progress.save(state)
         outcomes[name] = Outcome(protocol, method, answers, null, fitted)
     progress.clear()
-    return Evaluation(protocol, outcomes, settings, notes)
+    return outcomes
 
 
-def _methods(
-    models: Any, sweep: Sweep, with_baseline: bool, n_jobs: int | None
-) -> dict[str, Method]:
+def _named(models: Any) -> dict[str, Any]:
     named: dict[str, Any] = {}
     if isinstance(models, Mapping):
         named = {str(name): model for name, model in models.items()}
@@ -125,8 +153,82 @@ def _methods(
     for model in named.values() or [None]:
         if isinstance(model, type) or not all(hasattr(model, m) for m in ("get_params", "predict")):
             raise InputError(
-                f"{model!r} arrived as a model; expected a classifier, such as AutoClassifier()."
+                f"{model!r} arrived as a model; expected a classifier or a regressor, such as "
+                "AutoClassifier()."
             )
+    return named
+
+
+def _are_regressors(named: dict[str, Any]) -> bool:
+    kinds = {hasattr(model, "__sklearn_tags__") and is_regressor(model) for model in named.values()}
+    if len(kinds) > 1:
+        raise InputError("Classifiers and regressors arrived together; expected one or the other.")
+    return bool(kinds.pop())
+
+
+def _joined(data: Labelled, test: Labelled | None, is_regression: bool) -> tuple[Dataset, int]:
+    """Return the training samples followed by any test samples, and the number of the first."""
+    training = _for_task(as_dataset(data), is_regression)
+    if len(seen := np.unique(training.y)) < 2:
+        expected = "values that differ" if is_regression else "at least two classes"
+        raise InputError(f"All images have the label {seen[0]}; expected {expected}.")
+    if test is None:
+        return training, len(training)
+    joined = training.followed_by(_for_task(as_dataset(test), is_regression))
+    known, tested = np.split(joined.y, [len(training)])
+    if not is_regression and not np.isin(tested, known).any():
+        raise InputError(
+            f"The test labels, such as {tested[0]}, are not among the training labels, "
+            f"such as {seen[0]}; expected the same classes in both."
+        )
+    return joined, len(training)
+
+
+def _for_task(data: Dataset, is_regression: bool) -> Dataset:
+    """Keep the labels for classifiers, or the targets for regressors."""
+    if not is_regression:
+        labels = data.labels
+        if labels is None or (labels.dtype.kind == "f" and (labels % 1).any()):
+            raise InputError(
+                "A continuous target arrived for a classifier; expected classes. Use a regressor, "
+                "such as AutoRegressor()."
+            )
+        return replace(data, targets=None)
+    if data.y.dtype.kind not in "biuf" or not np.isfinite(data.y).all():
+        raise InputError(
+            f"Labels such as {data.y[0].item()!r} arrived for a regressor; expected numbers. "
+            "Name their column with target=, or use a classifier."
+        )
+    return replace(data, labels=None, targets=data.y.astype(float))
+
+
+def _settle_positive(named: dict[str, Any], data: Dataset, positive: Any) -> int:
+    """Return the positive class's index, and give that class to each model that has none."""
+    own = {
+        (name, key): value
+        for name, model in named.items()
+        for key, value in model.get_params().items()
+        # In scikit-learn's linear models, `positive` is a constraint on the weights.
+        if key.rpartition("__")[2] == "positive"
+        and key.removesuffix("positive") + "sensitivity" in model.get_params()
+    }
+    wanted = {str(each) for each in (positive, *own.values()) if each is not None}
+    if not wanted:
+        return 1
+    classes = [] if data.labels is None else np.unique(data.labels).tolist()
+    names = [str(label) for label in classes]
+    if len(classes) != 2 or len(wanted) > 1 or not wanted <= set(names):
+        raise InputError(
+            f"The positive class {listed(sorted(wanted))} arrived; expected one of exactly two "
+            f"classes, and the data have {listed(names or ['none'])}."
+        )
+    index = names.index(wanted.pop())
+    for name, key in own:
+        named[name] = clone(named[name]).set_params(**{key: classes[index]})
+    return index
+
+
+def _methods(named: dict[str, Any], sweep: Sweep, n_jobs: int | None) -> dict[str, Method]:
     for parameter, values in sweep.items():
         if not any(parameter in model.get_params() for model in named.values()):
             known = sorted({name for model in named.values() for name in model.get_params()})
@@ -137,12 +239,7 @@ def _methods(
             or not len(values)
         ):
             raise InputError(f"{values!r} arrived to sweep {parameter}; expected a list of values.")
-    methods = {
-        name: Method(
-            model, {key: list(sweep[key]) for key in sweep if key in model.get_params()}, n_jobs
-        )
+    return {
+        name: Method(model, {k: list(sweep[k]) for k in sweep if k in model.get_params()}, n_jobs)
         for name, model in named.items()
     }
-    if with_baseline:
-        methods.setdefault(BASELINE, Method(PixelBaseline(), {}, n_jobs))
-    return methods

@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 
 from morphora.evaluation.held_out import Answer, Method, fit, pooled_predictions
-from morphora.evaluation.metrics import Estimate, Metrics, Predictions, gain
+from morphora.evaluation.metrics import Metrics
+from morphora.evaluation.predictions import Predictions
 from morphora.evaluation.protocol import Protocol
 from morphora.numerics.arrays import Array
-
-BASELINE = "pixel baseline"
 
 
 @dataclass(frozen=True)
@@ -23,7 +22,7 @@ class Outcome:
     answers
         What each fold's model said of its test part.
     null_scores
-        The balanced accuracy after each relabelling.
+        The balanced accuracy, or minus the mean absolute error, after each relabelling.
     """
 
     protocol: Protocol
@@ -36,42 +35,61 @@ class Outcome:
     def predictions(self) -> Predictions:
         return pooled_predictions(self.protocol, self.answers)
 
-    @property
-    def has_probabilities(self) -> bool:
-        """Whether the scores are probabilities."""
-        return all(answer["has_probabilities"] for answer in self.answers)
-
     @cached_property
     def unfamiliar(self) -> Array:
         return self.protocol.pooled([answer["unfamiliar"] for answer in self.answers])
 
     @cached_property
     def metrics(self) -> Metrics:
-        return Metrics.of(self.predictions)
+        return Metrics(self.predictions)
 
     @cached_property
     def per_group(self) -> Metrics | None:
-        """The scores with one vote for each group (patient), if there are groups."""
+        """The scores with one answer for each group (patient), if there are groups."""
         groups = self.protocol.data.groups
         if groups is None:
             return None
-        return Metrics.of(self.predictions.by_group(groups[self.protocol.tested]))
+        return Metrics(self.predictions.by_group(groups[self.protocol.tested]))
 
     @cached_property
     def without_overlap(self) -> Metrics | None:
-        """The scores on the test images that share nothing with training, if there are any."""
+        """The scores on the test samples that share nothing with training, if there are any."""
         overlap = self.protocol.overlap
         if not self.protocol.has_test_set or overlap.all():
             return None
-        return Metrics.of(self.predictions[~overlap]) if overlap.any() else self.metrics
+        return Metrics(self.predictions[~overlap]) if overlap.any() else self.metrics
+
+    @cached_property
+    def within_sites(self) -> Metrics | None:
+        """The scores to which reading the site adds nothing, if the truth varies in any site."""
+        sites = self.protocol.sites
+        if sites is None or not len(found := self.predictions.within(sites)):
+            return None
+        return Metrics(found)
+
+    @cached_property
+    def per_site(self) -> dict[str, Metrics]:
+        sites = self.protocol.sites
+        names = [] if sites is None else np.unique(sites).tolist()
+        return {str(name): Metrics(self.predictions[sites == name]) for name in names}
+
+    @property
+    def leading(self) -> Metrics:
+        """The scores to quote: those within sites where the site goes with the truth."""
+        return (self.protocol.site_predicts and self.within_sites) or self.metrics
+
+    @property
+    def main_score(self) -> str:
+        """The name of the leading score by which methods are ranked."""
+        found = self.predictions
+        return found.MAIN if found.MAIN in self.leading.estimates else found.WITHIN_SITES[0]
 
     @property
     def p_value(self) -> float | None:
         """The share of relabellings, the true one included, that did at least as well."""
         if not self.null_scores:
             return None
-        found = self.metrics.balanced_accuracy.value
-        as_good = sum(score >= found - 1e-12 for score in self.null_scores)
+        as_good = sum(score >= self.predictions.merit - 1e-12 for score in self.null_scores)
         return (1 + as_good) / (1 + len(self.null_scores))
 
     @property
@@ -87,26 +105,14 @@ class Outcome:
         return self._models[fold]
 
     def worst_mistakes(self, count: int) -> Array:
-        """Return positions among the tested images: the wrong answers given most firmly.
+        """Return positions among the tested samples.
 
-        Further mistakes in one group or set of copies, and those in a class that the model never
-        saw, say little and come last.
+        Further mistakes in one unit, and those in a class that the model never saw, come last.
         """
-        found = self.predictions
-        wrong = np.flatnonzero(found.predicted != found.truth)
-        taken, due = (found.scores[wrong, each[wrong]] for each in (found.predicted, found.truth))
-        wrong = wrong[np.argsort(due - taken, kind="stable")]
+        wrong = self.predictions.worst()
         is_repeat = np.ones(len(wrong), bool)
-        is_repeat[np.unique(found.units[wrong], return_index=True)[1]] = False
-        return wrong[np.lexsort((is_repeat, np.isin(found.truth[wrong], found.unlearned)))[:count]]
-
-
-def gains(outcomes: dict[str, Outcome]) -> dict[str, Estimate]:
-    """Return each method's lead in balanced accuracy over the pixel baseline."""
-    if BASELINE not in outcomes or not len(outcomes[BASELINE].predictions.learnable.truth):
-        return {}
-    return {
-        name: gain(outcome.predictions, outcomes[BASELINE].predictions)
-        for name, outcome in outcomes.items()
-        if name != BASELINE
-    }
+        is_repeat[np.unique(self.predictions.units[wrong], return_index=True)[1]] = False
+        is_unlearned = np.isin(
+            self.protocol.data.y[self.protocol.tested[wrong]], self.protocol.unlearned
+        )
+        return wrong[np.lexsort((is_repeat, is_unlearned))[:count]]

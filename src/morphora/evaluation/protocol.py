@@ -8,72 +8,113 @@ import numpy as np
 
 from morphora.datasets.dataset import Dataset
 from morphora.datasets.duplicates import Duplicates
-from morphora.learning.folds import Fold, folds
+from morphora.evaluation.sites import site_predicts
+from morphora.evaluation.splitting import Splitting, Stratified
+from morphora.images.subject import Subject
+from morphora.learning.folds import Fold
 from morphora.numerics.arrays import Array
 
 
 @dataclass(frozen=True)
 class Protocol:
-    """The data and its folds, which all methods share. A given test set is the only fold.
+    """The data and its folds, which all methods share.
 
-    Samples of one group, and duplicates, share a code in `units`.
+    Attributes
+    ----------
+    data
+        With labels or with targets, never both.
+    units
+        Samples of one group, and duplicates, share a code.
+    splitting
+        What made the folds. None if a given test set is the only fold.
+    positive
+        The index of the class whose recall is the sensitivity.
     """
 
     data: Dataset
     duplicates: Duplicates
     units: Array
     folds: list[Fold]
+    splitting: Splitting | None
+    positive: int
     random_state: int
 
-    @cached_property
-    def classes(self) -> Array:
-        return np.unique(self.data.y)
+    @property
+    def is_regression(self) -> bool:
+        return self.data.targets is not None
 
     @property
     def has_test_set(self) -> bool:
-        return len(self.folds) == 1
+        return self.splitting is None
+
+    @property
+    def noun(self) -> str:
+        """What to call a sample."""
+        return "subject" if isinstance(self.data.images[0], Subject) else "image"
+
+    @cached_property
+    def classes(self) -> Array:
+        return np.array([]) if self.is_regression else np.unique(self.data.y)
 
     @cached_property
     def tested(self) -> Array:
-        """The indices of the tested images, in the order given."""
+        """The indices of the tested samples in the order given, once for each fold of theirs."""
         return self.pooled([test for _, test in self.folds])
 
     @cached_property
     def fold_of(self) -> Array:
-        """The fold of each tested image."""
+        """The fold of each tested sample."""
         return self.pooled([np.full(len(test), k) for k, (_, test) in enumerate(self.folds)])
 
     @cached_property
     def overlap(self) -> Array:
-        """True for the tested images that share a group, or a copy, with their training part."""
+        """True for the tested samples that share a unit with their training part."""
         units = self.units
         return self.pooled([np.isin(units[test], units[train]) for train, test in self.folds])
 
     @cached_property
+    def sites(self) -> Array | None:
+        """The site of each tested sample, if they come from several."""
+        sites = None if self.data.sites is None else self.data.sites[self.tested]
+        return sites if sites is not None and len(np.unique(sites)) > 1 else None
+
+    @cached_property
+    def site_predicts(self) -> bool:
+        """Whether, among the tested samples, the site goes with the label or the target."""
+        return self.sites is not None and site_predicts(
+            self.data[self.tested], self.units[self.tested]
+        )
+
+    @cached_property
     def conflicts(self) -> list[Array]:
-        """The sets of copies whose labels differ."""
-        labels = self.data.y
-        return [each for each in self.duplicates.sets() if (labels[each] != labels[each[0]]).any()]
+        """The sets of copies whose labels differ. Two readings of a value may well differ."""
+        truth = self.data.y
+        sets = [] if self.is_regression else self.duplicates.sets()
+        return [each for each in sets if (truth[each] != truth[each[0]]).any()]
 
     @cached_property
     def unlearned(self) -> list[Any]:
-        """The classes that were tested by a model that had never seen them."""
+        """The classes that no model which was tested on them had seen."""
+        if self.is_regression:
+            return []
         labels = self.data.y
-        missing = [np.setdiff1d(labels[test], labels[train]) for train, test in self.folds]
-        return list(np.unique(np.concatenate(missing)).tolist())
+        learned = [np.intersect1d(labels[test], labels[train]) for train, test in self.folds]
+        return list(np.setdiff1d(labels[self.tested], np.concatenate(learned)).tolist())
 
     def within(self, rows: Array, n_splits: int) -> "Protocol":
         """Return a cross-validation of some of the samples."""
-        inner = folds(self.data.y[rows], self.units[rows], n_splits, self.random_state)
-        return replace(self, folds=[(rows[train], rows[test]) for train, test in inner])
+        splitting = Stratified(n_splits, self.random_state)
+        inner = splitting.split(self.data[rows], self.units[rows])
+        parts = [(rows[train], rows[test]) for train, test in inner]
+        return replace(self, folds=parts, splitting=splitting)
 
     def pooled(self, by_fold: list[Array]) -> Array:
-        """Join values for the test parts, in the order of the images."""
-        order = np.argsort(np.concatenate([test for _, test in self.folds]))
+        """Join values for the test parts, in the order of the samples."""
+        order = np.argsort(np.concatenate([test for _, test in self.folds]), kind="stable")
         return np.concatenate(by_fold)[order]
 
     def name(self, index: int) -> str:
-        """Return an image's name, with its part where the two parts could share names."""
+        """Return a sample's name, with its part where the two parts could share names."""
         name = self.data.names[index]
         if not self.has_test_set:
             return name

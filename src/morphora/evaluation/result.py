@@ -1,12 +1,14 @@
 """The result of `evaluate`."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from itertools import combinations
 from typing import Any
 
-from morphora.evaluation import summary
-from morphora.evaluation.metrics import Estimate
-from morphora.evaluation.outcome import Outcome, gains
+from morphora.evaluation import summary, tables
+from morphora.evaluation.baselines import PIXELS
+from morphora.evaluation.estimates import Difference
+from morphora.evaluation.metrics import SCORES
+from morphora.evaluation.outcome import Outcome
 from morphora.evaluation.protocol import Protocol
 from morphora.runtime.errors import InputError
 from morphora.runtime.provenance import plain, versions
@@ -15,7 +17,10 @@ from morphora.runtime.wording import Table
 
 @dataclass(frozen=True)
 class Evaluation:
-    """The scores of one or more methods on the same folds. `evaluation[name]` is one method's."""
+    """The scores of one or more methods on the same folds. `evaluation[name]` is one method's.
+
+    The first method's scores are attributes, such as `accuracy`, `auc`, `sensitivity` or `mae`.
+    """
 
     protocol: Protocol
     outcomes: dict[str, Outcome]
@@ -28,6 +33,12 @@ class Evaluation:
             raise InputError(f"No method is named {method!r}; expected one of {[*self.outcomes]}.")
         return self.outcomes[self.method if method is None else method]
 
+    def __getattr__(self, score: str) -> float | None:
+        if score not in SCORES:
+            raise AttributeError(f"An Evaluation has no attribute {score!r}.")
+        estimate = getattr(self[None].metrics, score)
+        return None if estimate is None else float(estimate.value)
+
     @property
     def method(self) -> str:
         """The name of the first method, whose scores are the headline."""
@@ -37,57 +48,63 @@ class Evaluation:
     def classes(self) -> list[Any]:
         return list(self.protocol.classes.tolist())
 
-    @property
-    def accuracy(self) -> float:
-        return self[None].metrics.accuracy.value
+    def paired_test(self, first: str, second: str) -> dict[str, Difference]:
+        """Return each score of one method less that of another, with an interval and a p-value."""
+        return self[first].metrics.less(self[second].metrics)
 
-    @property
-    def balanced_accuracy(self) -> float:
-        return self[None].metrics.balanced_accuracy.value
+    def prediction_columns(self, method: str | None = None) -> dict[str, list[Any]]:
+        """Return the held-out answers under the names that `morphora predict` gives its columns.
 
-    @property
-    def auc(self) -> float | None:
-        auc = self[None].metrics.auc
-        return None if auc is None else auc.value
-
-    @cached_property
-    def gains(self) -> dict[str, Estimate]:
-        """Each method's lead in balanced accuracy over the pixel baseline."""
-        return gains(self.outcomes)
+        Then come `truth`, `fold`, and any `group`, `site` and `overlap`.
+        """
+        outcome, protocol = self[method], self.protocol
+        data, answers = protocol.data[protocol.tested], outcome.predictions.columns()
+        truth = answers.pop("truth")
+        overlap = protocol.overlap if protocol.has_test_set else None
+        known = {
+            "fold": protocol.fold_of,
+            "group": data.groups,
+            "site": data.sites,
+            "overlap": overlap,
+        }
+        return {
+            "name": data.names,
+            **answers,
+            "unfamiliar": outcome.unfamiliar.tolist(),
+            "truth": truth,
+            **{name: values.tolist() for name, values in known.items() if values is not None},
+        }
 
     def predictions(self, method: str | None = None) -> list[dict[str, Any]]:
-        """Return a row for each tested image, as predicted by the model that had not seen it."""
-        outcome, protocol, classes = self[method], self.protocol, self.classes
-        data, found = protocol.data, outcome.predictions
-        kind = "probability" if outcome.has_probabilities else "score"
-        columns = [f"{kind}_{label}" for label in classes]
-        return [
-            {
-                "name": data.names[index],
-                "label": classes[found.truth[row]],
-                "predicted": classes[found.predicted[row]],
-                **dict(zip(columns, found.scores[row].tolist(), strict=True)),
-                "unfamiliar": bool(outcome.unfamiliar[row]),
-                "fold": int(protocol.fold_of[row]),
-                **({} if data.groups is None else {"group": data.groups[index].item()}),
-                **({"overlap": bool(protocol.overlap[row])} if protocol.has_test_set else {}),
-            }
-            for row, index in enumerate(protocol.tested)
-        ]
+        """Return a row for each tested sample, as predicted by the model that had not seen it.
+
+        For classes, `label` is the true one, beside `predicted` and each `probability_CLASS`.
+        """
+        columns = self.prediction_columns(method)
+        names = {f"p_{label}": f"probability_{label}" for label in self.classes}
+        if not self.protocol.is_regression:
+            names |= {"label": "predicted", "truth": "label"}
+        keys = [names.get(name, name) for name in columns]
+        return [dict(zip(keys, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
     def to_dict(self) -> dict[str, Any]:
         """Return JSON values: the first method's scores, then all of them under `methods`."""
-        protocol, labels = self.protocol, self.protocol.data.y
+        protocol, labels, classes = self.protocol, self.protocol.data.y, self.classes
         methods = {name: self._method_dict(name) for name in self.outcomes}
         return methods[self.method] | {
             "method": self.method,
-            "classes": self.classes,
+            "classes": classes,
+            "positive": classes[protocol.positive] if len(classes) == 2 else None,
             "protocol": "test set" if protocol.has_test_set else "cross-validation",
             "overlap": int(protocol.overlap.sum()),
+            "site_predicts_label": protocol.site_predicts,
             "methods": methods,
-            "copies": [
-                [protocol.name(index) for index in each] for each in protocol.duplicates.sets()
+            "paired_tests": [
+                {"first": first, "second": second}
+                | {name: _plain(lead) for name, lead in self.paired_test(first, second).items()}
+                for first, second in combinations(self.outcomes, 2)
             ],
+            "copies": [list(map(protocol.name, each)) for each in protocol.duplicates.sets()],
             "conflicts": [
                 [{"name": protocol.name(index), "label": labels[index].item()} for index in each]
                 for each in protocol.conflicts
@@ -100,22 +117,29 @@ class Evaluation:
 
     def summary(self) -> list[str]:
         """Say in plain sentences what was done and found."""
-        return [*summary.sentences(self.outcomes, self.gains), *self.notes]
+        return [*summary.sentences(self.outcomes), *self.notes]
 
     def tables(self) -> dict[str, Table]:
         """Return the header and rows of each table of scores, as text, by title."""
-        return summary.tables(self.outcomes)
+        return tables.tables(self.outcomes)
 
     def __repr__(self) -> str:
         return "\n".join(self.summary())
 
     def _method_dict(self, name: str) -> dict[str, Any]:
-        outcome, classes, lead = self[name], self.classes, self.gains.get(name)
-        per_group, unseen = outcome.per_group, outcome.without_overlap
-        return outcome.metrics.to_dict(classes) | {
-            "per_group": per_group and per_group.to_dict(classes),
-            "without_overlap": unseen and unseen.to_dict(classes),
-            "gain_over_baseline": lead and {"value": lead.value, "interval": [lead.low, lead.high]},
+        outcome, lead = self[name], None
+        if PIXELS in self.outcomes and name != PIXELS:
+            pair = (name, PIXELS) if SCORES[outcome.predictions.MAIN].rises else (PIXELS, name)
+            lead = _plain(self.paired_test(*pair)[outcome.predictions.MAIN])
+        parts = {k: getattr(outcome, k) for k in ("per_group", "without_overlap", "within_sites")}
+        return outcome.metrics.to_dict() | {
+            **{key: metrics and metrics.to_dict() for key, metrics in parts.items()},
+            "per_site": {site: each.to_dict() for site, each in outcome.per_site.items()} or None,
+            "gain_over_baseline": lead,
             "p_value": outcome.p_value,
             "chosen": plain(outcome.chosen) if outcome.method.sweep else None,
         }
+
+
+def _plain(lead: Difference) -> dict[str, Any]:
+    return {"value": lead.value, "interval": [lead.low, lead.high], "p_value": lead.p_value}

@@ -1,184 +1,204 @@
-"""An evaluation in words and in tables of text, for the terminal and the report alike."""
+"""An evaluation in words, for the terminal and the report alike."""
 
 from collections import Counter
 
 import numpy as np
 
-from morphora.evaluation.metrics import Estimate, Metrics
+from morphora.evaluation.baselines import ACQUISITION, PIXELS, VARIABLES
+from morphora.evaluation.classes import ClassPredictions
+from morphora.evaluation.metrics import SCORES, Metrics
 from morphora.evaluation.outcome import Outcome
 from morphora.evaluation.protocol import Protocol
-from morphora.runtime.wording import Table, counted, listed, p_text, percent, signed
+from morphora.evaluation.sites import site_contrast
+from morphora.runtime.wording import counted, listed, number, p_text
 
-Outcomes = dict[str, Outcome]
+_RIVALS = {
+    PIXELS: "a baseline on plain pixels",
+    VARIABLES: "the variables alone",
+    ACQUISITION: "the acquisition alone",
+}
+_STANDINGS = {1: "is better than", 0: "cannot be told from", -1: "is worse than"}
 
 
-def sentences(outcomes: Outcomes, gains: dict[str, Estimate]) -> list[str]:
+def sentences(outcomes: dict[str, Outcome]) -> list[str]:
     """Return the findings first, then how they were reached, then what to beware of."""
     name, outcome = next(iter(outcomes.items()))
-    protocol = outcome.protocol
+    findings = _values if outcome.protocol.is_regression else _classes
     return [
-        *_findings(name, outcome),
-        *_subsets(outcome),
-        *_rivals(gains, protocol),
-        *_procedure(protocol),
+        *about_sites(name, outcome),
+        *findings(name, outcome),
+        *_relabellings(outcome),
+        *about_overlap(outcome),
+        *_groups(outcome),
+        *_rivals(outcomes),
+        *about_acquisition(outcomes),
+        _procedure(outcome.protocol),
         *_resolution(outcome),
         *_sweeps(outcomes),
-        *_cautions(protocol, outcome),
+        *_cautions(outcome),
     ]
 
 
-def tables(outcomes: Outcomes) -> dict[str, Table]:
-    """Return the scores, the first method's classes and confusion, and conflicting copies."""
-    first = next(iter(outcomes.values()))
-    protocol, metrics = first.protocol, first.metrics
-    names = [str(label) for label in protocol.classes]
-    per_class = zip(names, metrics.support, metrics.precision, metrics.recall, strict=True)
-    confusion = zip(names, metrics.confusion.tolist(), strict=True)
-    result = {
-        "Scores": (
-            ["Method", "Tested on", "Accuracy", "Balanced accuracy", "AUC"],
-            _score_rows(outcomes),
-        ),
-        "Classes": (
-            ["Class", "Images", "Precision", "Recall"],
-            [[name, f"{n:,}", percent(p), percent(r)] for name, n, p, r in per_class],
-        ),
-        "Confusion": (
-            ["True \\ predicted", *names],
-            [[name, *map(str, row)] for name, row in confusion],
-        ),
-    }
-    if protocol.conflicts:
-        labels = protocol.data.y
-        result["Copies whose labels conflict"] = (
-            ["Set", "Image", "Label"],
-            [
-                [str(number), protocol.name(index), str(labels[index])]
-                for number, indices in enumerate(protocol.conflicts, start=1)
-                for index in indices
-            ],
-        )
-    return result
-
-
-def _score_rows(outcomes: Outcomes) -> list[list[str]]:
-    rows = [
-        _score_row(name, tested, metrics)
-        for name, outcome in outcomes.items()
-        for tested, metrics in _scopes(outcome).items()
-    ]
-    for tested, metrics in _scopes(next(iter(outcomes.values()))).items():
-        accuracy, balanced, auc = metrics.chance.values()
-        rows.append(["chance", tested, percent(accuracy), percent(balanced), f"{auc:.3f}"])
-    return rows
-
-
-def _scopes(outcome: Outcome) -> dict[str, Metrics]:
-    """Return each set of scores, by what it was tested on."""
-    scopes = {counted(outcome.metrics.count, "image"): outcome.metrics}
-    if (unseen := outcome.without_overlap) and unseen is not outcome.metrics:
-        scopes[f"{unseen.count:,} without overlap"] = unseen
-    if per_group := outcome.per_group:
-        scopes[counted(per_group.count, "group")] = per_group
-    return scopes
-
-
-def _score_row(name: str, tested: str, metrics: Metrics) -> list[str]:
-    auc = metrics.auc
-    area = "–" if auc is None else f"{auc.value:.3f} ({auc.low:.3f}–{auc.high:.3f})"
-    return [name, tested, _ranged(metrics.accuracy), _ranged(metrics.balanced_accuracy), area]
-
-
-def _ranged(estimate: Estimate) -> str:
-    return f"{estimate.value:.1%} ({100 * estimate.low:.1f}–{100 * estimate.high:.1f})"
-
-
-def _against_chance(metrics: Metrics) -> str:
-    balanced, chance = metrics.balanced_accuracy, metrics.chance["balanced_accuracy"]
-    if balanced.low > chance:
-        verdict = "is better than"
+def about_sites(name: str, outcome: Outcome) -> list[str]:
+    """Give the score within sites, and the reason, if the site goes with the truth."""
+    protocol, within = outcome.protocol, outcome.within_sites
+    if not protocol.site_predicts:
+        return []
+    label, ((low, least), (high, most)) = site_contrast(protocol.data[protocol.tested])
+    if protocol.is_regression:
+        why = f"the target: its mean is {number(least)} at {low} and {number(most)} at {high}"
     else:
-        verdict = "is worse than" if balanced.high < chance else "cannot be told from"
-    return f"{_spelled(balanced)}, which {verdict} the {chance:.1%} of chance"
-
-
-def _spelled(estimate: Estimate) -> str:
-    return f"{estimate.value:.1%} ({estimate.low:.1%} to {estimate.high:.1%})"
-
-
-def _findings(name: str, outcome: Outcome) -> list[str]:
-    metrics = outcome.metrics
-    accuracy, chance = metrics.accuracy, metrics.chance
-    image = "test image" if outcome.protocol.overlap.any() else "unseen image"
-    found = [
-        f"The method {name} labelled {int(metrics.confusion.trace()):,} of "
-        f"{counted(metrics.count, image)} correctly: an accuracy of {accuracy.value:.1%} "
-        f"(95% interval {accuracy.low:.1%} to {accuracy.high:.1%}). Always naming the largest "
-        f"class would give {chance['accuracy']:.1%}.",
-        f"With every class counted equally, its balanced accuracy is {_against_chance(metrics)}.",
-    ]
-    if outcome.p_value is not None:
-        relabellings = counted(len(outcome.null_scores), "random relabelling")
-        scope = ", overlap included" * bool(outcome.protocol.overlap.any())
-        found.append(f"Against {relabellings}{scope}, p = {p_text(outcome.p_value)}.")
-    return found
-
-
-def _rivals(gains: dict[str, Estimate], protocol: Protocol) -> list[str]:
-    leads: dict[str, list[str]] = {}
-    for name, lead in gains.items():
-        value, low, high = (signed(100 * each, 1) for each in (lead.value, lead.low, lead.high))
-        if lead.low > 0:
-            verdict = "Better than"
-        else:
-            verdict = "Worse than" if lead.high < 0 else "Not distinguishable from"
-        leads.setdefault(verdict, []).append(f"{name} at {value} points ({low} to {high})")
-    scope = ", overlap included" * bool(protocol.overlap.any())
+        why = f"the label: {label} makes up {least:.0%} at {low} and {most:.0%} at {high}"
+    why = f"the site goes with {why}. A model can score over all sites just by recognising the site"
+    if within is None:
+        return [f"These scores prove nothing, because {why}, and within a site nothing differs."]
+    area = within.estimates.get("auc")
+    also = f" Its AUC within sites is {SCORES['auc'].ranged(area)}." if area else ""
     return [
-        f"{verdict} a baseline on plain pixels, in balanced accuracy{scope}: {listed(methods)}."
-        for verdict, methods in leads.items()
+        f"Within sites, the method {name} has {_against_chance(within, outcome.main_score)}.{also}",
+        f"Quote the score within sites, because {why}.",
     ]
 
 
-def _subsets(outcome: Outcome) -> list[str]:
-    said = []
-    if overlap := int(outcome.protocol.overlap.sum()):
-        unseen = outcome.without_overlap
-        without = "No image is left without them, so the score says nothing of new data."
-        if unseen is not None:
-            without = (
-                f"Without that overlap, the accuracy is {_spelled(unseen.accuracy)} and the "
-                f"balanced accuracy {_against_chance(unseen)}."
-            )
+def about_overlap(outcome: Outcome) -> list[str]:
+    """Give the scores without the test samples that share a unit with training, if any do."""
+    overlap, unseen = int(outcome.protocol.overlap.sum()), outcome.without_overlap
+    if not overlap:
+        return []
+    without = "Nothing is left without them, so the score says nothing of new data."
+    if unseen is not None:
+        accuracy = unseen.estimates.get("accuracy")
+        plain = f"an accuracy of {SCORES['accuracy'].ranged(accuracy)} and " if accuracy else ""
+        main = _against_chance(unseen, unseen.predictions.MAIN)
+        without = f"Without that overlap, the method has {plain}{main}."
+    return [
+        f"For {counted(overlap, f'test {outcome.protocol.noun}')}, the training set holds a copy, "
+        f"a neighbouring slice or an image of the same group. {without}"
+    ]
+
+
+def about_acquisition(outcomes: dict[str, Outcome]) -> list[str]:
+    """Warn if the way the images were taken and stored beats chance by itself."""
+    if ACQUISITION not in outcomes:
+        return []
+    metrics, name = outcomes[ACQUISITION].leading, outcomes[ACQUISITION].main_score
+    estimate = metrics.estimates[name]
+    if estimate is None or SCORES[name].standing(estimate, metrics.chance[name]) < 1:
+        return []
+    return [
+        f"The images' size, spacing and format alone give {_against_chance(metrics, name)}. Part "
+        "of any score may come from how the images were taken or cropped, not from what they show."
+    ]
+
+
+def _against_chance(metrics: Metrics, name: str) -> str:
+    score, estimate, chance = SCORES[name], metrics.estimates[name], metrics.chance[name]
+    said = f"{'an' if name == 'r2' else 'a'} {score.words} of {score.ranged(estimate)}"
+    standing = 0 if estimate is None else score.standing(estimate, chance)
+    return f"{said}, which {_STANDINGS[standing]} the {score.text(chance)} of chance"
+
+
+def _tested(outcome: Outcome) -> tuple[str, str]:
+    """Return how a sentence on all tested samples starts, and what to call those."""
+    protocol = outcome.protocol
+    noun = f"{'test' if protocol.overlap.any() else 'unseen'} {protocol.noun}"
+    if len(np.unique(protocol.tested)) < len(protocol.tested):
+        tested = f"{len(protocol.tested):,} tests of {counted(len(set(protocol.tested)), noun)}"
+    else:
+        tested = counted(len(protocol.tested), noun)
+    return "Over all sites, the" if protocol.site_predicts else "The", tested
+
+
+def _classes(name: str, outcome: Outcome) -> list[str]:
+    metrics, (start, tested) = outcome.metrics, _tested(outcome)
+    found, protocol = outcome.predictions, outcome.protocol
+    text = {key: SCORES[key].ranged(estimate) for key, estimate in metrics.estimates.items()}
+    accuracy = text["accuracy"].replace("(", "(95% interval ")
+    said = [
+        f"{start} method {name} labelled {np.sum(found.predicted == found.truth):,} of {tested} "
+        f"correctly: an accuracy of {accuracy}. Always naming the largest class would give "
+        f"{metrics.chance['accuracy']:.1%}.",
+        f"With every class counted equally, it has {_against_chance(metrics, found.MAIN)}.",
+    ]
+    if metrics.estimates.get("sensitivity") and metrics.estimates.get("specificity"):
         said.append(
-            f"For {counted(overlap, 'test image')}, the training set holds a copy, a near-copy or "
-            f"an image of the same group. {without}"
-        )
-    if per_group := outcome.per_group:
-        said.append(
-            f"With one vote for each group (patient), the accuracy is "
-            f"{_spelled(per_group.accuracy)} over {counted(per_group.count, 'vote')}."
+            f"With {protocol.classes[protocol.positive]} as the positive class, its sensitivity is "
+            f"{text['sensitivity']} and its specificity {text['specificity']}."
         )
     return said
 
 
-def _procedure(protocol: Protocol) -> list[str]:
+def _values(name: str, outcome: Outcome) -> list[str]:
+    metrics, (start, tested) = outcome.metrics, _tested(outcome)
+    details = outcome.predictions.details()
+    low, high = map(number, details["limits_of_agreement"])
+    said = [
+        f"{start} method {name} predicted {tested} with {_against_chance(metrics, 'mae')}.",
+        f"Its R² is {SCORES['r2'].ranged(metrics.r2)}. Predicted less true values average "
+        f"{number(details['bias'])}, with 95% limits of agreement of {low} to {high}.",
+    ]
+    if metrics.coverage:
+        width = number(float(np.ptp(outcome.predictions.scores, axis=1).mean()))
+        said.append(
+            f"The predicted ranges, on average {width} wide, held "
+            f"{SCORES['coverage'].ranged(metrics.coverage)} of the true values."
+        )
+    return said
+
+
+def _relabellings(outcome: Outcome) -> list[str]:
+    if outcome.p_value is None:
+        return []
+    relabellings = counted(len(outcome.null_scores), "random relabelling")
+    scope = " within sites" * (outcome.protocol.sites is not None)
+    scope += ", overlap included" * bool(outcome.protocol.overlap.any())
+    return [f"Against {relabellings}{scope}, p = {p_text(outcome.p_value)}."]
+
+
+def _groups(outcome: Outcome) -> list[str]:
+    per_group = outcome.per_group
+    if per_group is None or per_group.count == outcome.metrics.count:
+        return []
+    name, answers = per_group.predictions.names[0], counted(per_group.count, "answer")
+    return [
+        f"With one answer for each group (patient), the {SCORES[name].words} is "
+        f"{SCORES[name].ranged(per_group.estimates[name])} over {answers}."
+    ]
+
+
+def _rivals(outcomes: dict[str, Outcome]) -> list[str]:
+    (name, outcome), *others = outcomes.items()
+    main = outcome.main_score
+    score = SCORES[main]
+    scope = " within sites" * (outcome.leading is not outcome.metrics)
+    scope += ", overlap included" * bool(outcome.protocol.overlap.any())
+    said = []
+    for other, rival in others:
+        lead = outcome.leading.less(rival.leading)[main]
+        said.append(
+            f"In {score.words}{scope}, {name} {_STANDINGS[score.standing(lead, 0)]} "
+            f"{_RIVALS.get(other, other)}: {score.changed(lead)}, p = {p_text(lead.p_value)}."
+        )
+    return said
+
+
+def _procedure(protocol: Protocol) -> str:
     sets = protocol.duplicates.sets()
     copies = "No copies or near-copies were found."
     if sets:
         copies = (
-            f"{sum(map(len, sets)):,} images are copies or near-copies, in "
+            f"{sum(map(len, sets)):,} {protocol.noun}s are copies or near-copies, in "
             f"{counted(len(sets), 'set')}."
         )
-    if protocol.has_test_set:
-        trained = counted(len(protocol.folds[0][0]), "image")
-        return [f"Each model learned from {trained} and was scored on the given test set. {copies}"]
+    if protocol.splitting is None:
+        trained = counted(len(protocol.folds[0][0]), protocol.noun)
+        return f"Each model learned from {trained} and was scored on the given test set. {copies}"
     kept = ["group"] * (protocol.data.groups is not None) + ["set of copies"] * bool(sets)
-    whole = f" No {' or '.join(kept)} straddles a fold." if kept else ""
-    return [
-        f"The scores come from {len(protocol.folds)}-fold stratified cross-validation, with all "
+    whole = f" No {' or '.join(kept)} was both learned from and tested on." if kept else ""
+    return (
+        f"The scores come from {protocol.splitting.describe(len(protocol.folds))}, with all "
         f"fitting inside each fold. {copies}{whole}"
-    ]
+    )
 
 
 def _resolution(outcome: Outcome) -> list[str]:
@@ -187,7 +207,7 @@ def _resolution(outcome: Outcome) -> list[str]:
     return list(dict.fromkeys(each for each in account if "working resolution" in each.lower()))
 
 
-def _sweeps(outcomes: Outcomes) -> list[str]:
+def _sweeps(outcomes: dict[str, Outcome]) -> list[str]:
     said = []
     for name, outcome in outcomes.items():
         if outcome.method.sweep:
@@ -203,18 +223,22 @@ def _sweeps(outcomes: Outcomes) -> list[str]:
     return said
 
 
-def _cautions(protocol: Protocol, outcome: Outcome) -> list[str]:
-    said = []
+def _cautions(outcome: Outcome) -> list[str]:
+    protocol, found, said = outcome.protocol, outcome.predictions, []
     if protocol.conflicts:
         said.append(f"The labels conflict in {counted(len(protocol.conflicts), 'set')} of copies.")
     if protocol.unlearned:
-        reason = "has no training image" if protocol.has_test_set else "has only one image or group"
+        reason = "has no training image" if protocol.has_test_set else "lies in only one fold"
         said.append(
             f"A class that {reason} cannot be predicted, so it is left out of the AUC and counts "
             f"as wrong: {listed(protocol.unlearned)}."
         )
-    if len(absent := protocol.classes[outcome.metrics.support == 0]):
-        said.append(f"Left out of the class means, for lack of a test image: {listed(absent)}.")
+    if isinstance(found, ClassPredictions):
+        if len(absent := np.delete(protocol.classes, found.truth)):
+            said.append(f"Left out of the class means, for lack of a test image: {listed(absent)}.")
+        if not found.rankings:
+            said.append("There is no AUC, because no fold tests two classes that were learned.")
     if unfamiliar := int(np.count_nonzero(outcome.unfamiliar)):
-        said.append(f"The model flagged {counted(unfamiliar, 'image')} as unlike its training set.")
+        flagged = counted(unfamiliar, protocol.noun)
+        said.append(f"The model flagged {flagged} as unlike its training set.")
     return said

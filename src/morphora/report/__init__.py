@@ -7,25 +7,37 @@ does not know of, so no global state changes: save it with `save_figure(ax, path
 from morphora.report.atlas import plot_modes
 from morphora.report.comparison import plot_effect, plot_momenta_effect, write_comparison
 from morphora.report.evaluation import write_evaluation
+from morphora.report.evidence import plot_evidence
 from morphora.report.explanation import plot_contributions, plot_explanation
 from morphora.report.explanation_page import write_explanation
 from morphora.report.parts.canvas import save_figure
 from morphora.report.pictures import plot_image, plot_templates
 from morphora.report.registration import plot_registration
 from morphora.report.registration_page import write_registration, write_registrations
-from morphora.report.scores import plot_calibration, plot_confusion, plot_roc
+from morphora.report.scores import (
+    plot_agreement,
+    plot_calibration,
+    plot_confusion,
+    plot_roc,
+    plot_scatter,
+    plot_scores,
+)
 
 __all__ = [
+    "plot_agreement",
     "plot_calibration",
     "plot_confusion",
     "plot_contributions",
     "plot_effect",
+    "plot_evidence",
     "plot_explanation",
     "plot_image",
     "plot_modes",
     "plot_momenta_effect",
     "plot_registration",
     "plot_roc",
+    "plot_scatter",
+    "plot_scores",
     "plot_templates",
     "save_figure",
     "write_comparison",

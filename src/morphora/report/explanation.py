@@ -1,5 +1,6 @@
-"""Figures of why an image got its label."""
+"""Figures of why a sample got its label or its value."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -8,8 +9,9 @@ from matplotlib.axes import Axes
 
 from morphora.datasets.dataset import Dataset
 from morphora.datasets.digest import digest
-from morphora.features.explanation import EvidenceMap, Explanation, Match
+from morphora.features.explanation import EvidenceMap, Example, Explanation, Match
 from morphora.images.image import Images, as_image, as_list
+from morphora.images.subject import as_subject
 from morphora.report.parts.canvas import BLUE, GREY, VERMILION, as_text, axes_or_new, shortened
 from morphora.report.parts.panels import (
     Panel,
@@ -17,16 +19,20 @@ from morphora.report.parts.panels import (
     draw_rows,
     grid_panel,
     momenta_panel,
+    outlined,
     picture,
     residual_panel,
 )
 from morphora.report.parts.slices import Slices, window_of
 from morphora.runtime.errors import InputError
-from morphora.runtime.wording import signed
+from morphora.runtime.wording import Table, number, signed
 
-MOST_EXAMPLES = 6
+MOST_EXAMPLES, MOST_FINDINGS = 6, 8
+_MOST_MAPS = 5
 # The least log odds that a full bar stands for, so that a toss-up looks like one.
-FULL_BAR = 0.5
+_FULL_BAR = 0.5
+# A source with less than this share of all the evidence is not shown.
+_NEGLIGIBLE = 0.005
 
 
 def plot_explanation(
@@ -35,26 +41,31 @@ def plot_explanation(
     """Draw all of an explanation. Its examples appear if `training` is what `fit` was given."""
     evidence = evidence_panels(explanation)
     aspect = evidence[0].aspect if evidence else 1.0
-    bars = Panel("Log odds, by view", aspect, partial(plot_contributions, explanation))
-    title = f"{verdict(explanation)}. Orange speaks for the first, and blue for the second."
+    bars = Panel("Weight of evidence", aspect, partial(plot_contributions, explanation))
+    speaks_for, against = sides(explanation)
+    title = f"{verdict(explanation)}. Orange: {speaks_for}. Blue: {against}."
     rows = [Row(title, [*evidence, bars]), *match_rows(explanation)]
     if training is not None and explanation.examples:
         rows.append(example_row(explanation, training_images(explanation, training)))
-    return draw_rows(rows, ax)
+    ax = draw_rows(rows, ax)
+    lines = [shortened(each.text, 140) for each in explanation.findings[:MOST_FINDINGS]]
+    style = {"size": 8.5, "va": "top", "linespacing": 1.6, **as_text(*lines)}
+    ax.text(0, 0, "\n".join(lines), transform=ax.transAxes, **style)
+    return ax
 
 
 def plot_contributions(explanation: Explanation, ax: Axes | None = None) -> Axes:
-    """Draw each view's share of the log odds of the label against the runner-up."""
+    """Draw each view's share of the log odds against the runner-up, or of a predicted value."""
     views = contributions(explanation)
-    ax = axes_or_new(ax, 3.5, 0.5 * len(views))
+    ax = axes_or_new(ax, 3.5, 0.5 * max(len(views), 1))
     values = np.array(list(views.values()))
     rows = np.arange(len(views))
     ax.barh(rows, values, height=0.3, color=np.where(values > 0, VERMILION, BLUE).tolist())
     ax.vlines(0 * rows, rows - 0.22, rows + 0.22, color=GREY, linewidth=0.8)
-    low, high = min(0, values.min()), max(FULL_BAR, values.max())
+    low, high = values.min(initial=0), full_bar(explanation)
     margin = 0.04 * (high - low)
     for row, (name, value) in enumerate(views.items()):
-        text = f"{shortened(name, 14)} {signed(value)}"
+        text = f"{shortened(name, 16)} {weight_text(explanation, value)}"
         ax.text(low - margin, row - 0.27, text, size=8, va="bottom", **as_text(text))
     ax.set(xlim=(low - margin, high + margin), ylim=(max(len(views), 3) - 0.6, -0.7))
     ax.set_axis_off()
@@ -62,21 +73,75 @@ def plot_contributions(explanation: Explanation, ax: Axes | None = None) -> Axes
 
 
 def contributions(explanation: Explanation) -> dict[str, float]:
-    """Return the views' contributions, without a prior that has none."""
-    return {name: value for name, value in explanation.views.items() if value or name != "prior"}
+    """Return the contributions of the views that had a say, in a reader's words."""
+    least = _NEGLIGIBLE * sum(map(abs, explanation.views.values()))
+    return {
+        "starting point" if name == "prior" else name: value
+        for name, value in explanation.views.items()
+        if abs(value) > least
+    }
+
+
+def full_bar(explanation: Explanation) -> float:
+    least = _FULL_BAR if explanation.value is None else 0.0
+    return max([least, *map(abs, explanation.views.values())]) or 1.0
+
+
+def weight_text(explanation: Explanation, weight: float) -> str:
+    """Write log odds, or a part of a predicted value in that value's units."""
+    return signed(weight) if explanation.value is None else "+" * (weight >= 0) + number(weight)
+
+
+def sides(explanation: Explanation) -> tuple[str, str]:
+    """Return what positive evidence speaks for, and what negative evidence does."""
+    if explanation.value is None:
+        return str(explanation.label), str(explanation.runner_up)
+    return "higher", "lower"
 
 
 def verdict(explanation: Explanation) -> str:
-    shares = dict(zip(explanation.classes.tolist(), explanation.probabilities, strict=True))
-    best, second = explanation.label, explanation.runner_up
-    text = f"{best} ({shares[best]:.1%}) rather than {second} ({shares[second]:.1%})"
+    if explanation.value is None:
+        shares = dict(zip(explanation.classes.tolist(), explanation.probabilities, strict=True))
+        best, second = explanation.label, explanation.runner_up
+        text = f"{best} ({shares[best]:.1%}) rather than {second} ({shares[second]:.1%})"
+    else:
+        ends = [number(end) for end in (explanation.low, explanation.high) if end is not None]
+        text = f"{number(explanation.value)}, probably {' to '.join(ends)}"
     return text + ", but unlike anything in training" * explanation.unfamiliar
 
 
-def evidence_panels(explanation: Explanation) -> list[Panel]:
-    """Show the image as the model saw it, and where each view's evidence lies."""
-    seen = [each.image for each in explanation.maps] + [each.image for each in explanation.matches]
-    return [*(picture("Image", image) for image in seen[:1]), *map(_evidence, explanation.maps)]
+def findings_table(explanation: Explanation) -> Table:
+    """Set each measure or variable that decided beside what is usual in the classes concerned."""
+    keys = [explanation.label, explanation.runner_up] if explanation.value is None else ["training"]
+    rows = []
+    for each in explanation.findings[:MOST_FINDINGS]:
+        usual = [each.ranges.get(key) for key in keys]
+        if isinstance(each.value, str):
+            cells = [each.value, *(f"{r[1]:.0%} yes" if r else "–" for r in usual)]
+        else:
+            value = "missing" if each.value is None else f"{number(each.value)} {each.unit}".strip()
+            cells = [value, *(f"{number(r[0])} to {number(r[2])}" if r else "–" for r in usual)]
+        rows.append([each.name, *cells, weight_text(explanation, each.share)])
+    return ["Measure or variable", "Here", *(f"Usual in {key}" for key in keys), "Weight"], rows
+
+
+def evidence_panels(explanation: Explanation, sample: Any = None) -> list[Panel]:
+    """Show the sample, or else the image as the model saw it, and the weightiest evidence maps."""
+    maps = [each for each in explanation.maps if each.values.any()]
+    maps = sorted(maps, key=lambda each: -abs(each.values.sum()))[:_MOST_MAPS]
+    seen = [each.image for each in maps] + [each.image for each in explanation.matches]
+    own = [picture("Image", image) for image in seen[:1]]
+    return [*(own if sample is None else subject_panels(sample)), *map(evidence_panel, maps)]
+
+
+def subject_panels(sample: Any, caption: str = "") -> list[Panel]:
+    """Show each image of a sample, with the outlines of any structures."""
+    panels = []
+    for name, each in as_subject(sample).images.items():
+        image, title = as_image(each), ", ".join(filter(None, [caption, name])) or "Image"
+        labels = image.mask if image.structures is None else image.structures
+        panels.append(picture(title, image) if labels is None else outlined(title, image, labels))
+    return panels
 
 
 def match_rows(explanation: Explanation) -> list[Row]:
@@ -89,10 +154,15 @@ def match_rows(explanation: Explanation) -> list[Row]:
     return [_match_row(match, longest, limit) for match in matches]
 
 
+def example_text(explanation: Explanation, example: Example) -> str:
+    label = example.label if explanation.value is None else number(example.label)
+    return f"{label} ({weight_text(explanation, example.weight)})"
+
+
 def example_row(explanation: Explanation, images: list[Any]) -> Row:
     panels = [
-        picture(f"{example.label} ({signed(example.weight)})", as_image(images[example.index]))
-        for example in explanation.examples[:MOST_EXAMPLES]
+        subject_panels(images[each.index], example_text(explanation, each))[0]
+        for each in explanation.examples[:MOST_EXAMPLES]
     ]
     return Row("Training images that weigh most, with label and weight", panels)
 
@@ -117,27 +187,31 @@ def training_images(explanation: Explanation, training: Dataset | Images) -> lis
 
 def _match_row(match: Match, longest: float, limit: float) -> Row:
     window = window_of(match.image, match.template)
-    cost = f"{match.cost:,.0f}" if abs(match.cost) >= 100 else f"{match.cost:.3g}"
+    pushes = momenta_panel(match.template, match.control_points, match.momenta, longest)
     return Row(
-        f"Template of {match.label}, deformed onto the image: cost {cost}",
+        f"Template of {match.label}, deformed onto the image: mismatch {number(match.cost)}",
         [
             picture("Template", match.template, window),
-            momenta_panel(match.template, match.control_points, match.momenta, longest),
+            replace(pushes, caption="Where it is pushed"),
             grid_panel(match.warped, match.displacement),
             picture("Deformed template", match.warped, window),
             picture("Image", match.image, window),
-            residual_panel(match.image, match.residual, limit),
+            replace(
+                residual_panel(match.image, match.residual, limit), caption="What still differs"
+            ),
         ],
     )
 
 
-def _evidence(evidence: EvidenceMap) -> Panel:
+def evidence_panel(evidence: EvidenceMap) -> Panel:
     values = evidence.values
-    peak = np.unravel_index(values.argmax(), values.shape)
+    peak = np.unravel_index((values * np.copysign(1, values.sum())).argmax(), values.shape)
     slices = Slices(evidence.image, [int(index) for index in peak])
+
+    where = f" in {evidence.name}" * bool(evidence.name)
 
     def draw(ax: Axes) -> None:
         slices.show(ax, dim=True)
         slices.overlay(ax, values, float(np.abs(values).max()) or 1.0)
 
-    return Panel(f"Evidence by {evidence.view}", slices.aspect, draw)
+    return Panel(f"Evidence by {evidence.view}{where}", slices.aspect, draw)

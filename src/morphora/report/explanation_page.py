@@ -1,6 +1,7 @@
 """The report of one explanation."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -24,10 +25,12 @@ def write_explanation(
     name: str | None = None,
     training: Dataset | Images | None = None,
     command: str | None = None,
+    sample: Any = None,
 ) -> None:
     """Write an explanation as HTML, PNG, PDF or SVG, by the suffix.
 
-    `name` is the image's. The examples are shown if `training` is what `fit` was given.
+    `sample` is the image or subject that was explained, to be shown with its outlines, and `name`
+    its name. The examples are shown if `training` is what `fit` was given.
     """
     suffix = Path(path).suffix.lower()
     if suffix in FIGURE_SUFFIXES:
@@ -44,27 +47,32 @@ def write_explanation(
         path,
         "explanation.html",
         name=name,
-        reasons=reasons(explanation, images, names),
+        reasons=reasons(explanation, images, names, sample),
         ranking=[(explanation.classes[k], explanation.probabilities[k]) for k in likeliest],
         command=command,
     )
 
 
 def reasons(
-    explanation: Explanation, images: list[Any] | None, names: Sequence[str] | None
+    explanation: Explanation,
+    images: list[Any] | None,
+    names: Sequence[str] | None,
+    sample: Any = None,
 ) -> dict[str, Any]:
     """Gather what a page shows of an explanation, given the training images and their names."""
-    views = figures.contributions(explanation)
     examples = explanation.examples[: figures.MOST_EXAMPLES]
     shown = images is not None and bool(examples)
     return {
         "explanation": explanation,
         "verdict": figures.verdict(explanation),
-        "views": views,
-        "largest": max([figures.FULL_BAR, *map(abs, views.values())]),
-        "evidence": figures.evidence_panels(explanation),
+        "sides": figures.sides(explanation),
+        "views": figures.contributions(explanation),
+        "weight": partial(figures.weight_text, explanation),
+        "largest": figures.full_bar(explanation),
+        "evidence": figures.evidence_panels(explanation, sample),
+        "findings": figures.findings_table(explanation),
         "matches": figures.match_rows(explanation),
-        "examples": examples,
+        "examples": {each.index: figures.example_text(explanation, each) for each in examples},
         "example_row": figures.example_row(explanation, images or []) if shown else None,
         "example_names": [names[each.index] for each in examples] if names else None,
     }

@@ -7,10 +7,12 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 from scipy.special import betaincinv
-from sklearn.metrics import roc_curve
 
-from morphora.evaluation.metrics import CONFIDENCE
+from morphora.evaluation.classes import ClassPredictions
+from morphora.evaluation.estimates import CONFIDENCE
+from morphora.evaluation.metrics import SCORES
 from morphora.evaluation.result import Evaluation
+from morphora.evaluation.values import ValuePredictions
 from morphora.numerics.arrays import Array
 from morphora.report.parts.canvas import (
     BLUE,
@@ -33,11 +35,58 @@ _WEAKEST = 3
 _SIDE = 4.2
 
 
+def plot_scores(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
+    """Draw every method's leading score with its 95% interval, beside chance."""
+    first = evaluation[None]
+    name, score = first.main_score, SCORES[first.main_score]
+    ax = axes_or_new(ax, 6, 0.9 + 0.35 * len(evaluation.outcomes))
+    for row, outcome in enumerate(evaluation.outcomes.values()):
+        if estimate := outcome.leading.estimates[name]:
+            colour = GREY if outcome.method.is_baseline else BLUE
+            ax.hlines(row, estimate.low, estimate.high, color=colour, linewidth=1.7)
+            ax.scatter(estimate.value, row, 36, color=colour, zorder=3, clip_on=False)
+    ax.axvline(first.leading.chance[name], color=GREY, linewidth=0.7, dashes=(4, 4))
+    names = [shortened(each, 32) for each in evaluation.outcomes]
+    ax.set_yticks(range(len(names)), names, **as_text(*names))
+    where = " within sites" * (first.leading is not first.metrics)
+    ax.set(ylim=(len(names) - 0.5, -0.5), xlabel=f"{score.title}{where} (dashed: chance)")
+    ax.xaxis.set_major_formatter(lambda value, _: score.text(round(value, 12)))
+    tidy(ax)
+    return ax
+
+
+def plot_scatter(evaluation: Evaluation, ax: Axes | None = None, method: str | None = None) -> Axes:
+    """Draw a regression's predicted values against the true ones."""
+    found = _values(evaluation, method)
+    ax = _dots(ax, evaluation, found.truth, found.predicted, "True {}", "Predicted {}")
+    ends = min(ax.get_xlim()[0], ax.get_ylim()[0]), max(ax.get_xlim()[1], ax.get_ylim()[1])
+    ax.plot(ends, ends, color=GREY, linewidth=0.7, dashes=(4, 4))
+    ax.set(xlim=ends, ylim=ends)
+    return ax
+
+
+def plot_agreement(
+    evaluation: Evaluation, ax: Axes | None = None, method: str | None = None
+) -> Axes:
+    """Draw a regression's Bland-Altman plot, with the mean difference and limits of agreement."""
+    found = _values(evaluation, method)
+    means, details = (found.truth + found.predicted) / 2, found.details()
+    ax = _dots(
+        ax, evaluation, means, found.errors, "Mean of true and predicted {}", "Predicted − true"
+    )
+    low, high = details["limits_of_agreement"]
+    for level, name in (low, "−1.96 SD"), (details["bias"], "Mean"), (high, "+1.96 SD"):
+        ax.axhline(level, color=VERMILION, linewidth=0.9, linestyle="-" if name == "Mean" else "--")
+        text = f"{name}\n{SCORES['mae'].text(level)}"
+        ax.text(1.01, level, text, transform=ax.get_yaxis_transform(), size=8, va="center")
+    return ax
+
+
 def plot_confusion(
     evaluation: Evaluation, ax: Axes | None = None, method: str | None = None
 ) -> Axes:
     """Draw the confusion matrix: true classes in rows, right answers blue and wrong ones orange."""
-    counts = evaluation[method].metrics.confusion
+    counts = _classes(evaluation, method).confusion
     names = [shortened(label, 32) for label in evaluation.classes]
     longest = max(map(len, names))
     side = min(12, max(3, 0.32 * len(names))) + 0.6 + 0.065 * longest
@@ -74,20 +123,23 @@ def confusion_colours(counts: Array) -> tuple[Array, Array]:
 
 
 def plot_roc(evaluation: Evaluation, ax: Axes | None = None, method: str | None = None) -> Axes:
-    """Draw the ROC curve of each class against the rest. Of many, only the weakest are named."""
-    found = evaluation[method].predictions.learnable
-    present = np.unique(found.truth)
-    if len(present) < 2:
+    """Draw the ROC curve of each class against the rest, within folds, as the AUC is taken.
+
+    Of two classes the positive one is drawn, and of many only the weakest are named.
+    """
+    found = _classes(evaluation, method)
+    if not found.rankings:
         raise InputError(
-            "Fewer than two classes were both learned and tested; expected two for a ROC curve."
+            "No fold tests two classes that were learned; expected two for a ROC curve."
         )
-    curves = []
-    for column in present[1:] if len(evaluation.classes) == 2 else present:
-        false, true, _ = roc_curve(found.truth == column, found.scores[:, column])
-        curves.append((float(np.trapezoid(true, false)), int(column), false, true))
+    curves = [
+        (float(ranking.area(np.ones((1, len(found))))[0]), column, *ranking.curve())
+        for column, ranking in found.rankings.items()
+        if len(found.classes) > 2 or column == found.positive
+    ]
     curves.sort(key=lambda curve: curve[:2])
     named = len(curves) if len(curves) <= len(_LINES) else _WEAKEST
-    ax = _unit_square(ax, "False positive rate", "True positive rate")
+    ax = _unit_square(ax, "1 − specificity", "Sensitivity")
     for (area, column, false, true), (colour, dashes) in zip(curves[:named], _LINES, strict=False):
         label = f"{shortened(evaluation.classes[column], 32)} (AUC {area:.3f})"
         ax.plot(false, true, dashes, color=colour, linewidth=1.7, label=label, zorder=3)
@@ -102,25 +154,29 @@ def plot_roc(evaluation: Evaluation, ax: Axes | None = None, method: str | None 
 def plot_calibration(
     evaluation: Evaluation, ax: Axes | None = None, method: str | None = None
 ) -> Axes:
-    """Draw how often the answers were right against the probability that they were given.
+    """Draw how often a class was true against the probability that it was given.
 
-    Each dot has the Clopper-Pearson interval for the number of independent units behind it.
+    Of two classes that is the positive one, and of more the one that was predicted. Each dot has
+    the Clopper-Pearson interval for the number of independent units behind it.
     """
-    outcome = evaluation[method]
-    if not outcome.has_probabilities:
+    found = _classes(evaluation, method)
+    if not found.has_probabilities:
         raise InputError(
             f"The method {method or evaluation.method} gives no probabilities; expected a "
             "classifier with predict_proba."
         )
-    found = outcome.predictions
-    confidence = found.scores[np.arange(len(found.scores)), found.predicted]
+    claimed, names = found.predicted, ("the answer", "of answers that were right")
+    if len(found.classes) == 2:
+        label = shortened(found.classes[found.positive], 24)
+        claimed, names = np.full(len(found), found.positive), (label, f"that were {label}")
+    confidence = found.scores[np.arange(len(found)), claimed]
     count = 10 if len(confidence) >= 100 else 5
     bins = np.minimum((confidence * count).astype(int), count - 1)
     sizes = np.bincount(bins)
     used = np.flatnonzero(sizes)
     stated = np.bincount(bins, confidence)[used] / sizes[used]
-    right = np.bincount(bins, found.predicted == found.truth)[used] / sizes[used]
-    ax = _unit_square(ax, "Probability given to the answer", "Share of answers that were right")
+    right = np.bincount(bins, claimed == found.truth)[used] / sizes[used]
+    ax = _unit_square(ax, f"Probability given to {names[0]}", f"Share {names[1]}")
     shares = sizes[used] / len(confidence)
     ax.bar((used + 0.5) / count, shares, 0.92 / count, color="#e6e9ed", zorder=0)
     units = np.array([len(np.unique(found.units[bins == each])) for each in used])
@@ -135,8 +191,35 @@ def plot_calibration(
 def _unit_square(ax: Axes | None, across: str, up: str) -> Axes:
     ax = axes_or_new(ax, _SIDE, _SIDE - 0.15)
     ax.plot([0, 1], [0, 1], color=GREY, linewidth=0.7, dashes=(4, 4))
-    ax.set(xlim=(-0.01, 1.01), ylim=(-0.01, 1.01), aspect="equal", xlabel=across, ylabel=up)
+    ax.set(xlim=(-0.01, 1.01), ylim=(-0.01, 1.01), aspect="equal")
+    ax.set_xlabel(across, **as_text(across))
+    ax.set_ylabel(up, **as_text(up))
     ax.xaxis.set_major_formatter(PercentFormatter(1))
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     tidy(ax)
     return ax
+
+
+def _dots(ax: Axes | None, evaluation: Evaluation, x: Array, y: Array, *titles: str) -> Axes:
+    ax = axes_or_new(ax, _SIDE, _SIDE - 0.15)
+    ax.scatter(
+        x, y, 16, color=BLUE, alpha=float(np.clip(8 / len(x) ** 0.5, 0.15, 0.8)), linewidth=0
+    )
+    target = shortened(evaluation.protocol.data.target_column or "value", 24)
+    for label, title in zip((ax.set_xlabel, ax.set_ylabel), titles, strict=True):
+        label(title.format(target), **as_text(target))
+    ax.set_box_aspect(1)
+    tidy(ax)
+    return ax
+
+
+def _classes(evaluation: Evaluation, method: str | None) -> ClassPredictions:
+    if not isinstance(found := evaluation[method].predictions, ClassPredictions):
+        raise InputError("A regression arrived; expected classes. Use plot_scatter for values.")
+    return found
+
+
+def _values(evaluation: Evaluation, method: str | None) -> ValuePredictions:
+    if not isinstance(found := evaluation[method].predictions, ValuePredictions):
+        raise InputError("Classes arrived; expected a regression. Use plot_confusion for classes.")
+    return found

@@ -20,6 +20,11 @@ def some(names: Sequence[str], most: int = 5) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
+def number(value: float) -> str:
+    """Write a quantity of any size to three digits, or in whole numbers if it has more."""
+    return (f"{value:,.0f}" if abs(value) >= 99.95 else f"{value:#.3g}").replace("-", "−")
+
+
 def percent(share: float | None) -> str:
     return "–" if share is None else f"{share:.1%}"
 

@@ -66,6 +66,12 @@ def embedded(ax: Axes) -> str:
     return _data_uri(ax.figure, "png", bbox_inches="tight", pad_inches=0.03)
 
 
+def for_print(ax: Axes) -> str:
+    """Return the figure that `ax` is in as a PDF in a data URI, for a link to download it."""
+    uri = _data_uri(ax.figure, "pdf", bbox_inches="tight", metadata={"CreationDate": None})
+    return uri.replace("image/", "application/", 1)
+
+
 def _data_uri(figure: Any, kind: str, **options: Any) -> str:
     buffer = io.BytesIO()
     figure.savefig(buffer, format=kind, dpi=DOTS_PER_INCH, facecolor="white", **options)

@@ -1,0 +1,201 @@
+"""What a method must beat: models of plain pixels, of the variables, and of the acquisition."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.decomposition import PCA
+from sklearn.ensemble import (
+    RandomForestClassifier,
+    RandomForestRegressor,
+    VotingClassifier,
+    VotingRegressor,
+)
+from sklearn.feature_extraction import DictVectorizer
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression, RidgeCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC, SVR
+
+from morphora.datasets.dataset import Dataset
+from morphora.datasets.digest import read_each
+from morphora.images.channels import distinct_channels
+from morphora.images.image import Image, as_image, as_list
+from morphora.images.preparation import Preparation
+from morphora.images.subject import as_subject
+from morphora.numerics.arrays import Array
+from morphora.runtime.estimator import BaseEstimator, TransformerMixin
+
+PIXELS, VARIABLES, ACQUISITION = "pixel baseline", "variables alone", "acquisition alone"
+
+_SIDE = {2: 32, 3: 16}
+_MOST_IMAGES, _MOST_FEATURES = 10_000, 256
+_MOST_COLUMNS = 500
+_FOREST = {"n_estimators": 50, "min_samples_leaf": 2, "random_state": 0}
+
+
+def baselines(data: Dataset, n_jobs: int | None) -> dict[str, tuple[Any, Array | None]]:
+    """Return each baseline that the data allow, with the rows that it sees in place of them."""
+    if not data.has_images:
+        return {}
+    is_regression = data.targets is not None
+    found: dict[str, tuple[Any, Array | None]] = {PIXELS: (PixelBaseline(is_regression), None)}
+    if not isinstance(data.images, np.ndarray):
+        variables = [as_subject(sample).variables for sample in data.images]
+        for name, records in (VARIABLES, variables), (ACQUISITION, _acquisitions(data, n_jobs)):
+            if (rows := _rows(records)).size:
+                found[name] = _table_model(is_regression), rows
+    return found
+
+
+class PixelRows(TransformerMixin, BaseEstimator):
+    """Images as rows of pixels, at most 32 a side for pictures and 16 for volumes.
+
+    A subject's images stand side by side. One that is missing counts as the mean of the others,
+    and so that being missing says nothing, only those that all training subjects have are used.
+    """
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        self.fit_transform(X)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None, **fit_params: Any) -> Array:
+        subjects = [as_subject(sample).images for sample in as_list(X)]
+        names = [set(own) for own in subjects]
+        self.preparations_, self.means_, blocks = {}, {}, []
+        for name in sorted(set.intersection(*names) or set.union(*names)):
+            images = [own[name] for own in subjects if name in own]
+            side = _SIDE[as_image(images[0]).ndim]
+            self.preparations_[name] = Preparation.fit(images, resolution=side, common_grid=True)
+            stack = self.preparations_[name].stack(images)
+            self.means_[name] = stack.mean(axis=0)
+            blocks.append(self._filled(subjects, name, stack))
+        return np.hstack(blocks)
+
+    def transform(self, X: Any) -> Array:
+        subjects, blocks = [as_subject(sample).images for sample in as_list(X)], []
+        for name, preparation in self.preparations_.items():
+            images = [own[name] for own in subjects if name in own]
+            blocks.append(self._filled(subjects, name, preparation.stack(images) if images else []))
+        return np.hstack(blocks)
+
+    def _filled(self, subjects: list[dict[str, Any]], name: str, stack: Iterable[Array]) -> Array:
+        present = iter(stack)
+        rows = [next(present) if name in own else self.means_[name] for own in subjects]
+        return np.reshape(rows, (len(subjects), -1))
+
+
+class PixelBaseline(BaseEstimator):
+    """A support vector machine on pixels, with a Gaussian kernel and C = 10.
+
+    To stay cheap, it learns from at most 10,000 images and 256 principal components.
+    """
+
+    def __init__(self, regression: bool = False) -> None:
+        self.regression = regression
+
+    def fit(self, X: Any, y: ArrayLike) -> Self:
+        images, truth = as_list(X), np.asarray(y)
+        chosen = np.sort(np.random.default_rng(0).permutation(len(truth))[:_MOST_IMAGES])
+        if not self.regression:
+            self.classes_, firsts = np.unique(truth, return_index=True)
+            chosen = np.union1d(chosen, firsts)
+        self.pixels_ = PixelRows()
+        rows = self.pixels_.fit_transform([images[index] for index in chosen])
+        # scikit-learn's default width, which it would otherwise take from the components.
+        gamma = 1 / (rows.shape[1] * (float(rows.var()) or 1))
+        machine = SVC(C=10, gamma=gamma)
+        if self.regression:
+            machine = TransformedTargetRegressor(
+                SVR(C=10, gamma=gamma), transformer=StandardScaler()
+            )
+        reduce = PCA(_MOST_FEATURES, svd_solver="randomized", iterated_power=1, random_state=0)
+        steps = [reduce, machine] if min(rows.shape) > _MOST_FEATURES else [machine]
+        self.machine_ = make_pipeline(*steps).fit(rows, truth[chosen])
+        return self
+
+    def decision_function(self, X: Any) -> Array:
+        return np.asarray(self.machine_.decision_function(self.pixels_.transform(X)))
+
+    def predict(self, X: Any) -> Array:
+        return np.asarray(self.machine_.predict(self.pixels_.transform(X)))
+
+
+def for_images(model: Any) -> Any:
+    """Put `PixelRows` before a model that is scikit-learn's through and through.
+
+    A model with any other part, such as a descriptor or a function, is given the images.
+    """
+    parts = [model, *model.get_params().values()]
+    active = [p for p in parts if (callable(p) or hasattr(p, "fit")) and not isinstance(p, type)]
+    if all(str(getattr(part, "__module__", "")).startswith("sklearn.") for part in active):
+        return make_pipeline(PixelRows(), model)
+    return model
+
+
+def _table_model(is_regression: bool) -> Any:
+    """Return the mean of a linear model and a forest, since either may suit a few columns."""
+    if is_regression:
+        forest = RandomForestRegressor(**_FOREST)
+        both = VotingRegressor([("linear", RidgeCV(np.logspace(-2, 3, 6))), ("forest", forest)])
+    else:
+        linear = LogisticRegression(class_weight="balanced", max_iter=1000)
+        forest = RandomForestClassifier(class_weight="balanced", **_FOREST)
+        both = VotingClassifier([("linear", linear), ("forest", forest)], voting="soft")
+    return make_pipeline(SimpleImputer(keep_empty_features=True), StandardScaler(), both)
+
+
+def _rows(records: list[dict[str, Any]]) -> Array:
+    """Give each number a column, and each word of a text one. Drop those that never vary."""
+    numbers = {name for each in records for name, v in each.items() if isinstance(v, float)}
+    cells = [
+        dict.fromkeys(numbers, np.nan)
+        | {
+            name: [value, *re.findall(r"\w+", value.lower())] if isinstance(value, str) else value
+            for name, value in record.items()
+            if value is not None
+        }
+        for record in records
+    ]
+    if not any(cells):
+        return np.empty((len(records), 0))
+    sparse = DictVectorizer().fit_transform(cells)
+    commonest = np.argsort(-np.bincount(sparse.indices), kind="stable")[:_MOST_COLUMNS]
+    rows = sparse[:, np.sort(commonest)].toarray()
+    return np.asarray(rows[:, np.fmax.reduce(rows) > np.fmin.reduce(rows)])
+
+
+def _acquisitions(data: Dataset, n_jobs: int | None) -> list[dict[str, Any]]:
+    """Describe how each sample was taken and stored, without a look at what it shows."""
+    subjects = [as_subject(sample).images for sample in data.images]
+    grids = iter(read_each(_grid, [image for own in subjects for image in own.values()], n_jobs))
+    return [
+        {
+            f"{name} {key}": value
+            for name, image in own.items()
+            for key, value in (next(grids) | {"format": _format(image)}).items()
+        }
+        for own in subjects
+    ]
+
+
+def _grid(image: Image) -> dict[str, float | str]:
+    sizes = {"size": image.shape, "spacing": image.spacing}
+    # Spacings that differ only by a header's rounding are the same.
+    logs = {
+        f"{name} {axis}": round(float(np.log(value)), 4)
+        for name, values in sizes.items()
+        for axis, value in enumerate(values)
+    }
+    return logs | {"channels": str(distinct_channels(image)), "depth": str(image.bit_range)}
+
+
+def _format(image: Any) -> str:
+    name = Path(getattr(image, "path", "")).name.lower().removesuffix(".gz")
+    # A DICOM file's name may end in a number of its own.
+    return "".join(re.findall(r"\.[a-z][a-z0-9]{1,3}$", name))
