@@ -4,8 +4,9 @@ import numpy as np
 from scipy import ndimage
 
 from morphora.images.image import Image
+from morphora.morphometry.anatomy import Anatomy
 from morphora.morphometry.comparison import Comparison
-from morphora.morphometry.differences import Question
+from morphora.morphometry.question import Question
 from morphora.morphometry.shapes import Shapes
 
 
@@ -36,7 +37,9 @@ def measured(count, rng, shape=(12, 12), affine=None):
     points = indices @ template.to_world[:-1, :-1].T + template.to_world[:-1, -1]
     momenta = rng.normal(size=(count, *points.shape)).astype(np.float32)
     sizes = rng.normal(0, 0.1, count)
-    return Shapes(template, points, momenta, logs.astype(np.float32), sizes, affine is not None)
+    anatomy = Anatomy(np.ones(shape, bool), np.ones(shape))
+    logs = logs.astype(np.float32)
+    return Shapes(template, points, momenta, logs, sizes, sizes, anatomy, affine is not None)
 
 
 def compared(shapes, labels, units=None, covariates=None, mask=None, include_size=False, n=199):

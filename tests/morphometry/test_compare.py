@@ -71,7 +71,7 @@ def test_a_mask_limits_the_tests(planted):
     mask = np.zeros((32, 32), np.uint8)
     mask[24:, :8] = 255
     result = mo.compare(planted, mask=mask, atlas=atlas, permutations=199)
-    assert np.array_equal(result.mask, mask[::2, ::2] > 0)
+    assert np.array_equal(result.mask, (mask[::2, ::2] > 0) & result.shapes.anatomy.region)
     assert (result.p_values[~result.mask] == 1).all()
     assert np.abs(result.control_points - [28, 4]).max() < 10
     assert (result.size_included, result.to_dict()["units"]) == (True, "pixels")
@@ -124,8 +124,8 @@ def test_the_summary_says_how_covariates_entered_and_if_they_confound(planted, f
 @pytest.mark.parametrize(
     ("labels", "units", "ways"),
     [
-        ("aaabbb", range(6), 10),
-        ("aabbbb", range(6), 15),
+        ("aabb", range(4), 8),
+        ("aabbb", range(5), 16),
         ("abababab", [0, 0, 1, 1, 2, 2, 3, 3], 8),
         ("aaaabbbb", range(8), None),
     ],
@@ -165,7 +165,7 @@ def test_maps_of_volumes_are_nifti_in_the_templates_space(rng, tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"classes": ["control", "absent"]}, "exactly two"),
+        ({"classes": ["control", "absent"]}, "2 or more of the classes"),
         ({"covariates": ["age"]}, "no column 'age'"),
         ({"covariates": {"age": [1, 2]}}, "has 2 values"),
         (
@@ -173,9 +173,119 @@ def test_maps_of_volumes_are_nifti_in_the_templates_space(rng, tmp_path):
             r"24 images \(1, 2, 3, 4\)",
         ),
         ({"permutations": 10}, "nothing could be significant"),
+        ({"target": ["young"] * 24}, "expected numbers"),
+        ({"target": [3] * 24}, "expected it to vary"),
+        ({"time": range(24)}, "without groups"),
         ({"smoothing": -1}, "0 or more"),
     ],
 )
 def test_bad_input_is_refused(planted, options, message):
     with pytest.raises(mo.InputError, match=message):
         mo.compare(planted, **options)
+
+
+def discs(radii, rng, side=40):
+    """Return a disc of each radius beside one that never changes, on a noisy plain background."""
+    rows, columns = np.indices((side, side)) - (side - 1) / 2
+    return [
+        np.clip(5 - np.hypot(rows + rng.normal(0, 0.2), columns + 8), 0, 1)
+        + np.clip(radius - np.hypot(rows, columns - 7), 0, 1)
+        + rng.normal(0, 0.02, rows.shape)
+        for radius in radii
+    ]
+
+
+def test_size_is_the_tissues_and_tests_stay_on_it(rng):
+    labels = np.arange(16) % 2
+    images = discs(np.where(labels, 6.5, 5) + rng.normal(0, 0.1, 16), rng)
+    result = mo.compare((images, labels), permutations=99, atlas=mo.Atlas(iterations=2))
+    areas = (np.array(images) > 0.5).sum(axis=(1, 2))
+    assert result.size_effect == pytest.approx(np.log(areas[1::2] / areas[::2]).mean(), abs=0.04)
+    distances = ndimage.distance_transform_edt(result.template.pixels < 0.3)
+    assert result.mask[distances == 0].all()
+    assert distances[result.mask].max() < 4
+    assert distances[tuple(np.rint(result.control_points).astype(int).T)].max() < 7
+
+
+def test_a_target_is_found_with_its_slope_in_subjects(rng):
+    ages = np.linspace(20, 80, 14)
+    images = discs(6 * np.exp(-0.005 * (ages - 50)), rng)
+    subjects = [
+        mo.Subject({"t1": image, "other": image.T}, {"age": age, "sex": "fm"[k % 2]})
+        for k, (image, age) in enumerate(zip(images, ages, strict=True))
+    ]
+    data = mo.Dataset(subjects, None, list("abcdefghijklmn"))
+    options = {"target": "age", "covariates": ["sex"], "permutations": 99, "include_size": True}
+    with pytest.raises(mo.InputError, match="--image"):
+        mo.compare(data, **options)
+    result = mo.compare(data, image="t1", atlas=mo.Atlas(iterations=2), **options)
+    assert result.p_values[20, 26] <= 0.05
+    assert result.effect[17:23, 24:30].mean() == pytest.approx(-0.01, abs=0.004)
+    assert "for each unit of age" in str(result)
+    assert json.loads(json.dumps(result.to_dict()))["settings"]["target"] == "age"
+
+
+def test_sites_are_adjusted_for_unless_told_not_to(planted, found):
+    images, labels = planted
+    sites = np.where(labels == "patient", "1", "2")
+    data = mo.Dataset(images, labels, [str(k) for k in range(24)], sites=sites)
+    with pytest.raises(mo.InputError, match="follows wholly from site"):
+        mo.compare(data, **QUICK)
+    assert mo.compare(data, adjust_for_sites=False, **QUICK).p_value == found.p_value
+    sites[:8] = list("12213333")
+    assert "site (as categories)" in str(mo.compare(data, **QUICK))
+
+
+def test_every_pair_of_classes_is_tested(rng, tmp_path):
+    labels, measurements = np.array(list("abc") * 12), measured(36, rng)
+    measurements.log_jacobians[labels == "b", :4, :4] -= 0.3
+    measurements.log_jacobians[labels == "c", :4, :4] += 0.3
+    result = compared(measurements, labels)
+    assert result.classes == ("b", "c")
+    assert result.pairs["a", "b"].regions[0].change < 0 < result.pairs["a", "c"].regions[0].change
+    alone = compared(measurements, labels).pairs["a", "b"].effect
+    paths = {path.name: path for path in result.write_maps(tmp_path)}
+    assert mo.read_image(paths["effect_2_against_1.nii.gz"]).pixels == pytest.approx(
+        alone, abs=1e-6
+    )
+    assert alone[:4, :4].mean() == pytest.approx(-0.3, abs=0.12)
+    assert len(result.tables()["Pairs"][1]) == 3
+
+
+def test_change_over_time_is_seen_beneath_differences_between_subjects(rng):
+    people, years = np.repeat(np.arange(12), 3), np.tile([0.0, 1, 2.5], 12)
+    labels, own = people % 2, rng.normal(0, 0.5, 12)[people]
+    images = discs(5.5 + own - 0.3 * years * labels, rng)
+    options = {"permutations": 99, "near_copies": False, "include_size": True}
+    options["atlas"] = mo.Atlas(iterations=1, prealign="none").fit(images[::3])
+    rates = mo.compare((images, labels, people), time={"years": years}, **options)
+    assert rates.p_values[20, 26] <= 0.05
+    assert rates.size.change < -0.03
+    assert "over years" in str(rates)
+    patients = mo.compare((images, labels, people), classes=[1], target=years, **options)
+    assert patients.design.is_within.all()
+    assert patients.size.change == pytest.approx(rates.size.change, abs=0.01)
+
+
+def test_structures_guide_the_atlas_and_get_their_own_sizes(rng, tmp_path):
+    meshio = pytest.importorskip("meshio")
+    labels, affine = np.arange(12) % 2, np.diag([2.0, 2, 2, 1])
+    radius, images = np.linalg.norm(np.indices((18, 18, 18)).T - 8.5, axis=-1).T, []
+    for outer in np.where(labels, 7, 5.5) + rng.normal(0, 0.1, 12):
+        structures = np.select([radius < 3.5, radius < outer], [3, 7])
+        # The pixels show nothing, so only the label maps can align these.
+        images.append(mo.Image(rng.random(radius.shape), affine, structures=structures))
+    atlas = mo.Atlas(iterations=2, prealign="none")
+    result = mo.compare((images, labels), permutations=99, atlas=atlas)
+    walls = np.log([np.sum(image.structures == 7) for image in images])
+    assert result.structures[7].effect == pytest.approx((walls[1::2] - walls[::2]).mean(), 1e-4)
+    assert result.structures[7].p_value <= 0.05 < result.structures[3].p_value
+    result.write_surface(tmp_path / "wall.vtk", 7)
+    mesh = meshio.read(tmp_path / "wall.vtk")
+    offsets = mesh.points - [-17, -17, 17]
+    is_outer = np.linalg.norm(offsets, axis=1) > 10
+    assert np.linalg.norm(offsets[is_outer], axis=1).mean() == pytest.approx(12.5, abs=1)
+    assert mesh.point_data["effect"].mean() > 0.3
+    # Triangles face outward, so their signed volumes add up to the wall's.
+    volume = np.linalg.det(offsets[mesh.cells_dict["triangle"]]).sum() / 6
+    assert volume == pytest.approx(8 * np.exp(walls.mean()), 0.2)

@@ -1,7 +1,7 @@
 """The mean shape of a set of images, and how each differs from it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, Self
 
@@ -10,13 +10,16 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from morphora.atlas.measurement import Measurement, measure
-from morphora.atlas.modes import principal_modes
-from morphora.atlas.recipe import METHODS, TemplateRecipe
+from morphora.atlas.modes import principal_modes, standing
+from morphora.atlas.placement import Placement
+from morphora.atlas.planning import images_named, planned_scans
 from morphora.atlas.scans import Scans, template_lattice
+from morphora.atlas.structures import MOST_CHANNELS, channel_codes, likeliest
+from morphora.atlas.surface import write_surface
 from morphora.atlas.template import State, estimate_templates
-from morphora.datasets.digest import digests
+from morphora.datasets.duplicates import find_duplicates
 from morphora.images.decoded import decoded_once
-from morphora.images.image import Image, Images, as_list
+from morphora.images.image import Image, Images
 from morphora.images.intensity import Intensity
 from morphora.images.preparation import Preparation
 from morphora.numerics.arrays import Array
@@ -24,16 +27,12 @@ from morphora.numerics.sampling import Warp
 from morphora.registration.control_points import ControlPoints
 from morphora.registration.lattice import place_on_itself
 from morphora.registration.pairs import Stack
-from morphora.registration.plan import Plan, is_worth_aligning, plan_for
-from morphora.registration.settings import Settings, check_choice
+from morphora.registration.plan import Plan
 from morphora.registration.solver import displacement_of
 from morphora.runtime.archive import PathLike
 from morphora.runtime.checkpoint import Checkpoint, fingerprint
 from morphora.runtime.errors import InputError
-
-_RESOLUTION = {2: 256, 3: 128}
-# A sharp template has more local minima than a blurred image has, so small pictures get longer.
-_EVALUATIONS = 20
+from morphora.runtime.parallel import chunks
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -53,6 +52,10 @@ class Atlas(TransformerMixin, BaseEstimator):
         The group-L1 penalty, as a share of the least that would remove every point.
     prealign
         As for `register`, but "auto" is rigid, so that sizes stay in the momenta.
+    align_by
+        "intensity", "structures" (the label maps), or "auto": structures if there are several.
+    image
+        Which image of each `Subject` is meant, where they have several.
     method
         "splatting", or the thesis's "joint" descent or iterative "averaging".
     iterations
@@ -71,6 +74,9 @@ class Atlas(TransformerMixin, BaseEstimator):
     modes_, mode_variances_
         The principal modes `(modes, points, d)`, each one standard deviation long, and the share
         of the variance in each.
+    probabilities_, structures_
+        If the images have label maps or masks: each structure's probability on the template's
+        grid, by its number, and the label map of the likeliest.
     """
 
     deformation: str = "stationary"
@@ -81,6 +87,8 @@ class Atlas(TransformerMixin, BaseEstimator):
     move_points: bool = False
     sparsity: float = 0.0
     prealign: str = "auto"
+    align_by: str = "auto"
+    image: str | None = None
     method: str = "splatting"
     iterations: int = 4
     levels: int | None = None
@@ -95,8 +103,8 @@ class Atlas(TransformerMixin, BaseEstimator):
     def fit(self, X: Images, y: Any = None, checkpoint: PathLike | None = None) -> Self:
         """Estimate the template. With a `checkpoint` file, an interrupted fit resumes."""
         settings = self.get_params() | {"n_jobs": None}
-        with decoded_once(as_list(X)) as images:
-            contents = checkpoint and digests(images, self.n_jobs, with_geometry=True)
+        with decoded_once(images_named(X, self.image)) as images:
+            contents = checkpoint and find_duplicates(images, False, self.n_jobs).digest
             record = Checkpoint(checkpoint, fingerprint(contents, settings))
             self.resume(images, record.load(), record.save)
         record.clear()
@@ -104,34 +112,49 @@ class Atlas(TransformerMixin, BaseEstimator):
 
     def resume(self, images: list[Any], saved: State | None, save: Callable[[State], None]) -> Self:
         """Fit from the last state that was given to `save`, or from the start."""
-        settings = Settings(**{field.name: getattr(self, field.name) for field in fields(Settings)})
-        check_choice("method", self.method, METHODS)
-        recipe = TemplateRecipe(self.method, self.iterations, self.sparsity)
-        preparation = self._prepare(images)
-        plan = _plan(settings, preparation)
-        control = _control(plan, preparation)
-
-        scans = Scans(images, preparation, plan, recipe, saved["alignments"] if saved else None)
-        scans = scans if saved else scans.aligned_together(self.n_jobs)
-        templates = estimate_templates(
+        scans, numbers = planned_scans(images, self.get_params())
+        if saved:
+            scans = replace(scans, alignments=saved["alignments"])
+        else:
+            scans = scans.aligned_together(self.n_jobs)
+        plan, preparation = scans.plan, scans.preparation
+        estimate = estimate_templates(
             scans.population(self.n_jobs),
-            control,
-            recipe,
+            _control(plan, preparation),
+            scans.recipe,
             saved,
             lambda state: save(state | {"alignments": scans.alignments}),
         )
 
-        control = templates.control
+        def averaged(**changes: Any) -> Array:
+            changed = replace(scans, **changes)
+            blank = np.zeros((1, changed.n_channels, *preparation.shape), np.float32)
+            return changed.population(self.n_jobs).pull_back(replace(estimate, images=blank))
+
+        control, template = estimate.control, estimate.images
+        if scans.structures:
+            template = averaged(structures=(), masks_count=False)
+        self.probabilities_: dict[int, Array] = {}
+        for part in chunks(len(numbers), MOST_CHANNELS):
+            maps = averaged(structures=numbers[part])[0].astype(np.float16)
+            self.probabilities_.update(zip(numbers[part], maps, strict=True))
         origin = 0.0 if preparation.affine is None else preparation.affine[:-1, -1]
-        self.preparation_, self.recipe_ = preparation, recipe
-        self.template_ = _pixels(templates.images)
+        self.preparation_, self.recipe_ = preparation, scans.recipe
+        self.align_by_ = "structures" if scans.structures else "intensity"
+        self.template_ = _pixels(template)
         self.control_points_ = control.positions + origin
-        self.momenta_ = templates.momenta.astype(np.float32)
-        self.modes_, self.mode_variances_ = principal_modes(control, self.momenta_, recipe.modes)
+        self.momenta_ = estimate.momenta.astype(np.float32)
+        most = scans.recipe.modes
+        self.modes_, self.mode_variances_ = principal_modes(control, self.momenta_, most)
         if control.axes is None:
             plan = replace(plan, control_points=self.control_points_)
         self.plan_ = replace(plan, move_points=False)
         return self
+
+    @property
+    def structures_(self) -> Array | None:
+        check_is_fitted(self)
+        return likeliest(self.probabilities_) if self.probabilities_ else None
 
     @property
     def image_(self) -> Image:
@@ -140,12 +163,23 @@ class Atlas(TransformerMixin, BaseEstimator):
 
     def transform(self, X: Images) -> Array:
         """Return each image's momenta as a row, point after point."""
-        momenta = self._measure(X, with_jacobians=False).momenta
+        momenta = self._measure(self._scans(X), with_jacobians=False).momenta
         return momenta.reshape(len(momenta), -1)
 
     def measure(self, images: Images) -> Measurement:
         """Register the template to each image, and return momenta and log-Jacobians."""
-        return self._measure(images, with_jacobians=True)
+        return self._measure(self._scans(images), with_jacobians=True)
+
+    def place(self, images: Images) -> list[Placement]:
+        """Register each image, and give it in the template's space, with its scores and verdict."""
+        scans, control = self._scans(images), _control(self.plan_, self.preparation_)
+        found, template = self._measure(scans, with_jacobians=False), self.image_
+        scans = replace(scans, alignments=found.alignments if len(found.alignments) else None)
+        standings = zip(*standing(control, found.momenta, self.modes_, self.momenta_), strict=True)
+        return [
+            Placement(found.momenta[k], *own, scans[k : k + 1], template, control)
+            for k, own in enumerate(standings)
+        ]
 
     def deform(self, momenta: Array) -> Image:
         """Return the template, deformed by momenta `(points, d)` or by a row of `transform`."""
@@ -171,6 +205,11 @@ class Atlas(TransformerMixin, BaseEstimator):
             )
         return self.deform(self.modes_[index] * deviations)
 
+    def write_surface(self, path: PathLike, structure: int | None = None) -> None:
+        """Write the template's structures, or one, as `.vtk` or `.vtu`. Needs `morphora[mesh]`."""
+        check_is_fitted(self)
+        write_surface(path, self.probabilities_, self.image_, structure)
+
     def describe(self) -> list[str]:
         """Say in sentences how the atlas was built, and what it holds of its images."""
         check_is_fitted(self)
@@ -179,21 +218,26 @@ class Atlas(TransformerMixin, BaseEstimator):
         return [
             *self.preparation_.describe(),
             *self.plan_.describe(unit),
+            *["Images are aligned by their label maps."] * (self.align_by_ == "structures"),
             f"It holds one template, averaged over {count} image{'s' * (count > 1)}, and each "
             "image's momenta.",
         ]
 
-    def _prepare(self, images: list[Any]) -> Preparation:
-        resolution = _RESOLUTION if self.resolution is None else self.resolution
-        return Preparation.fit(
-            images, intensity=self.intensity, resolution=resolution, n_jobs=self.n_jobs
-        )
-
-    def _measure(self, images: Images, with_jacobians: bool) -> Measurement:
+    def _scans(self, images: Images) -> Scans:
         check_is_fitted(self)
-        scans = Scans(as_list(images), self.preparation_, self.plan_, self.recipe_)
+        numbers = tuple(self.probabilities_) if self.align_by_ == "structures" else ()
+        named = images_named(images, self.image)
+        return Scans(named, self.preparation_, self.plan_, self.recipe_, numbers)
+
+    def _measure(self, scans: Scans, with_jacobians: bool) -> Measurement:
+        template = self._template()
+        if scans.structures:
+            maps = np.array(list(self.probabilities_.values()))
+            template = replace(
+                template, pixels=np.tensordot(channel_codes(len(maps)), maps, 1)[None]
+            )
         control = _control(self.plan_, self.preparation_)
-        return measure(scans, self._template(), control, with_jacobians, self.n_jobs)
+        return measure(scans, template, control, with_jacobians, self.n_jobs)
 
     def _template(self) -> Stack:
         planes = np.array(self.image_.planes[None], order="C")
@@ -204,15 +248,6 @@ class Atlas(TransformerMixin, BaseEstimator):
         if affine is None and set(preparation.spacing) != {1}:
             affine = np.diag([*preparation.spacing, 1.0])
         return Image(pixels, affine, channel_axis=-1 if preparation.n_channels > 1 else None)
-
-
-def _plan(settings: Settings, preparation: Preparation) -> Plan:
-    lattice = template_lattice(preparation)
-    if settings.prealign == "auto" and is_worth_aligning(lattice):
-        settings = replace(settings, prealign="rigid")
-    if lattice.ndim == 2 and lattice.side < 40 and settings.optimizer == "lbfgs":
-        settings = replace(settings, max_evaluations=settings.max_evaluations or _EVALUATIONS)
-    return plan_for(settings, lattice, preparation.affine)
 
 
 def _control(plan: Plan, preparation: Preparation) -> ControlPoints:

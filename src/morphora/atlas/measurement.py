@@ -20,12 +20,14 @@ class Measurement:
     """How some images differ from a template, in its space.
 
     `momenta` is `(images, points, d)`. `log_jacobians` is `(images, *shape)`, negative where the
-    image is smaller. Both leave out the pre-alignment, whose log volume is in `log_sizes`.
+    image is smaller. Both leave out the pre-alignment, whose log volume is in `log_sizes`, and
+    whose matrices, from the template's frame to each image's, are `alignments`, if it has any.
     """
 
     momenta: Array
     log_jacobians: Array
     log_sizes: Array
+    alignments: Array
 
 
 def measure(
@@ -33,15 +35,15 @@ def measure(
 ) -> Measurement:
     """Register the template to each image."""
     work = partial(_measure, template, control, with_jacobians)
-    parts = spread(work, [batch for _, batch in scans.batches()], n_jobs, "Registering")
+    parts = spread(work, [scans[rows] for rows in scans.batches()], n_jobs, "Registering")
     return Measurement(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def _measure(
     template: Stack, control: ControlPoints, with_jacobians: bool, scans: Scans
-) -> tuple[Array, Array, Array]:
+) -> tuple[Array, ...]:
     count, lattice, plan = len(scans.images), template.lattice, scans.plan
-    log_sizes, log_jacobians = np.zeros(count), np.empty(0)
+    log_sizes, log_jacobians, alignments = np.zeros(count), np.empty(0), np.empty(0)
     if plan.prealign != "none":
         alignments, _ = scans.align(template.pixels)
         scans = replace(scans, alignments=alignments)
@@ -52,4 +54,4 @@ def _measure(
         forward = forward_displacement(control, plan, momenta, lattice)
         local = determinants(forward, lattice.spacing)
         log_jacobians = np.log(np.maximum(local, scans.recipe.least_determinant))
-    return momenta.astype(np.float32), log_jacobians, log_sizes
+    return momenta.astype(np.float32), log_jacobians, log_sizes, alignments

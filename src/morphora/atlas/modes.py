@@ -1,12 +1,17 @@
 """Principal modes of variation of momenta."""
 
 import numpy as np
+from scipy import stats
 
 from morphora.numerics.arrays import Array
 from morphora.registration.control_points import ControlPoints
 from morphora.registration.flows.small import SMALL
 from morphora.registration.model import cached_model
 from morphora.runtime.parallel import one_blas_thread
+
+# Robust deviations of the log distance. New images lie a little farther out than those that shaped
+# the template, so an outlier must also lie this many times as far as the median.
+_OUTLYING, _LEAST_OUTLIER = 3.0, 1.5
 
 
 def principal_modes(control: ControlPoints, momenta: Array, most: int) -> tuple[Array, Array]:
@@ -17,7 +22,7 @@ def principal_modes(control: ControlPoints, momenta: Array, most: int) -> tuple[
     count = len(momenta)
     centred = momenta - momenta.mean(axis=0)
     with one_blas_thread():
-        whitened = cached_model(control, SMALL, True, False, 0.0).whitened(centred)
+        whitened = _whitened(control, centred)
         vectors, lengths, _ = np.linalg.svd(whitened, full_matrices=False)
         values = np.square(lengths, dtype=np.float64)
         kept = np.flatnonzero(values > 1e-6 * values[0])[: min(most, count - 1)]
@@ -26,3 +31,28 @@ def principal_modes(control: ControlPoints, momenta: Array, most: int) -> tuple[
         scores *= np.sign(scores[np.abs(scores).argmax(axis=0), np.arange(len(kept))])
         modes = np.tensordot(scores.T.astype(np.float32), centred, 1) / np.sqrt(max(count - 1, 1))
     return modes.astype(np.float32), values[kept] / max(values.sum(), 1e-30)
+
+
+def standing(
+    control: ControlPoints, momenta: Array, modes: Array, fitted: Array
+) -> tuple[Array, list[float], list[bool]]:
+    """Set momenta against those that an atlas was `fitted` to.
+
+    Returns the scores on the modes, the distances from the mean as multiples of the median one,
+    and whether each is an outlier.
+    """
+    mean = fitted.mean(axis=0)
+    with one_blas_thread():
+        given, own = _whitened(control, momenta - mean), _whitened(control, fitted - mean)
+        axes = _whitened(control, modes) if len(modes) else np.empty((0, given.shape[1]))
+        scores = given @ axes.T / np.square(axes).sum(axis=1)
+    usual = np.log(np.linalg.norm(own, axis=1) + 1e-12)
+    distances = np.linalg.norm(given, axis=1) / np.exp(np.median(usual))
+    deviation = stats.median_abs_deviation(usual, scale="normal")
+    limit = max(np.exp(_OUTLYING * deviation), _LEAST_OUTLIER)
+    return scores, distances.tolist(), (distances > limit).tolist()
+
+
+def _whitened(control: ControlPoints, momenta: Array) -> Array:
+    """Return rows whose dot products are the kernel's."""
+    return cached_model(control, SMALL, True, False, 0.0).whitened(momenta)

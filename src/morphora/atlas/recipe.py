@@ -24,8 +24,13 @@ class TemplateRecipe:
         The group-L1 penalty on control points, as a share of the least that removes them all.
     alignments
         Rounds of pre-alignment. The second is to the sharper average that the first gives.
+    alignment_sample
+        The most images in the rounds before the last, which only sharpen the average.
     splats
         Least-squares steps for each registration. One leaves edges blurred.
+    draft_evaluations
+        Until its last round, "splatting" of large images has one such step, and this many
+        evaluations at full resolution: a blurred template has no detail to match. None is no limit.
     joint_evaluations, joint_tolerance
         The effort of one joint descent, as in the thesis.
     joint_step
@@ -37,6 +42,10 @@ class TemplateRecipe:
         The most principal modes that are kept. Later ones are rarely told from noise.
     least_determinant
         A small deformation can fold, and a fold has no logarithm, so Jacobians are raised to this.
+    isolates_missing
+        Take padding for missing, and let nothing that is missing bleed into the rest.
+    outline_blur
+        The deviation by which a label map's steps are smoothed, in the pixels it was drawn on.
     """
 
     method: str = "splatting"
@@ -51,6 +60,10 @@ class TemplateRecipe:
     stride: float = 0.08
     modes: int = 10
     least_determinant: float = 0.01
+    alignment_sample: int = 16
+    draft_evaluations: int | None = None
+    isolates_missing: bool = True
+    outline_blur: float = 0.5
 
     def __post_init__(self) -> None:
         if self.method != "warping":

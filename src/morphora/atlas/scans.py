@@ -1,22 +1,36 @@
 """Bringing the images of an atlas onto its grid."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import groupby, pairwise
 from typing import Any, Self
 
 import numpy as np
+from scipy import ndimage
 
+from morphora.atlas.padding import scanned_part
 from morphora.atlas.population import Population
 from morphora.atlas.recipe import TemplateRecipe
+from morphora.atlas.structures import MOST_CHANNELS, as_channels, label_map
+from morphora.images.image import Image, as_image
+from morphora.images.image import about as naming
 from morphora.images.preparation import Preparation
 from morphora.numerics.arrays import Array
+from morphora.numerics.filters import gaussian
 from morphora.registration.lattice import Lattice
 from morphora.registration.linear.motion import about, rotations, shifted
 from morphora.registration.linear.prealign import prealign
 from morphora.registration.pairs import Pairs, Stack
 from morphora.registration.plan import Plan
 from morphora.registration.stacks import batch_size
-from morphora.runtime.parallel import chunks, spread
+from morphora.runtime.errors import InputError
+from morphora.runtime.parallel import spread
+
+# Up to this many bytes of aligned images stay in memory between the passes of a fit.
+_KEPT_BYTES = 2**27
+# The weight of what a mask leaves out, so that it fills only pixels that nothing else reaches.
+_TRACE = 1e-4
 
 
 def template_lattice(preparation: Preparation) -> Lattice:
@@ -27,88 +41,173 @@ def template_lattice(preparation: Preparation) -> Lattice:
 class Scans:
     """Images that are read only when asked for.
 
-    An alignment maps the template's frame into an image's. Without `alignments`, images are
-    centred, unless they have a place in the world and are not to be pre-aligned.
+    Attributes
+    ----------
+    structures
+        If there are any, their outlines stand for an image's pixels.
+    alignments
+        Each maps the template's frame into an image's. Without them, images are centred, unless
+        they have a place in the world and are not to be pre-aligned.
+    masks_count
+        Whether what lies outside a mask is missing.
     """
 
     images: list[Any]
     preparation: Preparation
     plan: Plan
     recipe: TemplateRecipe
+    structures: tuple[int, ...] = ()
     alignments: Array | None = None
+    masks_count: bool = True
 
     @property
     def lattice(self) -> Lattice:
         return template_lattice(self.preparation)
 
-    def batches(self) -> list[tuple[slice, Self]]:
-        """Cut the images into as many as are registered together."""
-        batches = []
-        for rows in chunks(len(self.images), batch_size(self.lattice.size)):
-            known = None if self.alignments is None else self.alignments[rows]
-            batches.append((rows, replace(self, images=self.images[rows], alignments=known)))
-        return batches
+    @property
+    def n_channels(self) -> int:
+        return min(len(self.structures), MOST_CHANNELS) or self.preparation.n_channels
+
+    def __getitem__(self, rows: slice) -> Self:
+        known = None if self.alignments is None else self.alignments[rows]
+        return replace(self, images=self.images[rows], alignments=known)
+
+    def batches(self) -> list[slice]:
+        """Cut the images into an even number of like batches, so that no thread is left idle."""
+        count = len(self.images)
+        parts = min(2 * -(-count // (2 * batch_size(self.lattice.size))), count)
+        return [slice(*ends) for ends in pairwise(count * k // parts for k in range(parts + 1))]
 
     def population(self, n_jobs: int | None) -> Population:
-        batches: list[Any] = [(rows, batch.load) for rows, batch in self.batches()]
+        room = _KEPT_BYTES // (4 * (self.n_channels + 1) * self.lattice.size)
+        batches: list[Any] = [
+            (rows, _Kept(self[rows].load) if rows.stop <= room else self[rows].load)
+            for rows in self.batches()
+        ]
         assignment = np.zeros(len(self.images), np.intp)
         return Population(batches, assignment, self.plan, n_jobs)
 
     def aligned_together(self, n_jobs: int | None) -> Self:
-        """Align the images to their average, and again to the sharper average that this gives."""
-        scans, kind = self, self.plan.prealign
-        batches = [batch for _, batch in self.batches()]
-        for _ in range(self.recipe.alignments if kind != "none" else 0):
+        """Align a sample to its average, and then all images to the sharper average of that."""
+        if self.plan.prealign == "none":
+            return self
+        sample = self[:: -(-len(self.images) // self.recipe.alignment_sample)]
+        scans = sample
+        for members in [*[sample] * (self.recipe.alignments - 1), self]:
             align = partial(Scans.align, template=scans.population(n_jobs).means()[0])
-            parts = zip(*spread(align, batches, n_jobs, "Aligning"), strict=True)
-            found, middles = map(np.concatenate, parts)
-            scans = replace(self, alignments=found @ _unbiasing(found, middles, self.lattice, kind))
+            parts = spread(align, [members[rows] for rows in members.batches()], n_jobs, "Aligning")
+            found, middles = map(np.concatenate, zip(*parts, strict=True))
+            change = _unbiasing(found, middles, self.lattice, self.plan.prealign)
+            scans = replace(members, alignments=found @ change)
         return scans
 
     def load(self) -> Stack:
         """Return the images on the template's lattice, weighted by where each scan reaches."""
-        lattice = self.lattice
-        pixels = np.empty((len(self.images), self.preparation.n_channels, *lattice.shape), "f4")
-        weights = np.ones((len(pixels), 1, *lattice.shape), np.float32)
-        for index, image in enumerate(self.images):
-            scan, alignment = self._prepared(image, self.plan.prealign == "none")
-            alignment = alignment if self.alignments is None else self.alignments[index, None]
-            if scan.lattice == lattice and (alignment == np.eye(lattice.ndim + 1)).all():
-                pixels[index] = scan.pixels[0]
-                weights[index] = 1 if scan.weights is None else scan.weights[0]
-                continue
-            pair = replace(Pairs.aligned(scan, Stack(pixels[:1], lattice)), alignment=alignment)
-            warp = pair.warp(pair.no_displacement(), pair.sources)
-            pixels[index] = warp.sample(scan.pixels)[0]
-            weights[index] = pair.reach()[0]
-            if scan.weights is not None:
-                weights[index] *= warp.sample(scan.weights)[0]
-        return Stack(pixels, lattice, None if weights.min() == 1 else weights)
+        each = [self._on_template(index) for index in range(len(self.images))]
+        pixels, weights = map(np.concatenate, zip(*each, strict=True))
+        return Stack(pixels, self.lattice, None if weights.min() == 1 else weights)
 
     def align(self, template: Array) -> tuple[Array, Array]:
         """Return the alignments onto a template `(1, channels, *shape)`, and each box's middle."""
         alignments, middles = [], []
-        for image in self.images:
-            scan, alignment = self._prepared(image, in_world=True)
-            pair = replace(Pairs.aligned(scan, Stack(template, self.lattice)), alignment=alignment)
-            pyramid = pair.pyramid(self.lattice.levels)
-            alignments.append(prealign(pyramid, self.plan))
-            middles.append(scan.lattice.extent / 2)
+        prepared = (self._prepared(image, in_world=True) for image in self.images)
+        for (lattice, is_whole), run in groupby(
+            prepared, lambda each: (each[0].lattice, each[0].weights is None)
+        ):
+            scans, starts = zip(*run, strict=True)
+            weights = None if is_whole else np.concatenate([scan.weights for scan in scans])
+            moving = Stack(np.concatenate([scan.pixels for scan in scans]), lattice, weights)
+            rows = np.arange(len(scans))
+            pairs = Pairs(moving, Stack(template, self.lattice), rows, 0 * rows, np.vstack(starts))
+            alignments.append(prealign(pairs.pyramid(self.lattice.levels), self.plan))
+            middles += [lattice.extent / 2] * len(scans)
         return np.concatenate(alignments), np.array(middles)
+
+    def to_source(self, index: int) -> Array:
+        """Return the map from the template's frame to an image's own world, or its own pixels."""
+        source = as_image(self.images[index])
+        image = self.preparation(source)
+        lattice, start = self._placed(image, self.plan.prealign == "none")
+        to_world = image.to_world
+        if source.affine is None:  # It was only resized, so both grids cover one box.
+            steps = np.divide(source.shape, image.shape)
+            to_world = shifted((steps[None] - 1) / 2)[0] @ np.diag([*steps, 1])
+        alignment = start[0] if self.alignments is None else self.alignments[index]
+        return np.asarray(to_world @ np.diag(1 / np.array([*lattice.spacing, 1])) @ alignment)
+
+    def _on_template(self, index: int) -> tuple[Array, Array]:
+        lattice = self.lattice
+        scan, alignment = self._prepared(self.images[index], self.plan.prealign == "none")
+        alignment = alignment if self.alignments is None else self.alignments[index, None]
+        if scan.lattice == lattice and (alignment == np.eye(lattice.ndim + 1)).all():
+            return scan.pixels, scan.all_weights()
+        blank = Stack(np.empty((1, 1, *lattice.shape), np.float32), lattice)
+        pair = replace(Pairs.aligned(scan, blank), alignment=alignment)
+        warp = pair.warp(pair.no_displacement(), pair.sources)
+        if scan.weights is None:
+            return warp.sample(scan.pixels), pair.reach()
+        inside = warp.sample(scan.weights)
+        if not self.recipe.isolates_missing:
+            return warp.sample(scan.pixels), pair.reach() * inside
+        pixels = warp.sample(scan.pixels * (scan.weights + _TRACE)) / (inside + _TRACE)
+        return pixels, pair.reach() * inside
 
     def _prepared(self, given: Any, in_world: bool) -> tuple[Stack, Array]:
         """Return a prepared image, whose axes are the template's, and its first alignment."""
-        image, affine = self.preparation(given), self.preparation.affine
-        lattice = Lattice(image.shape, self.preparation.spacing)
+        image = self.preparation(given)
+        lattice, start = self._placed(image, in_world)
+        if self.structures:
+            return Stack(self._outlines(image, given)[None], lattice), start
+        known = image.mask if self.masks_count else None
+        if self.recipe.isolates_missing:
+            if known is None:
+                known = scanned_part(image.planes)
+            elif sorted(as_image(given).shape) != sorted(image.shape):
+                # Resampling has mixed the outside into the rim.
+                core = ndimage.binary_erosion(known, border_value=1)
+                known = core if 2 * core.sum() > known.sum() else known
+        weights = None if known is None else np.array(known[None, None], "f4", order="C")
+        return Stack(np.ascontiguousarray(image.planes[None]), lattice, weights), start
+
+    def _placed(self, image: Image, in_world: bool) -> tuple[Lattice, Array]:
+        affine = self.preparation.affine
         is_placed = affine is not None and image.affine is not None
+        lattice = Lattice(image.shape, self.preparation.spacing)
         if is_placed:
             lattice = Lattice.of(image.shape, image.affine)
         offset = (lattice.extent - self.lattice.extent) / 2
         if is_placed and in_world:
             offset = (affine - image.to_world)[:-1, -1]
-        weights = None if image.mask is None else np.array(image.mask[None, None], "f4", order="C")
-        scan = Stack(np.ascontiguousarray(image.planes[None]), lattice, weights)
-        return scan, shifted(offset[None])
+        return lattice, shifted(offset[None])
+
+    def _outlines(self, image: Image, given: Any) -> Array:
+        labels = label_map(image)
+        if labels is None:
+            problem = InputError(
+                "An image without a label map arrived; expected one, since this atlas aligns by "
+                'structures. Outline it with `segment`, or fit with align_by="intensity".'
+            )
+            raise naming(given, problem)
+        coarseness = np.ones(image.ndim)
+        if self.preparation.affine is not None:
+            coarseness = np.maximum(np.divide(self.preparation.native_spacing, image.spacing), 1)
+        sigmas = self.recipe.outline_blur * coarseness
+        return gaussian(as_channels(labels, self.structures), sigmas.round(2).tolist())
+
+
+class _Kept:
+    """Loads a batch once. A cluster's workers get only the way to load it."""
+
+    def __init__(self, load: Callable[[], Stack]) -> None:
+        self._load = load
+        self._stack: Stack | None = None
+
+    def __call__(self) -> Stack:
+        self._stack = self._stack or self._load()
+        return self._stack
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Kept, (self._load,)
 
 
 def _unbiasing(alignments: Array, middles: Array, lattice: Lattice, kind: str) -> Array:

@@ -66,7 +66,7 @@ def estimate_templates(
     count = wanted_points(plan, control)
     population = replace(population, plan=replace(plan, move_points=False))
     update, move = (partial(f, population, recipe) for f in (_UPDATES[recipe.method], _move_points))
-    steps = [update] * recipe.iterations
+    steps = [_draft(population, recipe)] * (recipe.iterations - 1) + [update][: recipe.iterations]
     if count or recipe.sparsity or plan.move_points:
         steps = [update, *[move, update] * recipe.iterations]
     if count or recipe.sparsity:
@@ -91,6 +91,16 @@ def estimate_templates(
                 state = {"images": estimate.images, "momenta": estimate.momenta, "points": points}
                 save(state | {"done": done, "range": np.array([low, high])})
     return estimate
+
+
+def _draft(population: Population, recipe: TemplateRecipe) -> Callable[..., Estimate]:
+    """Return the update of the rounds before the last."""
+    finest, *coarser = population.plan.evaluations
+    if recipe.draft_evaluations and coarser and recipe.method == "splatting":
+        evaluations = min(finest, recipe.draft_evaluations), *coarser
+        population = replace(population, plan=replace(population.plan, evaluations=evaluations))
+        recipe = replace(recipe, splats=1)
+    return partial(_UPDATES[recipe.method], population, recipe)
 
 
 def _move_points(population: Population, recipe: TemplateRecipe, estimate: Estimate) -> Estimate:

@@ -1,4 +1,4 @@
-"""Find where two classes differ in shape."""
+"""Find where shape depends on a class or on a quantity."""
 
 from collections.abc import Mapping, Sequence
 from copy import copy
@@ -10,15 +10,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from morphora.atlas.atlas import Atlas
+from morphora.atlas.planning import images_named
 from morphora.atlas.template import State
 from morphora.datasets.arguments import Labelled, as_dataset
 from morphora.datasets.dataset import Dataset
 from morphora.datasets.duplicates import find_duplicates, independent_units
-from morphora.images.image import ImageLike, as_image, as_list
+from morphora.images.decoded import decoded_once
+from morphora.images.image import ImageLike, as_image
 from morphora.morphometry import shapes
+from morphora.morphometry.anatomy import show_whole_objects, template_mask
+from morphora.morphometry.columns import Columns, categories, find_columns, quantity
 from morphora.morphometry.comparison import Comparison
-from morphora.morphometry.design import is_missing
-from morphora.morphometry.differences import Question
+from morphora.morphometry.question import Question, chosen_classes
 from morphora.numerics.arrays import Array
 from morphora.runtime.archive import PathLike
 from morphora.runtime.checkpoint import Checkpoint, fingerprint
@@ -26,12 +29,18 @@ from morphora.runtime.errors import InputError
 from morphora.runtime.provenance import plain
 from morphora.runtime.wording import counted, listed
 
+Variable = str | ArrayLike | Mapping[str, ArrayLike]
+
 
 def compare(
     data: Labelled,
     *,
     classes: Sequence[Any] | None = None,
-    covariates: Sequence[str] | Mapping[str, ArrayLike] | None = None,
+    target: Variable | None = None,
+    time: Variable | None = None,
+    covariates: Columns | None = None,
+    adjust_for_sites: bool = True,
+    image: str | None = None,
     mask: ImageLike | None = None,
     include_size: bool = False,
     smoothing: float | None = None,
@@ -43,9 +52,9 @@ def compare(
     random_state: int = 0,
     checkpoint: PathLike | None = None,
 ) -> Comparison:
-    """Test each voxel's log-Jacobian and each control point's momentum for a class difference.
+    """Test each voxel's log-Jacobian and each control point's momentum for an effect.
 
-    One atlas is built blind to the labels. The p-values come from relabelling, and are corrected
+    One atlas is built blind to what is tested. The p-values allow unequal spread, and are corrected
     for all voxels and control points together. Images of one group, and copies, count as one.
 
     Parameters
@@ -53,21 +62,37 @@ def compare(
     data
         A `Dataset`, `(images, labels)` or `(images, labels, groups)`.
     classes
-        The reference and the class to set against it. By default the two labels, sorted.
+        The classes to compare, the reference first. By default all, sorted. Each pair is tested.
+        With a target, they only choose the images.
+    target
+        A quantity to test in place of the classes: a column's name, or a value for each image. If
+        it varies mostly within groups, each group is its own control.
+    time
+        A quantity, given likewise, over which each group's rate of change is measured. The classes
+        or the target are tested on those rates. If it is the target too, the mean rate is tested.
     covariates
-        What to adjust for: names of the data set's columns, or a value for each image by name.
+        What to adjust for: names of columns or "label", or a value for each image by name.
+    adjust_for_sites
+        Adjust for the data set's sites, if it has any.
+    image
+        Which image of each `Subject` to compare, where they have several.
     mask
-        Where to test: non-zero on the template's grid or the images', or anywhere with an affine.
+        Limits the tests, which cover all anatomy by default: non-zero on the template's grid or the
+        images', or anywhere with an affine.
     include_size
         Keep overall size in the log-Jacobians. Either way it gets a test of its own.
     smoothing
         The full width at half maximum of the Gaussian that smooths the log-Jacobians, in the
-        images' units. By default the atlas's kernel width.
+        images' units. By default half the atlas's kernel width, and none for label maps.
+    permutations
+        The number of resamplings.
     atlas
-        An `Atlas` with the settings to use, where `prealign="auto"` stands for "similarity". If it
-        is fitted, it is used as it is.
+        An `Atlas` with the settings to use, where `prealign="auto"` stands for "similarity", or for
+        "rigid" if the images are cut out of a larger body. If it is fitted, it is used as it is.
+        If it is set not to scale, size is included.
     checkpoint
-        A file that keeps each finished step, so that the same call resumes. Deleted at the end.
+        A file that keeps each finished step, so that the same images resume, even under another
+        question. Deleted at the end.
     """
     if not 0 < alpha < 1 or (permutations + 1) * alpha < 2:
         raise InputError(
@@ -76,95 +101,100 @@ def compare(
         )
     if smoothing is not None and not 0 <= smoothing < np.inf:
         raise InputError(f"smoothing={smoothing} arrived; expected a width of 0 or more.")
-    everyone = as_dataset(data)
-    pair = _two_classes(everyone.y, classes)
-    chosen = np.flatnonzero(np.isin(everyone.y, pair))
-    data = everyone[chosen]
-    images = as_list(data.images)
-    columns = {name: values[chosen] for name, values in _covariates(everyone, covariates).items()}
-    _check_complete(columns, data.names)
-    copies, units, notes = independent_units(
-        find_duplicates(data.images, near_copies, n_jobs), data.y, data.groups
-    )
+    data, question = _asked(data, classes, target, time, covariates, adjust_for_sites)
+    mask = None if mask is None else as_image(mask)
+    atlas = atlas or Atlas()
+    with decoded_once(images_named(data.images, image or atlas.image)) as images:
+        atlas, is_unscaled = _own_atlas(atlas, images, n_jobs)
+        settings = {"atlas": plain(atlas), "image": image, "near_copies": near_copies}
+        copies, units, notes = independent_units(
+            find_duplicates(images, near_copies, n_jobs),
+            question.labels if question.classes else None,
+            data.groups,
+        )
+        question = replace(
+            question,
+            units=units,
+            include_size=include_size or is_unscaled,
+            permutations=permutations,
+            alpha=alpha,
+            random_state=random_state,
+        )
+        question.designs  # noqa: B018 - refuses an impossible test before the atlas is built
+        template = getattr(atlas, "template_", None)
+        identity = fingerprint(copies.digest, settings["atlas"], template, smoothing)
+        record = Checkpoint(checkpoint, identity)
+        state = record.load() or {}
+
+        def save(part: str, latest: State) -> None:
+            state[part] = latest
+            record.save(state)
+
+        if template is None:
+            atlas.resume(images, state.get("atlas"), partial(save, "atlas"))
+        inside = True if mask is None else template_mask(mask, atlas, images[0])
+        saved = state.get("shapes", {})
+        measured = shapes.measure(atlas, images, smoothing, saved, partial(save, "shapes"))
+    comparison = Comparison.test(measured, question, measured.anatomy.region & inside, n_jobs)
+    record.clear()
     if sets := copies.sets():
         named = [listed(data.names[index] for index in each) for each in sets[:5]]
         notes.append(
             f"{counted(len(sets), 'set')} of copies or near-copies, each counted as one subject: "
             f"{'; '.join(named)}{'; and more' * (len(sets) > 5)}."
         )
-    question = Question(
-        pair, data.y, units, columns, include_size, permutations, alpha, random_state
-    )
-    question.design  # noqa: B018 - refuses an impossible test before the atlas is built
-    mask = None if mask is None else as_image(mask)
-    atlas = _own_atlas(atlas, n_jobs)
-    settings = {"atlas": plain(atlas), "near_copies": near_copies}
-    template = getattr(atlas, "template_", None)
-    # Only measurements are kept, so a run that stopped at a bad mask resumes with a better one.
-    identity = fingerprint(copies.digest, settings["atlas"], template, smoothing)
-    record = Checkpoint(checkpoint, identity)
-    state = record.load() or {}
-
-    def save(part: str, latest: State) -> None:
-        state[part] = latest
-        record.save(state)
-
-    if template is None:
-        atlas.resume(images, state.get("atlas"), partial(save, "atlas"))
-    inside = shapes.template_mask(mask, atlas, images[0])
-    measured = shapes.measure(
-        atlas, images, smoothing, state.get("shapes", {}), partial(save, "shapes")
-    )
-    comparison = Comparison.test(measured, question, inside, n_jobs)
-    record.clear()
     return replace(comparison, settings=settings, notes=notes)
 
 
-def _own_atlas(given: Atlas | None, n_jobs: int | None) -> Atlas:
-    """Return an atlas that may be changed, and that takes size out unless told otherwise."""
-    atlas = copy(given or Atlas())
-    if atlas.prealign == "auto" and not hasattr(atlas, "template_"):
-        atlas.set_params(prealign="similarity")
-    return atlas if n_jobs is None else atlas.set_params(n_jobs=n_jobs)
-
-
-def _two_classes(labels: Array, classes: Sequence[Any] | None) -> tuple[Any, Any]:
-    known = {str(label): label for label in np.unique(labels).tolist()}
-    wanted = list(known) if classes is None else [str(label) for label in classes]
-    if len(wanted) != 2 or wanted[0] == wanted[1] or not set(wanted) <= set(known):
+def _asked(
+    given: Labelled,
+    classes: Sequence[Any] | None,
+    target: Variable | None,
+    time: Variable | None,
+    covariates: Columns | None,
+    adjust_for_sites: bool,
+) -> tuple[Dataset, Question]:
+    """Return the rows that take part, and what is asked of them. Units are not known yet."""
+    data = given if isinstance(given, Dataset) else as_dataset(given)
+    if target is None and data.targets is not None:
+        target = {data.target_column or "target": data.targets}
+    if target is None and (data.labels is None or len(set(data.labels.tolist())) == 1):
+        target = time if time is None or isinstance(time, str | Mapping) else {"time": time}
+    rows, chosen = np.arange(len(data)), tuple[Any, ...]()
+    if target is None or classes is not None:
+        labels = as_dataset(data).y
+        chosen = chosen_classes(labels, classes, 2 if target is None else 1)
+        rows = np.flatnonzero(np.isin(labels, chosen))
+    columns = find_columns(data, covariates, rows)
+    if adjust_for_sites and data.sites is not None and len(set(data.sites[rows])) > 1:
+        columns[data.site_column or "site"] = categories(data.sites[rows])
+    time_name, times = (None, None) if time is None else _quantity(data, time, "time", rows)
+    if time is not None and data.groups is None:
         raise InputError(
-            f"Asked to compare {listed(wanted or ['nothing'])}; expected exactly two of the "
-            f"classes {listed(known)}. Name the two classes to compare."
+            "A time arrived for images without groups; expected the subject of each image. "
+            "Give a table with a patient column, or (images, labels, groups)."
         )
-    return known[wanted[0]], known[wanted[1]]
+    if target is None:
+        question = Question(chosen, labels[rows], rows, columns)
+    else:
+        name, values = _quantity(data, target, "target", rows)
+        time_name = name if np.array_equal(values, times) else time_name
+        question = Question((), values, rows, columns, target=name)
+    return data[rows], replace(question, time=time_name, times=times)
 
 
-def _covariates(
-    data: Dataset, covariates: Sequence[str] | Mapping[str, ArrayLike] | None
-) -> dict[str, Array]:
-    if not isinstance(covariates, Mapping):
-        names = [covariates] if isinstance(covariates, str) else list(covariates or [])
-        if unknown := [name for name in names if name not in data.columns]:
-            raise InputError(
-                f"The data has no column {unknown[0]!r}; expected one of {list(data.columns)}. "
-                "List the images in a table with a column for each covariate."
-            )
-        covariates = {name: data.columns[name] for name in names}
-    columns = {name: np.ravel(values) for name, values in covariates.items()}
-    for name, values in columns.items():
-        if len(values) != len(data):
-            raise InputError(
-                f"The covariate {name!r} has {len(values)} values; expected one for each of the "
-                f"{len(data)} images."
-            )
-    return columns
+def _quantity(data: Dataset, given: Any, role: str, rows: Array) -> tuple[str, Array]:
+    wanted = given if isinstance(given, str | Mapping) else {role: given}
+    name, values = next(iter(find_columns(data, wanted, rows).items()))
+    return name, quantity(name, values)
 
 
-def _check_complete(columns: dict[str, Array], names: list[str]) -> None:
-    for column, values in columns.items():
-        if missing := [name for name, each in zip(names, values, strict=True) if is_missing(each)]:
-            raise InputError(
-                f"The covariate {column!r} is missing for {len(missing)} of {len(names)} images "
-                f"({', '.join(missing[:5])}{', ...' * (len(missing) > 5)}); expected a value for "
-                "each. Fill it in, or leave those images out."
-            )
+def _own_atlas(given: Atlas, images: list[Any], n_jobs: int | None) -> tuple[Atlas, bool]:
+    """Return an atlas that may be changed, and whether the user has kept it from scaling."""
+    atlas = copy(given) if n_jobs is None else copy(given).set_params(n_jobs=n_jobs)
+    chosen = atlas.plan_.prealign if hasattr(atlas, "plan_") else atlas.prealign
+    if chosen == "auto":
+        # In a cut-out, a fitted scale follows whatever lies in the middle. It would then spread
+        # a local change over the whole image.
+        atlas.set_params(prealign="similarity" if show_whole_objects(images) else "rigid")
+    return atlas, chosen in ("none", "rigid")

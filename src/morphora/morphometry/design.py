@@ -1,145 +1,158 @@
-"""The linear model behind a comparison of two classes, and the relabellings that it allows."""
+"""The linear model of one effect, with one row for each independent unit, such as a patient."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from math import comb
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 
+from morphora.morphometry.columns import model_columns
 from morphora.numerics.arrays import Array
 from morphora.runtime.errors import InputError
+from morphora.runtime.wording import listed
 
-_MISSING = {"", "na", "n/a", "nan", "<na>"}
 _NEGLIGIBLE = 1e-8
 
 
 @dataclass(frozen=True)
 class Design:
-    """One row for each independent unit, such as a patient.
-
-    A unit of one class gives the mean of its images, and trades places with other such units. A
-    unit with both classes gives the difference between them, and may change its sign.
+    """How images become rows, and what the rows are fitted with.
 
     Attributes
     ----------
     mixing
-        `(rows, images)`, sparse.
-    is_paired
-        The rows that are differences.
+        `(rows, images)`, sparse. A row is its unit's mean, or its unit's own trend.
+    units
+        The unit of each row.
+    is_within
+        The rows that set a unit's images against each other along the tested variable.
+    variance_groups
+        Numbers the kinds of row that may be expected to differ in spread.
     basis
-        `(rows, k)`, orthonormal: the class, less what the covariates explain of it, and then the
-        covariates. All are orthogonal to the constant.
-    class_norm
+        `(rows, k)`, orthonormal: the tested variable, less what the others explain of it, and then
+        the constant and the covariates.
+    norm
         The length of the first column before it was scaled. A projection on that column, divided
-        by this, is the adjusted difference of the second class from the first.
+        by this, is the adjusted effect of one unit of the variable.
     confounding
-        The share of the class's variance that the covariates explain.
-    n_relabellings
-        How many relabellings differ from each other by more than a swap of the two classes.
+        The share of the variable's variance that the covariates explain.
     """
 
     mixing: Any
-    is_paired: Array
+    units: Array
+    is_within: Array
+    variance_groups: Array
     basis: Array
-    class_norm: float
+    norm: float
     confounding: float
-    n_relabellings: int
 
     @classmethod
-    def of(cls, is_second: Array, units: Array, covariates: Mapping[str, Array]) -> "Design":
-        units = np.unique(units, return_inverse=True)[1]
-        counts = np.zeros((units.max() + 1, 2))
-        np.add.at(counts, (units, is_second.astype(int)), 1)
-        is_paired: Array = counts.min(axis=1) > 0
-        weights = 1 / counts[units, is_second.astype(int)]
-        weights *= np.where(is_paired[units], np.where(is_second, 1, -1) / np.sqrt(2), 1)
-        mixing = sparse.csr_array((weights, (units, np.arange(len(units)))))
-        columns = [_columns(name, values) for name, values in covariates.items()]
-        nuisance = _centred(mixing @ np.hstack([np.zeros((len(units), 1)), *columns]), is_paired)
-        directions, strengths, _ = np.linalg.svd(nuisance, full_matrices=False)
-        nuisance = directions[:, strengths > _NEGLIGIBLE]
-        effect = _centred(mixing @ is_second.astype(float), is_paired)
-        explained = nuisance.T @ effect
-        confounding = float(explained @ explained / max(effect @ effect, _NEGLIGIBLE))
-        effect -= nuisance @ explained
-        norm = float(np.linalg.norm(effect))
-        basis = np.column_stack([effect / max(norm, _NEGLIGIBLE), nuisance])
-        design = cls(mixing, is_paired, basis, norm, confounding, _n_relabellings(counts > 0))
-        if design.freedom < 2:
+    def of(
+        cls,
+        variable: Array,
+        units: Array,
+        covariates: Mapping[str, Array],
+        *,
+        within: bool = True,
+        times: Array | None = None,
+    ) -> Self:
+        """Model a variable, which is NaN for the images that take no part.
+
+        If `within`, a unit in which it varies is its own control. With `times`, each row is a
+        unit's change for one unit of time, and units that were seen only once are left out.
+        """
+        used = np.isfinite(variable)
+        if times is not None:
+            used[used] = _trends(times[used], units[used])[1] > 0
+        images = np.flatnonzero(used)
+        kept, rows = np.unique(units[images], return_inverse=True)
+        _check_freedom(len(kept), 2, covariates)
+
+        def by_row(weights: Array) -> Any:
+            return sparse.csr_array((weights, (rows, images)), (len(kept), len(units)))
+
+        weights = 1 / np.bincount(rows)[rows]
+        is_within = np.zeros(len(kept), bool)
+        if within and times is None:
+            trends, lengths = _trends(variable[images], rows)
+            is_within[rows] = lengths > 0
+            weights = np.where(lengths > 0, trends, weights)
+        mixing = explaining = by_row(weights)
+        if times is not None:
+            trends, lengths = _trends(times[images], rows)
+            mixing = by_row(trends / lengths)
+
+        constant = linalg.orth(1.0 * ~is_within[:, None])
+        columns = [model_columns(name, values) for name, values in covariates.items()]
+        others = explaining @ np.hstack([np.zeros((len(units), 1)), *columns])
+        directions, strengths, _ = np.linalg.svd(_without(constant, others), full_matrices=False)
+        nuisance = np.hstack([constant, directions[:, strengths > _NEGLIGIBLE]])
+        _check_freedom(len(kept), 1 + nuisance.shape[1], covariates)
+
+        tested = explaining @ np.nan_to_num(variable)
+        centred, adjusted = _without(constant, tested), _without(nuisance, tested)
+        norm = float(np.linalg.norm(adjusted))
+        if norm <= _NEGLIGIBLE * np.linalg.norm(tested):
             raise InputError(
-                f"{len(counts)} independent images or groups arrived; expected at least "
-                f"{len(counts) - design.freedom + 2} for this test. "
-                f"Add images{', or drop covariates' * bool(covariates)}."
+                f"What is tested follows wholly from {listed(covariates or ['the subjects'])}, so "
+                "nothing is left to test; expected it to vary among otherwise like images. Leave "
+                "out a covariate or site that determines it."
             )
-        if norm < _NEGLIGIBLE:
+        is_binary = len(np.unique(variable[images])) == 2
+        groups = np.where(is_within, 2, is_binary & (centred > 0))
+        basis = np.column_stack([adjusted / norm, nuisance])
+        confounding = float(1 - norm**2 / (centred @ centred))
+        design = cls(mixing, kept, is_within, groups, basis, norm, confounding)
+        if (np.abs(basis[design.leverages > 1 - _NEGLIGIBLE, 0]) > 1e-4).any():
             raise InputError(
-                f"The covariates ({', '.join(covariates)}) determine the class, so nothing is left "
-                "to test; expected covariates that vary within the classes. Leave them out."
+                "The effect rests on one subject, whose spread cannot be known; expected at least "
+                "two independent images or groups of each class. Add some, or leave the class out."
             )
         return design
 
     @property
-    def freedom(self) -> int:
-        """The degrees of freedom of the residuals."""
-        return int(len(self.basis) - self.basis.shape[1] - (~self.is_paired).any())
+    def leverages(self) -> Array:
+        return np.asarray(np.square(self.basis).sum(axis=1))
 
-    def residuals(self, values: Array) -> Array:
-        """Turn `(images, tests)` into `(rows, tests)`, less the constant and the covariates."""
-        rows = _centred(self.mixing @ values.astype(np.float64), self.is_paired)
-        nuisance = self.basis[:, 1:]
-        return np.asarray(rows - nuisance @ (nuisance.T @ rows))
+    @property
+    def weights(self) -> Array:
+        """What each row's squared residual adds to the effect's variance (HC2)."""
+        return np.asarray(self.basis[:, 0] ** 2 / np.maximum(1 - self.leverages, 1e-6))
 
-    def shuffled_bases(self, count: int, random_state: int | None) -> Array:
-        """Return `(1 + count, k, rows)`: the basis as it is, and then relabelled at random."""
-        rng = np.random.default_rng(random_state)
-        bases = np.tile(self.basis.T.astype(np.float32), (1 + count, 1, 1))
-        single, paired = np.flatnonzero(~self.is_paired), np.flatnonzero(self.is_paired)
-        for basis in bases[1:]:
-            basis[:, single] = basis[:, rng.permutation(single)]
-            basis[:, paired] *= 2 * rng.integers(2, size=len(paired)) - 1
-        return bases
-
-
-def is_missing(value: Any) -> bool:
-    """Whether a covariate's value is a blank. The word "none" is a category, as of a drug."""
-    return value is None or str(value).strip().lower() in _MISSING
-
-
-def is_numeric(values: Array) -> bool:
-    """Whether a covariate counts as a quantity, rather than as categories."""
-    return bool(np.isfinite([_number(str(value)) for value in values]).all())
-
-
-def _n_relabellings(has_class: Array) -> int:
-    is_paired = has_class.all(axis=1)
-    first, second = has_class[~is_paired].sum(axis=0).tolist()
-    return int(comb(first + second, first) * 2 ** int(is_paired.sum()) // (1 + (first == second)))
-
-
-def _centred(rows: Array, is_paired: Array) -> Array:
-    if not is_paired.all():
-        rows[~is_paired] -= rows[~is_paired].mean(axis=0)
-    return rows
-
-
-def _columns(name: str, values: Array) -> Array:
-    """Standardise numbers, and give any other value a column of its own."""
-    texts = np.array([str(value).strip() for value in values])
-    numbers = np.array([_number(text) for text in texts])
-    if is_numeric(values):
-        return np.asarray((numbers - numbers.mean()) / (numbers.std() or 1))[:, None]
-    if np.isfinite(numbers).any():
-        raise InputError(
-            f"The covariate {name!r} mixes numbers with {str(texts[~np.isfinite(numbers)][0])!r}; "
-            "expected only numbers, or only names of categories. Correct the table."
+    @property
+    def freedom(self) -> float:
+        """The degrees of freedom of that variance, if rows were alike (Bell and McCaffrey 2002)."""
+        weights, leverages = self.weights, self.leverages
+        crossed = np.square(self.basis.T * weights @ self.basis).sum()
+        return float(
+            (weights @ (1 - leverages)) ** 2 / (weights**2 @ (1 - 2 * leverages) + crossed)
         )
-    return np.asarray(texts[:, None] == np.unique(texts), dtype=np.float64)
 
 
-def _number(text: str) -> float:
-    try:
-        return float(text)
-    except ValueError:
-        return np.nan
+def within_share(variable: Array, units: Array) -> float:
+    """Return the share of a variable's variance that lies within units."""
+    trends, lengths = _trends(variable, units)
+    return float(np.mean(np.square(trends * lengths)) / variable.var())
+
+
+def _trends(values: Array, units: Array) -> tuple[Array, Array]:
+    """Centre values within each unit, and scale them to length 1. Also return the lengths."""
+    units = np.unique(units, return_inverse=True)[1]
+    centred = values - (np.bincount(units, values) / np.bincount(units))[units]
+    lengths = np.sqrt(np.bincount(units, centred**2))[units]
+    lengths[lengths <= 1e-12 * np.abs(values).max()] = 0
+    return centred / np.where(lengths > 0, lengths, np.inf), lengths
+
+
+def _without(basis: Array, values: Array) -> Array:
+    return np.asarray(values - basis @ (basis.T @ values))
+
+
+def _check_freedom(rows: int, columns: int, covariates: Mapping[str, Array]) -> None:
+    if rows < columns + 2:
+        raise InputError(
+            f"{rows} independent images or groups arrived; expected at least {columns + 2} for "
+            f"this test. Add subjects{', or drop covariates' * bool(covariates)}. A test over time "
+            "counts only the groups that have images from two times."
+        )

@@ -7,43 +7,23 @@ from typing import Any, Self
 import numpy as np
 from nibabel.affines import apply_affine
 from numpy.typing import ArrayLike
-from scipy import ndimage
+from scipy import ndimage, stats
 
 from morphora.images.image import Image
 from morphora.morphometry.design import Design
-from morphora.morphometry.permutation import Family, corrected
+from morphora.morphometry.enhancement import neighbours_in
+from morphora.morphometry.question import Question
+from morphora.morphometry.resampling import Correction, Family, Flips
 from morphora.morphometry.shapes import Shapes
 from morphora.numerics.arrays import Array
 from morphora.runtime.errors import InputError
 
 
 @dataclass(frozen=True)
-class Question:
-    """What is to be tested, and how. `classes` has the reference first."""
-
-    classes: tuple[Any, Any]
-    labels: Array
-    units: Array
-    covariates: dict[str, Array]
-    include_size: bool
-    permutations: int
-    alpha: float
-    random_state: int | None
-
-    @cached_property
-    def design(self) -> Design:
-        return Design.of(self.labels == self.classes[1], self.units, self.covariates)
-
-    @property
-    def counts(self) -> list[int]:
-        return [int(np.sum(self.labels == label)) for label in self.classes]
-
-
-@dataclass(frozen=True)
 class Region:
-    """A connected set of significant voxels, in which the second class is smaller or larger.
+    """A connected set of significant voxels, whose effects have one sign.
 
-    `peak` is the most significant voxel and `extent` the area or volume, in the template's units.
+    `peak` is the voxel with the largest t and `extent` the area or volume, in the template's units.
     `change` is the mean local change in size, as a fraction.
     """
 
@@ -55,24 +35,45 @@ class Region:
 
 
 @dataclass(frozen=True)
+class Size:
+    """The effect on the log of one size, and its p-value."""
+
+    effect: float
+    p_value: float
+
+    @property
+    def change(self) -> float:
+        """The effect as a fraction."""
+        return float(np.expm1(self.effect))
+
+
+@dataclass(frozen=True)
 class Differences:
-    """Where the second class differs from the first.
+    """Where shape differs between two classes, or changes with a target.
+
+    An effect is that of the second class against the first, or of one unit of the target. With
+    more than two classes these are the results for the clearest pair, and `pairs` has them all.
 
     Attributes
     ----------
+    classes
+        The reference, and the class that is set against it. There are none for a target.
     mask
         The tested voxels, on the template's grid.
     effect, t_values, p_values
-        Maps on that grid. The effect is the difference in log-Jacobian, and is negative where the
-        second class is smaller. The p-values are corrected, and are 1 outside the mask.
+        Maps on that grid. The effect is in log-Jacobian, and is negative where the second class is
+        smaller. The p-values are corrected, and are 1 outside the mask.
     control_points, momenta_effect, momenta_p_values
-        The tested points, the difference in mean momentum at each, and its corrected p-value.
-    size_effect, size_p_value
-        The difference in the log of overall size, and its own, uncorrected, p-value.
+        The tested points, the effect on the momentum at each, and its corrected p-value.
+    size
+        Of the tissue as a whole, with a test of its own.
+    structures
+        The `Size` of each structure that every image has, corrected over the structures.
     """
 
     shapes: Shapes
     question: Question
+    classes: tuple[Any, ...]
     mask: Array
     effect: Array
     t_values: Array
@@ -80,8 +81,9 @@ class Differences:
     control_points: Array
     momenta_effect: Array
     momenta_p_values: Array
-    size_effect: float
-    size_p_value: float
+    size: Size
+    structures: dict[int, Size]
+    other_pairs: list[Self] = field(default_factory=list)
     settings: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
@@ -89,57 +91,79 @@ class Differences:
     def test(
         cls, shapes: Shapes, question: Question, mask: Array, n_jobs: int | None = None
     ) -> Self:
-        """Run the permutation tests on measured shapes."""
+        """Test measured shapes. One set of sign flips serves every test, to correct them as one."""
         tested = shapes.coarse(mask)
         if not tested.any():
             raise InputError(
-                "The mask covers none of the template; expected a region within the images. "
-                "Check its affine, or draw it on the template."
+                "The mask covers none of the template's anatomy; expected a region within it. "
+                "Check the mask's affine, or draw it on the template."
             )
-        design = question.design
-        bases = design.shuffled_bases(question.permutations, question.random_state)
-        values = shapes.log_jacobians[:, tested]
-        if question.include_size:
-            values += shapes.log_sizes[:, None]
-        points = shapes.points_in(mask)
-        voxels = Family.test(values[..., None], design, bases, n_jobs)
-        momenta = Family.test(shapes.momenta[:, points], design, bases, n_jobs)
-        size = Family.test(shapes.log_sizes[:, None, None], design, bases, n_jobs)
+        designs = list(question.designs.values())
+        flips = Flips.draw(question.permutations, question.units.max() + 1, question.random_state)
+        values, points = shapes.log_jacobians[:, tested, None], shapes.points_in(mask)
+        values += shapes.offsets(question.include_size)[:, None, None]
+        neighbours, vectors = neighbours_in(tested), shapes.momenta[:, points]
+        maps = [Family.test(values, design, flips, neighbours, n_jobs) for design in designs]
+        momenta = [Family.test(vectors, design, flips, None, n_jobs) for design in designs]
+        correction = Correction.over(maps, momenta)
+        overall = _sizes({0: shapes.log_sizes}, designs, flips)
+        logs = {k: np.log(sizes) for k, sizes in shapes.structure_sizes.items() if sizes.all()}
+        structures = _sizes(logs, designs, flips)
+        weights = np.maximum(shapes.fine(tested.astype(float)), 1e-9)
 
         def on_template(tests: Array) -> Array:
             coarse = np.zeros(tested.shape)
             coarse[tested] = tests
-            weights = np.maximum(shapes.fine(tested.astype(float)), 1e-9)
             return np.asarray(mask * shapes.fine(coarse) / weights)
 
-        t_values = on_template(np.sign(voxels.effects[:, 0]) * np.sqrt(voxels.statistics))
-        return cls(
-            shapes,
-            question,
-            mask,
-            effect=on_template(voxels.effects[:, 0]),
-            t_values=t_values,
-            p_values=corrected(voxels.p_values(t_values**2), [voxels, momenta]),
-            control_points=shapes.control_points[points],
-            momenta_effect=momenta.effects,
-            momenta_p_values=corrected(momenta.p_values(momenta.statistics), [voxels, momenta]),
-            size_effect=float(size.effects[0, 0]),
-            size_p_value=float(size.p_values(size.statistics)[0]),
+        def result(index: int, classes: tuple[Any, ...]) -> Self:
+            t_values = maps[index].t_values[:, 0]
+            # A score grows as t³, and would spill outward if it were interpolated as it is.
+            scores = np.abs(on_template(np.sign(t_values) * np.cbrt(maps[index].scores))) ** 3
+            return cls(
+                shapes,
+                question,
+                classes,
+                mask,
+                effect=on_template(maps[index].effects[:, 0]),
+                t_values=on_template(t_values),
+                p_values=correction.p_values(scores, 0),
+                control_points=shapes.control_points[points],
+                momenta_effect=momenta[index].effects,
+                momenta_p_values=correction.p_values(momenta[index].scores, 1),
+                size=overall[index][0],
+                structures=structures[index],
+            )
+
+        clearest, *others = sorted(
+            (result(*each) for each in enumerate(question.designs)),
+            key=lambda each: (each.p_value, -np.square(each.t_values).sum()),
         )
+        return replace(clearest, other_pairs=others)
 
     def relabelled(self, labels: ArrayLike, permutations: int | None = None) -> Self:
-        """Test the same atlas and measurements under other labels of the same two classes."""
+        """Test the same measurements under other labels of the same classes, or other targets."""
         given, question = np.asarray(labels), self.question
-        if given.shape != question.labels.shape or set(given.tolist()) != set(question.classes):
+        is_alike = set(given.tolist()) == set(question.classes) or not question.classes
+        if given.shape != question.labels.shape or not is_alike:
             raise InputError(
                 f"Labels of shape {given.shape} arrived; expected {len(question.labels)} labels "
-                f"of the classes {question.classes}."
+                f"of {question.classes or question.target}."
             )
         question = replace(
             question, labels=given, permutations=permutations or question.permutations
         )
         other = self.test(self.shapes, question, self.mask)
         return replace(other, settings=self.settings, notes=self.notes)
+
+    @property
+    def pairs(self) -> dict[tuple[Any, ...], Self]:
+        """The results by pair of classes, the clearest first, all corrected together."""
+        return {each.classes: each for each in (self, *self.other_pairs)}
+
+    @property
+    def design(self) -> Design:
+        return self.question.designs[self.classes]
 
     @property
     def template(self) -> Image:
@@ -155,19 +179,23 @@ class Differences:
         return self.p_value <= self.question.alpha
 
     @property
-    def size_included(self) -> bool:
-        """Whether the maps hold overall size, as they must if the atlas did not scale images."""
-        return self.question.include_size or not self.size_measured
+    def size_effect(self) -> float:
+        return self.size.effect
 
     @property
-    def size_measured(self) -> bool:
-        return bool(np.abs(self.shapes.log_sizes).max() > 1e-6)
+    def size_p_value(self) -> float:
+        return self.size.p_value
+
+    @property
+    def size_included(self) -> bool:
+        """Whether the maps hold overall size, or are relative to it."""
+        return self.question.include_size
 
     @property
     def peak_index(self) -> tuple[int, ...]:
         """The voxel with the strongest evidence, significant or not."""
-        peak = np.unravel_index(np.abs(self.t_values).argmax(), self.template.shape)
-        return tuple(map(int, peak))
+        strength = np.abs(self.t_values) * (self.p_values == self.p_values.min())
+        return tuple(map(int, np.unravel_index(strength.argmax(), self.template.shape)))
 
     @cached_property
     def regions(self) -> list[Region]:
@@ -186,4 +214,24 @@ class Differences:
                     p_value=float(self.p_values[where].min()),
                 )
                 found.append(region)
-        return sorted(found, key=lambda region: -strength[tuple(region.peak_index)])
+        return sorted(found, key=lambda each: (each.p_value, -strength[tuple(each.peak_index)]))
+
+
+def _sizes(logs: dict[int, Array], designs: list[Design], flips: Flips) -> list[dict[int, Size]]:
+    """Test some log sizes under each design, corrected together.
+
+    One number cannot show how a small class's spread differs from the other's, and flipping alone
+    then finds too much. So a size must also pass a t-test on the design's degrees of freedom.
+    """
+    if not logs:
+        return [{} for _ in designs]
+    values = np.column_stack(list(logs.values()))
+    values -= values.mean(axis=0)
+    families = [Family.test(values[..., None], design, flips) for design in designs]
+    correction, results = Correction.over(families), []
+    for design, family in zip(designs, families, strict=True):
+        parametric = 2 * stats.t.sf(np.abs(family.t_values[:, 0]), design.freedom)
+        p_values = np.maximum(correction.p_values(family.scores), parametric)
+        sizes = map(Size, family.effects[:, 0].tolist(), p_values.tolist())
+        results.append(dict(zip(logs, sizes, strict=True)))
+    return results

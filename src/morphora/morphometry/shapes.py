@@ -1,7 +1,7 @@
 """How each image differs from one atlas, in memory that does not grow without bound."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -9,9 +9,10 @@ from nibabel.affines import apply_affine
 from scipy.spatial import KDTree
 
 from morphora.atlas.atlas import Atlas
+from morphora.atlas.structures import label_map
 from morphora.atlas.template import State
-from morphora.images.image import Image, ImageLike, as_image
-from morphora.images.resample import carried, reorient, resize
+from morphora.images.image import Image, as_image
+from morphora.morphometry.anatomy import Anatomy
 from morphora.numerics.arrays import Array
 from morphora.numerics.filters import gaussian
 from morphora.numerics.sampling import affine_warp
@@ -19,10 +20,14 @@ from morphora.runtime import progress
 from morphora.runtime.errors import InputError
 from morphora.runtime.parallel import chunks, worker_count
 
-# Log-Jacobians are smooth, so they are kept on a coarser grid where they would exceed these.
-_MOST_VOXELS, _MOST_VALUES = 2**18, 2**27
+# Log-Jacobians are smooth on the kernel's scale. Beyond the first count of tests they are kept on
+# a coarser grid, while that still has this many places to a kernel width. The rest bound memory.
+_AMPLE_PLACES, _PER_WIDTH = 2**15, 1.5
+_MOST_PLACES, _MOST_VALUES = 2**18, 2**26
 _CHUNK_VOXELS = 2**23
 _SAVES = 10
+# The default smoothing, in kernel widths. More would carry findings into their surroundings.
+_SMOOTHING = 0.5
 
 
 @dataclass(frozen=True)
@@ -36,18 +41,34 @@ class Shapes:
     log_jacobians
         `(images, *grid)` at every `stride`-th voxel, without the pre-alignment, and smoothed by
         a Gaussian whose full width at half maximum is `smoothing`.
+    log_scales
+        The log of the area or volume by which the pre-alignment scaled each image.
     log_sizes
-        The log of each image's area or volume over the template's, by the pre-alignment.
+        The log of the true area or volume of each image's tissue, or of its outlined part.
+    structure_sizes
+        Each structure's area or volume in each image, counted in its own label map.
     """
 
     template: Image
     control_points: Array
     momenta: Array
     log_jacobians: Array
+    log_scales: Array
     log_sizes: Array
+    anatomy: Anatomy
     in_millimetres: bool
+    structure_sizes: dict[int, Array] = field(default_factory=dict)
     smoothing: float = 0.0
     stride: int = 1
+
+    def offsets(self, include_size: bool) -> Array:
+        """Return what each log-Jacobian lacks to be absolute, or else relative to overall size.
+
+        The pre-alignment's scale is no measure of that size: it follows whatever part is clearest.
+        """
+        if include_size:
+            return self.log_scales
+        return np.asarray(self.log_scales - (self.log_sizes - self.log_sizes.mean()))
 
     def coarse(self, values: Array) -> Array:
         """Take a map on the template's grid to the grid of `log_jacobians`."""
@@ -68,27 +89,6 @@ class Shapes:
         return np.unique(KDTree(self.control_points).query(positions)[1])
 
 
-def template_mask(mask: Image | None, atlas: Atlas, example: ImageLike) -> Array:
-    """Put a mask on the template's grid, from that grid, the world, or the grid of `example`."""
-    template: Image = atlas.image_
-    if mask is None:
-        return np.ones(template.shape, bool)
-    first = as_image(example)
-    in_world = atlas.preparation_.affine is not None and mask.affine is not None
-    fits = in_world or mask.shape in (template.shape, first.shape)
-    if mask.ndim != template.ndim or not fits:
-        raise InputError(
-            f"A mask of shape {mask.shape} arrived; expected the template's {template.shape} or "
-            f"the images' {first.shape}, or a mask with an affine if the images have one."
-        )
-    inside = Image(mask.planes[:3].any(axis=0), mask.affine)
-    if not in_world and mask.shape == first.shape and first.affine is not None:
-        inside, in_world = inside.placed(first.affine), atlas.preparation_.affine is not None
-    if not in_world:
-        return np.asarray(resize(reorient(inside), template.shape).pixels >= 0.5)
-    return carried(inside, template.shape, template.to_world)
-
-
 def measure(
     atlas: Atlas,
     images: list[Any],
@@ -98,17 +98,24 @@ def measure(
 ) -> Shapes:
     """Register the images to a fitted atlas, a few at a time."""
     template: Image = atlas.image_
-    smoothing = float((atlas.plan_.kernel_width if smoothing is None else smoothing) or 0)
+    width, anatomy, numbers = (
+        atlas.plan_.kernel_width,
+        Anatomy.of(atlas),
+        list(atlas.probabilities_),
+    )
+    if smoothing is None:  # Outlines have no noise, and a thin one would mix with its neighbours.
+        smoothing = _SMOOTHING * width * (atlas.align_by_ != "structures")
     sigmas = [*smoothing / np.sqrt(8 * np.log(2)) / template.spacing]
-    count, stride = len(images), 1
-    most = min(_MOST_VOXELS, _MOST_VALUES // count)
-    while np.prod(grid := -(-np.array(template.shape) // stride)) > most:
-        stride += 1
+    count = len(images)
+    stride = _stride(template, float(anatomy.region.mean()), width, count)
+    grid = -(-np.array(template.shape) // stride)
     points = np.asarray(atlas.control_points_)
     kept = {
         "momenta": np.empty((count, *points.shape), np.float32),
         "log_jacobians": np.empty((count, *grid), np.float32),
+        "log_scales": np.empty(count),
         "log_sizes": np.empty(count),
+        "structure_sizes": np.empty((count, len(numbers))),
     }
     done = 0
     for name, values in saved.items():
@@ -118,17 +125,51 @@ def measure(
     parts = [slice(done + part.start, done + part.stop) for part in chunks(count - done, size)]
     for part in progress.track(parts, "Measuring shapes", len(parts)):
         found = atlas.measure(images[part])
-        kept["momenta"][part], kept["log_sizes"][part] = found.momenta, found.log_sizes
+        kept["momenta"][part], kept["log_scales"][part] = found.momenta, found.log_sizes
+        if numbers:
+            sizes = np.array([_sizes(as_image(image), numbers) for image in images[part]])
+            kept["structure_sizes"][part], kept["log_sizes"][part] = (
+                sizes,
+                np.log(sizes.sum(axis=1)),
+            )
+        else:
+            tissue = np.tensordot(np.exp(found.log_jacobians), anatomy.tissue, template.ndim)
+            kept["log_sizes"][part] = found.log_sizes + np.log(tissue * np.prod(template.spacing))
         smooth = gaussian(found.log_jacobians, sigmas)
         kept["log_jacobians"][part] = smooth[:, *[slice(0, None, stride)] * len(grid)]
         if part.stop - done >= count / _SAVES:
             done = part.stop
             save({name: values[:done] for name, values in kept.items()})
+    structure_sizes = dict(zip(numbers, kept.pop("structure_sizes").T, strict=True))
     return Shapes(
         template,
         points,
         **kept,
+        anatomy=anatomy,
+        structure_sizes=structure_sizes,
         in_millimetres=atlas.preparation_.affine is not None,
-        smoothing=smoothing,
+        smoothing=float(smoothing),
         stride=stride,
     )
+
+
+def _stride(template: Image, share: float, width: float, count: int) -> int:
+    stride, most = 1, min(_MOST_PLACES, _MOST_VALUES // count)
+    while True:
+        places = np.prod(-(-np.array(template.shape) // stride))
+        is_smooth = (stride + 1) * template.spacing.max() * _PER_WIDTH <= width
+        if places <= most and (share * places <= _AMPLE_PLACES or not is_smooth):
+            return stride
+        stride += 1
+
+
+def _sizes(image: Image, numbers: list[int]) -> Array:
+    labels = label_map(image)
+    present, counts = np.unique([] if labels is None else labels, return_counts=True)
+    sizes = (np.array(numbers)[:, None] == present) @ counts * abs(np.linalg.det(image.to_world))
+    if not sizes.any():
+        raise InputError(
+            f"An image with none of the atlas's structures {numbers} arrived; expected a label map "
+            "like those that the atlas was fitted with. Give one for each image."
+        )
+    return np.asarray(sizes)

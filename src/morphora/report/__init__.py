@@ -4,7 +4,7 @@ Each `plot_` function draws into `ax` and returns it. Without one it makes a fig
 does not know of, so no global state changes: save it with `save_figure(ax, path)`.
 """
 
-from morphora.report.atlas import plot_modes
+from morphora.report.atlas import plot_modes, write_atlas
 from morphora.report.comparison import plot_effect, plot_momenta_effect, write_comparison
 from morphora.report.evaluation import write_evaluation
 from morphora.report.evidence import plot_evidence
@@ -40,6 +40,7 @@ __all__ = [
     "plot_scores",
     "plot_templates",
     "save_figure",
+    "write_atlas",
     "write_comparison",
     "write_evaluation",
     "write_explanation",

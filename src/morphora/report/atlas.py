@@ -1,25 +1,92 @@
-"""Figures of an atlas."""
+"""The figures and the report of an atlas."""
 
 from collections.abc import Sequence
-from typing import Any
+from functools import partial
 
+import numpy as np
 from matplotlib.axes import Axes
 
-from morphora.report.parts.panels import Row, draw_rows, picture
-from morphora.report.parts.slices import window_of
+from morphora.atlas.atlas import Atlas
+from morphora.atlas.placement import Placement
+from morphora.numerics.arrays import Array
+from morphora.report.parts.canvas import BLUE, DIVERGING, GREY, VERMILION, tidy
+from morphora.report.parts.html import write_sheet
+from morphora.report.parts.panels import Panel, Row, draw_rows, outlined, picture
+from morphora.report.parts.slices import Slices, window_of
+from morphora.runtime.archive import PathLike
+from morphora.runtime.wording import counted, signed
+
+_MOST_LISTED, _LEAST_SHOWN, _MOST_SHOWN = 30, 4, 12
+
+
+def write_atlas(
+    atlas: Atlas,
+    placements: Sequence[Placement],
+    path: PathLike,
+    names: Sequence[str] | None = None,
+    command: str | None = None,
+) -> None:
+    """Write one HTML file on an atlas and the images placed in it, the doubtful ones first."""
+    names = names or [f"image {index}" for index in range(len(placements))]
+    remarks = [_remarks(each) for each in placements]
+    order = sorted(range(len(names)), key=lambda k: (not remarks[k], -placements[k].distance))
+    doubtful = sum(map(bool, remarks))
+    failed = sum(not each.verdict.trustworthy for each in placements)
+    outliers = sum(each.is_outlier for each in placements)
+    counts = (
+        f"Of {counted(len(names), 'image')}, {outliers or 'none'} lie{'s' * (outliers < 2)} far "
+        f"from the mean shape, and {failed or 'none'} may be badly registered."
+    )
+    n_scores = min(len(atlas.modes_), 3)
+    header = ["Image", "Distance", *(f"Mode {k + 1}" for k in range(n_scores)), "Verdict"]
+    table = [
+        [
+            names[k],
+            f"{placements[k].distance:.2f}" + " (outlier)" * placements[k].is_outlier,
+            *(signed(score, 1) for score in placements[k].scores[:n_scores]),
+            "trustworthy" if placements[k].verdict.trustworthy else "doubtful",
+        ]
+        for k in order[:_MOST_LISTED]
+    ]
+    structures = atlas.structures_
+    overview = [picture("Template", atlas.image_)]
+    if structures is not None:
+        overview.append(outlined("Likeliest structures", atlas.image_, structures))
+    if n_scores > 1:
+        scatter = partial(_draw_scores, placements, np.array([bool(each) for each in remarks]))
+        overview.append(Panel("Scores on modes 1 (across) and 2; crosses are doubtful", 2, scatter))
+    shown = order[: np.clip(doubtful, _LEAST_SHOWN, _MOST_SHOWN)]
+    rows = [Row("The atlas", overview), *_mode_rows(atlas, 3, (-2, 0, 2))]
+    rows += [_placed_row(atlas, placements[k], names[k], remarks[k]) for k in shown]
+    key = "A distance of 1 is typical of the atlas's own images. Scores are standard deviations."
+    write_sheet(
+        path,
+        "Atlas",
+        f"A template of {counted(len(atlas.momenta_), 'image')}",
+        rows,
+        warnings=[f"{counts} Look at them below."] if doubtful else [],
+        summary=[*[counts] * (not doubtful), *atlas.describe(), key],
+        tables={"The doubtful and the farthest images": (header, table)},
+        command=command,
+    )
 
 
 def plot_modes(
-    atlas: Any,
+    atlas: Atlas,
     ax: Axes | None = None,
     n_modes: int = 3,
     deviations: Sequence[float] = (-2, 0, 2),
 ) -> Axes:
     """Draw an atlas's main modes of variation, a row each, in standard deviations."""
+    rows = _mode_rows(atlas, n_modes, deviations)
+    return draw_rows(rows or [Row("", [picture("Template", atlas.image_)])], ax, len(deviations))
+
+
+def _mode_rows(atlas: Atlas, n_modes: int, deviations: Sequence[float]) -> list[Row]:
     window = window_of(atlas.image_)
-    rows = [
+    return [
         Row(
-            f"Mode {mode + 1}",
+            f"Mode {mode + 1}: {atlas.mode_variances_[mode]:.0%} of the variance",
             [
                 picture(
                     f"{each:+g} SD".replace("-", "−") if each else "Template",
@@ -29,6 +96,35 @@ def plot_modes(
                 for each in deviations
             ],
         )
-        for mode in range(min(n_modes, len(atlas.momenta_) - 1))
+        for mode in range(min(n_modes, len(atlas.modes_)))
     ]
-    return draw_rows(rows or [Row("", [picture("Template", atlas.image_)])], ax, len(deviations))
+
+
+def _remarks(placement: Placement) -> list[str]:
+    reasons = [] if placement.verdict.trustworthy else placement.verdict.reasons
+    return [*["Its shape lies far outside the others' spread."] * placement.is_outlier, *reasons]
+
+
+def _placed_row(atlas: Atlas, placement: Placement, name: str, remarks: list[str]) -> Row:
+    registration, structures = placement.registration, atlas.structures_
+    source, warped, slices = registration.moving, registration.warped_image, Slices(atlas.image_)
+    local = placement.log_jacobian
+    draw = partial(slices.paint, values=local, cmap=DIVERGING, vmin=-1, vmax=1)
+    panels = [
+        picture("As given", source),
+        picture("On the template", warped)
+        if structures is None
+        else outlined("On the template, with its outlines", warped, structures),
+        Panel("Local size: blue is smaller", slices.aspect, draw),
+    ]
+    return Row(name, panels, " ".join([f"Distance {placement.distance:.2f}.", *remarks]))
+
+
+def _draw_scores(placements: Sequence[Placement], is_doubtful: Array, ax: Axes) -> None:
+    scores = np.array([each.scores[:2] for each in placements])
+    ax.axhline(0, color=GREY, linewidth=0.5)
+    ax.axvline(0, color=GREY, linewidth=0.5)
+    ax.scatter(*scores[~is_doubtful].T, s=8, color=BLUE)
+    ax.scatter(*scores[is_doubtful].T, s=24, color=VERMILION, marker="x")
+    ax.set_position((0.1, 0.16, 0.88, 0.8))
+    tidy(ax)

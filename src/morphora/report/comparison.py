@@ -1,4 +1,4 @@
-"""The figures and the report of where two classes differ, drawn on their common template."""
+"""The figures and the report of a comparison, drawn on its template."""
 
 from collections.abc import Sequence
 
@@ -8,27 +8,35 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 
 from morphora.morphometry.comparison import Comparison
-from morphora.report.parts.canvas import GREY, ORANGE, PALE, TINT, axes_or_new
+from morphora.morphometry.findings import percent_change, title
+from morphora.report.parts.canvas import GREY, ORANGE, PALE, TINT, as_text, axes_or_new
 from morphora.report.parts.html import embedded, write_page
 from morphora.report.parts.slices import Slices
 from morphora.report.pictures import plot_image
 from morphora.runtime.archive import PathLike
-from morphora.runtime.wording import signed
 
-_MOST_REGIONS = 3
+_MOST_REGIONS, _MOST_PAIRS, _MOST_OUTLINES = 3, 10, 8
 
 
 def write_comparison(comparison: Comparison, path: PathLike, command: str | None = None) -> None:
     """Write a comparison as one HTML file. `command` is shown as the way to repeat it."""
     is_volume = comparison.template.ndim == 3
-    others = comparison.regions[1:_MOST_REGIONS] if is_volume else []
+    regions = comparison.regions[1:_MOST_REGIONS] if is_volume else []
+    others = {
+        f"Through region {number}": embedded(plot_effect(comparison, at=region.peak_index))
+        for number, region in enumerate(regions, start=2)
+    }
+    pairs = [each for each in comparison.other_pairs if each.regions][:_MOST_PAIRS]
     write_page(
         path,
         "comparison.html",
         comparison=comparison,
         is_volume=is_volume,
         effect=embedded(plot_effect(comparison)),
-        other_effects=[embedded(plot_effect(comparison, at=each.peak_index)) for each in others],
+        other_effects=others,
+        other_pairs={title(each): embedded(plot_effect(each)) for each in pairs},
+        heading=title(comparison),
+        size_change=percent_change(comparison.size.change),
         momenta=embedded(plot_momenta_effect(comparison)),
         template=embedded(plot_image(comparison.template, at=comparison.peak_index)),
         settings=comparison.to_dict()["settings"],
@@ -48,9 +56,15 @@ def plot_effect(
     ax = _axes(ax, slices, margin=0.65)
     slices.show(ax, dim=True)
     # A floor, so that a negligible effect looks negligible.
-    limit = max(float(np.abs(comparison.effect).max()), 0.05)
+    question = comparison.question
+    step = 1 if comparison.classes else question.labels.std()
+    step *= question.times.std() if question.rate and question.times is not None else 1
+    limit = max(float(np.abs(comparison.effect).max()), 0.05 / step)
     slices.overlay(ax, comparison.effect, limit)
-    if not comparison.mask.all():
+    if (structures := comparison.shapes.anatomy.structures) and len(structures) <= _MOST_OUTLINES:
+        for probability in structures.values():
+            slices.outline(ax, probability > 0.5, colors="black", linewidths=0.5)
+    elif not comparison.mask.all():
         slices.outline(ax, comparison.mask, colors=PALE, linewidths=0.6, linestyles="dashed")
     significant = comparison.p_values <= comparison.question.alpha
     slices.outline(ax, significant, colors="white", linewidths=1.3)
@@ -60,9 +74,11 @@ def plot_effect(
     thickness = 0.035 * max(1, slices.aspect / 2.5)
     room = ax.inset_axes((0.2, -0.04 - thickness, 0.6, thickness))
     bar = ax.figure.colorbar(scale, cax=room, orientation="horizontal")
-    least, most = (signed(100 * change, 0) + "%" for change in np.expm1([-limit, limit]))
+    least, most = (percent_change(change, 0) for change in np.expm1([-limit, limit]))
     bar.set_ticks([-limit, 0, limit], labels=[least, "0", most], size=8)
-    bar.set_label(f"Change in local {'area' if slices.image.ndim == 2 else 'volume'}", size=9)
+    label = f"Change in local {'area' if slices.image.ndim == 2 else 'volume'}"
+    label += "".join(f" per unit of {name}" for name in (question.rate, question.target) if name)
+    bar.set_label(label, size=9, **as_text(label))
     bar.ax.set_facecolor("#555555")
     room.spines["outline"].set(edgecolor=GREY, linewidth=0.5)
     return ax

@@ -115,8 +115,11 @@ def _atlas(old: Fields) -> Record:
         recipe = {name: old[name] for name in ("method", "iterations", "sparsity")}
         recipe |= {"alignments": 2, "splats": 2, "moves": 6, "stride": 0.08, "modes": 10}
         recipe |= {"joint_evaluations": 40, "joint_tolerance": 1e-4, "joint_step": 4.0}
-        old["recipe_"] = Record("AtlasRecipe", recipe | {"least_determinant": 0.01})
-    return Record("Atlas", old)
+        recipe |= {"alignment_sample": len(old["momenta_"]), "draft_evaluations": None}
+        recipe |= {"least_determinant": 0.01, "isolates_missing": False, "outline_blur": 0.5}
+        old["recipe_"] = Record("AtlasRecipe", recipe)
+        old |= {"align_by_": "intensity", "probabilities_": {}}
+    return Record("Atlas", old | {"align_by": "intensity", "image": None})
 
 
 @_migrates("CovarianceDescriptor")

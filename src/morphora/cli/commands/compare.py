@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Option
 
 import morphora
+from morphora.cli.commands.atlas import ImageName, Structure, Surface, check_surface_option
 from morphora.cli.data import DataOptions
 from morphora.cli.options import (
     CheckpointFile,
@@ -25,14 +26,23 @@ from morphora.cli.terminal import show_result
 def compare(
     source: Data,
     *,
-    classes: Annotated[
+    pair: Annotated[
         tuple[str, str] | None,
-        Option(metavar="REFERENCE OTHER", help="The two classes, if there are more."),
+        Option("--classes", metavar="REFERENCE OTHER", help="Only these two, in this order."),
+    ] = None,
+    chosen: Annotated[
+        list[str] | None,
+        Option("--class", metavar="LABEL", help="Like --classes, for any number. Repeatable."),
+    ] = None,
+    time: Annotated[
+        str | None, Option(metavar="COLUMN", help="Test each patient's rate of change over this.")
     ] = None,
     covariates: Annotated[
         list[str] | None,
         Option("--covariate", metavar="COLUMN", help="Adjust for a table's column. Repeatable."),
     ] = None,
+    sites: Annotated[bool, Option(help="Adjust for the table's sites, if it has any.")] = True,
+    image: ImageName = None,
     region: Annotated[
         Path | None, Option(metavar="FILE", help="Test only where this mask is non-zero.")
     ] = None,
@@ -43,11 +53,11 @@ def compare(
         float | None,
         Option(
             metavar="FWHM",
-            show_default="the kernel width",
+            show_default="half the kernel width",
             help="Smooth the log-Jacobians, in millimetres or pixels.",
         ),
     ] = None,
-    permutations: Annotated[int, Option(metavar="N", help="Shuffles of the labels.")] = 4999,
+    permutations: Annotated[int, Option(metavar="N", help="The number of resamplings.")] = 4999,
     alpha: Annotated[float, Option(metavar="P", help="The family-wise error rate.")] = 0.05,
     settings: Settings = None,
     near_copies: NearCopies = True,
@@ -56,31 +66,39 @@ def compare(
     output: Annotated[
         Path | None, Option("-o", "--output", metavar="FOLDER", help="Write the maps as NIfTI.")
     ] = None,
+    surface: Surface = None,
+    structure: Structure = None,
     report: Report = None,
     checkpoint: CheckpointFile = None,
     outputs: Outputs,
     reading: DataOptions,
     workers: Workers,
 ) -> None:
-    """Find where two classes differ in shape.
+    """Find where shape differs between classes, or changes with a --target or over --time.
 
-    Builds one atlas blind to the labels, which --set configures, and tests its momenta and
-    log-Jacobians by permutation.
+    Builds one atlas blind to all of these, which --set configures, and tests its momenta and
+    log-Jacobians by resampling.
     """
-    from morphora.morphometry.comparison import MAP_FILES
+    from morphora.morphometry.comparison import map_files
 
     atlas = configured_atlas(settings)
-    checkpoint = outputs.checkpoint(checkpoint, source, classes, atlas, smoothing, reading)
+    classes = [*(pair or ()), *(chosen or ())] or None
+    checkpoint = outputs.checkpoint(checkpoint, source, classes, image, atlas, smoothing, reading)
     mask = None if region is None else morphora.read_image(region)
     with workers.started() as n_jobs:
-        data = reading.load(source)
+        data = reading.load(source, labelled=time is None or classes is not None)
         outputs.spare(data)
         outputs.report(report)
-        maps = None if output is None else outputs.folder(output, MAP_FILES)
+        check_surface_option(surface, data, image or atlas.image, outputs)
+        n_classes = 0 if data.labels is None else len(classes or set(data.labels.tolist()))
+        maps = None if output is None else outputs.folder(output, map_files(n_classes))
         comparison = morphora.compare(
             data,
             classes=classes,
+            time=time,
             covariates=covariates,
+            adjust_for_sites=sites,
+            image=image,
             mask=mask,
             include_size=include_size,
             smoothing=smoothing,
@@ -98,3 +116,5 @@ def compare(
             comparison.write_maps(folder)
     if report:
         morphora.report.write_comparison(comparison, report, command=command_line())
+    if surface:
+        comparison.write_surface(surface, structure)

@@ -7,15 +7,17 @@ SCHEMAS = [
         "Atlas",
         "atlas.atlas:Atlas",
         "deformation similarity kernel_width regularization control_points move_points "
-        "sparsity prealign method iterations levels optimizer max_evaluations tolerance "
+        "sparsity prealign align_by image method iterations levels "
+        "optimizer max_evaluations tolerance "
         "intensity resolution n_jobs random_state",
         fitted="preparation_ template_ control_points_ momenta_ modes_ mode_variances_ "
-        "plan_ recipe_",
+        "plan_ recipe_ align_by_ probabilities_",
     ),
     Schema(
         "AtlasRecipe",
         "atlas.recipe:TemplateRecipe",
         "method iterations sparsity alignments splats joint_evaluations joint_tolerance "
-        "joint_step moves stride modes least_determinant",
+        "joint_step moves stride modes least_determinant alignment_sample "
+        "draft_evaluations isolates_missing outline_blur",
     ),
 ]

@@ -1,0 +1,90 @@
+"""One image in the space of an atlas."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from morphora.atlas.scans import Scans
+from morphora.atlas.structures import label_map
+from morphora.images.image import Image, as_image
+from morphora.numerics.arrays import Array
+from morphora.registration.control_points import ControlPoints
+from morphora.registration.maps.grid import Grid
+from morphora.registration.result import Registration
+from morphora.registration.solver import forward_displacement
+from morphora.registration.verdict import Verdict
+
+
+@dataclass(frozen=True, eq=False)
+class Placement:
+    """What `Atlas.place` gives for an image. Its maps are computed at each request, and not kept.
+
+    Attributes
+    ----------
+    momenta
+        `(points, d)`, which carry the template to the image after pre-alignment.
+    scores
+        Where it lies along each of the atlas's modes, in standard deviations.
+    distance, is_outlier
+        How far its shape lies from the mean, where 1 is typical of the atlas's own images, and
+        whether that is far beyond their spread.
+    """
+
+    momenta: Array = field(repr=False)
+    scores: Array
+    distance: float
+    is_outlier: bool
+    _scan: Scans = field(repr=False)
+    _template: Image = field(repr=False)
+    _control: ControlPoints = field(repr=False)
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        """Whether its registration looks trustworthy, and why not."""
+        return self.registration.verdict
+
+    @property
+    def registration(self) -> Registration:
+        """The image (moving) onto the template (fixed), with its field."""
+        scan, source = self._scan, self._source
+        frame = Grid.of(self._template).frame
+        return Registration(
+            moving=source,
+            fixed=self._template,
+            flow=forward_displacement(self._control, scan.plan, self.momenta[None], scan.lattice)[
+                0
+            ],
+            alignment=np.linalg.inv(Grid.of(source).frame) @ scan.to_source(0),
+            momenta=-self.momenta,
+            control_points=self._control.positions + frame[:-1, -1],
+            energies=np.empty(0),
+            stop_reason="placed in an atlas",
+            regularization=scan.plan.regularization or np.nan,
+            plan=scan.plan,
+        )
+
+    @property
+    def image(self) -> Image:
+        """The image on the template's grid, in its own intensities."""
+        return self.registration.warped_image
+
+    @property
+    def structures(self) -> Array | None:
+        """Its label map on the template's grid, if it has one."""
+        labels = label_map(self._source)
+        return None if labels is None else np.asarray(self.registration.apply(labels, labels=True))
+
+    @property
+    def log_jacobian(self) -> Array:
+        """The log of its local size over the template's, overall size included."""
+        least = self._scan.recipe.least_determinant
+        return np.asarray(np.log(np.maximum(self.registration.jacobian_determinant, least)))
+
+    @property
+    def _source(self) -> Image:
+        """The image, with an affine just if the template has one, as a registration needs."""
+        image = as_image(self._scan.images[0])
+        if self._template.affine is None or image.affine is not None:
+            return image
+        return image.placed(np.eye(image.ndim + 1))

@@ -1,0 +1,87 @@
+"""From an atlas's arguments and images to a plan and a recipe with nothing left open."""
+
+from dataclasses import fields, replace
+from typing import Any
+
+import numpy as np
+
+from morphora.atlas.recipe import METHODS, TemplateRecipe
+from morphora.atlas.scans import Scans, template_lattice
+from morphora.atlas.structures import label_map
+from morphora.images.image import as_image, as_list
+from morphora.images.preparation import Preparation
+from morphora.images.subject import as_subject
+from morphora.registration.plan import is_worth_aligning, plan_for
+from morphora.registration.settings import Settings, check_choice
+from morphora.runtime.errors import InputError
+
+_RESOLUTION = {2: 256, 3: 128}
+# A sharp template has more local minima than a blurred image has, so small pictures get longer.
+_SMALL_SIDE, _SMALL_EVALUATIONS = 40, 20
+# From this many pixels on, the finest level is most of a registration's time.
+_DRAFTED_PIXELS, _DRAFT_EVALUATIONS = 2**14, 2
+
+
+def images_named(samples: Any, name: str | None) -> list[Any]:
+    """List one image of each sample, which is an image or a `Subject`."""
+    images = []
+    for sample in as_list(samples):
+        own = as_subject(sample).images
+        if name in own:
+            images.append(own[name])
+        elif len(own) == 1 and (name is None or "" in own):
+            images += own.values()
+        else:
+            raise InputError(
+                f"A subject with the images {list(own)} arrived; expected "
+                f"{'one image' if name is None else repr(name)}. Name the one to use, with image= "
+                "or --image."
+            )
+    return images
+
+
+def planned_scans(images: list[Any], arguments: dict[str, Any]) -> tuple[Scans, tuple[int, ...]]:
+    """Plan an `Atlas` of these arguments. Also return the numbers of the images' structures."""
+    names = [field.name for field in fields(Settings) if field.name != "resolution"]
+    settings = Settings(**{name: arguments[name] for name in names if name in arguments})
+    check_choice("method", arguments["method"], METHODS)
+    check_choice("align_by", arguments["align_by"], ("auto", "intensity", "structures"))
+    recipe = TemplateRecipe(arguments["method"], arguments["iterations"], arguments["sparsity"])
+    preparation = Preparation.fit(
+        images,
+        intensity=arguments["intensity"],
+        resolution=_RESOLUTION if arguments["resolution"] is None else arguments["resolution"],
+        n_jobs=arguments["n_jobs"],
+    )
+    numbers = _structure_numbers(images)
+    if arguments["align_by"] == "structures" and not numbers:
+        raise InputError(
+            'align_by="structures" arrived, but not every image has a label map or a mask; '
+            'expected one for each. Give them, or use align_by="intensity".'
+        )
+    # A plain mask may only say where a scan counts, so it is no outline unless the user says so.
+    is_outlined = arguments["align_by"] == "structures" or (
+        arguments["align_by"] == "auto" and len(numbers) > 1
+    )
+    lattice = template_lattice(preparation)
+    if is_outlined and settings.similarity == "auto":
+        settings = replace(settings, similarity="squared")
+    if settings.prealign == "auto" and is_worth_aligning(lattice):
+        settings = replace(settings, prealign="rigid")
+    if settings.optimizer == "lbfgs" and not settings.max_evaluations:
+        if lattice.ndim == 2 and lattice.side < _SMALL_SIDE:
+            settings = replace(settings, max_evaluations=_SMALL_EVALUATIONS)
+        elif lattice.size >= _DRAFTED_PIXELS:
+            recipe = replace(recipe, draft_evaluations=_DRAFT_EVALUATIONS)
+    plan = plan_for(settings, lattice, preparation.affine)
+    return Scans(images, preparation, plan, recipe, numbers if is_outlined else ()), numbers
+
+
+def _structure_numbers(images: list[Any]) -> tuple[int, ...]:
+    """Return the structures that occur, or none unless every image has a label map."""
+    numbers: set[int] = set()
+    for image in images:
+        if (labels := label_map(as_image(image))) is None:
+            return ()
+        numbers.update(np.unique(labels).tolist())
+    return tuple(sorted(numbers - {0}))

@@ -1,0 +1,43 @@
+"""Label maps as channels that can be registered and averaged."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from morphora.images.image import Image
+from morphora.numerics.arrays import Array
+
+# Time grows with the channels, so further structures share them, at other brightnesses.
+MOST_CHANNELS = 4
+
+
+def label_map(image: Image) -> Array | None:
+    """Return an image's structures. A plain mask is structure 1."""
+    if image.structures is not None or image.mask is None:
+        return image.structures
+    return image.mask.astype(np.int32)
+
+
+def channel_codes(count: int) -> Array:
+    """Return `(channels, structures)`: each structure's brightness in each channel."""
+    shades, channels = np.divmod(np.arange(count), MOST_CHANNELS)
+    codes = np.zeros((min(count, MOST_CHANNELS), count), np.float32)
+    codes[channels, np.arange(count)] = 1 - shades / (shades[-1] + 2)
+    return codes
+
+
+def as_channels(labels: Array, numbers: Sequence[int]) -> Array:
+    """Return the structures `numbers` of a label map as `(channels, *shape)`."""
+    present, places = np.unique(labels, return_inverse=True)
+    table = channel_codes(len(numbers)) @ (np.array(numbers)[:, None] == present)
+    return np.asarray(table[:, places.reshape(labels.shape)], np.float32, order="C")
+
+
+def likeliest(probabilities: dict[int, Array]) -> Array:
+    """Return the label map that has the most probable structure, or none, at each pixel."""
+    best = 1 - sum(each.astype(np.float32) for each in probabilities.values())
+    labels = np.zeros(np.shape(best), np.int32)
+    for number, probability in probabilities.items():
+        labels[probability > best] = number
+        best = np.maximum(best, probability)
+    return labels

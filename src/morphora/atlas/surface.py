@@ -1,0 +1,74 @@
+"""Structures as triangle meshes, for ParaView and 3D Slicer."""
+
+from collections.abc import Mapping
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+from nibabel.affines import apply_affine
+from scipy import ndimage
+
+from morphora.images.image import Image
+from morphora.numerics.arrays import Array
+from morphora.runtime.archive import PathLike, atomic_write
+from morphora.runtime.errors import InputError
+
+# The older version of the legacy format, which every reader takes.
+_FORMATS = {".vtk": "vtk42", ".vtu": "vtu"}
+
+
+def check_surface(path: PathLike, ndim: int) -> None:
+    """Refuse a surface that could not be written, before the work that leads to it."""
+    if Path(path).suffix.lower() not in _FORMATS:
+        raise InputError(f"Cannot write a surface as {path}; expected a name in .vtk or .vtu.")
+    if ndim != 3:
+        raise InputError("A surface was asked of pictures; expected volumes. Write the maps.")
+    if not (find_spec("meshio") and find_spec("skimage")):
+        raise InputError("A surface needs a mesh library. Install the extra morphora[mesh].")
+
+
+def write_surface(
+    path: PathLike,
+    probabilities: Mapping[int, Array],
+    template: Image,
+    structure: int | None = None,
+    maps: Mapping[str, Array] | None = None,
+    mask: Array | None = None,
+) -> None:
+    """Write where one structure's probability, or each one's, crosses a half.
+
+    Points are LPS millimetres, as Slicer assumes. Each has its structure's number, and the values
+    of `maps` at the nearest voxel inside that structure, and inside `mask` if that is near.
+    """
+    check_surface(path, template.ndim)
+    import meshio
+    from skimage.measure import marching_cubes
+
+    present = [number for number, each in probabilities.items() if each.max() > 0.5]
+    if not present or structure not in (None, *present):
+        raise InputError(
+            f"The surface of {'structures' if structure is None else f'structure {structure}'} was "
+            f"asked for; the template has {present or 'none'}. Give each image a label map."
+        )
+    to_lps = np.diag([-1, -1, 1, 1]) @ template.to_world
+    points, triangles, values, count = [], [], [], 0
+    for number in present if structure is None else [structure]:
+        probability = probabilities[number].astype(np.float32)
+        corners, faces, _, _ = marching_cubes(np.pad(probability, 1), 0.5, allow_degenerate=False)
+        corners -= 1
+        # A surface lies between a structure and its neighbour, whose effect may be the opposite.
+        inside = probability > 0.5
+        if mask is not None:
+            inside &= mask | ~ndimage.binary_dilation(mask)
+        nearest = ndimage.distance_transform_edt(~inside, None, False, True)
+        voxels = np.rint(corners).astype(int).clip(0, np.array(template.shape) - 1)
+        at = tuple(nearest[:, *voxels.T])
+        own = {name: each[at].astype(np.float32) for name, each in (maps or {}).items()}
+        values.append(own | {"structure": np.full(len(corners), number, np.int32)})
+        points.append(apply_affine(to_lps, corners))
+        triangles.append(count + (faces[:, ::-1] if np.linalg.det(to_lps) > 0 else faces))
+        count += len(corners)
+    data = {name: np.concatenate([each[name] for each in values]) for name in values[0]}
+    mesh = meshio.Mesh(np.concatenate(points), [("triangle", np.concatenate(triangles))], data)
+    with atomic_write(path) as temporary:
+        mesh.write(temporary, _FORMATS[Path(path).suffix.lower()])

@@ -1,0 +1,114 @@
+"""Where on a template there is something to measure."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+from scipy import ndimage
+
+from morphora.atlas.atlas import Atlas
+from morphora.images.border import border, border_median
+from morphora.images.image import Image, ImageLike, as_image
+from morphora.images.resample import carried, reorient, resize
+from morphora.numerics.arrays import Array
+from morphora.numerics.filters import gaussian
+from morphora.runtime.errors import InputError
+
+# Background is within this share of the contrast of the border's level, and as flat, against the
+# steepest edges. Averaging leaves a template far less noise than that.
+_FAINT = 0.1
+# If less of the border is background, the images are cut out of a larger body.
+_PLAIN_BORDER = 0.5
+_GLANCES, _GLANCE_SIDE = 5, 96  # That is judged from a few images, at about this size.
+
+
+@dataclass(frozen=True)
+class Anatomy:
+    """Maps on the template's grid.
+
+    Attributes
+    ----------
+    region
+        Where tests are made. Elsewhere a deformation only continues what happens here.
+    tissue
+        How much of each pixel counts toward size, from 0 to 1.
+    kind
+        What that size is of: "tissue", the "outlined part", or the whole "field of view".
+    structures
+        Each structure's probability.
+    """
+
+    region: Array
+    tissue: Array
+    kind: str = "tissue"
+    structures: dict[int, Array] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, atlas: Atlas) -> Self:
+        planes, structures = atlas.image_.planes, atlas.probabilities_
+        empty = _background(planes)
+        if structures:
+            tissue = np.sum(list(structures.values()), axis=0, dtype=np.float32)
+            usual = ndimage.binary_fill_holes(tissue >= tissue.max() / 2)
+            if atlas.align_by_ == "structures":
+                return cls(usual, tissue, "outlined part", structures)
+            region = usual if atlas.preparation_.masked else ~empty
+            return cls(region, tissue, "outlined part", structures)
+        if _is_cut_out(empty):
+            return cls(~empty, np.ones(empty.shape, np.float32), "field of view")
+        contrast = _contrast(planes) * ~empty
+        # A pixel counts by how far it is from the background toward typical tissue.
+        typical = np.median(contrast[contrast >= _FAINT * contrast.max()])
+        return cls(~empty, np.clip((contrast / typical - _FAINT) / (1 - 2 * _FAINT), 0, 1))
+
+
+def show_whole_objects(images: Sequence[ImageLike]) -> bool:
+    """Tell whether images have outlines or a plain background, which give them a scale."""
+    votes = []
+    for image in map(as_image, images[:: -(-len(images) // _GLANCES)]):
+        step = slice(None, None, -(-min(image.shape) // _GLANCE_SIDE))
+        planes = image.planes[:, *[step] * image.ndim]
+        votes.append(image.structures is not None or not _is_cut_out(_background(planes)))
+    return bool(np.mean(votes) >= 0.5)
+
+
+def _is_cut_out(background: Array) -> bool:
+    return bool(border(background, background.ndim).mean() < _PLAIN_BORDER)
+
+
+def _contrast(planes: Array) -> Array:
+    ndim = planes.ndim - 1
+    return np.asarray(np.linalg.norm((planes.T - border_median(planes, ndim)).T, axis=0))
+
+
+def _background(planes: Array) -> Array:
+    """Return what is flat, at the border's level, and open to the border."""
+    ndim = planes.ndim - 1
+    smooth = gaussian(planes, [0.7] * ndim)
+    contrast = _contrast(smooth)
+    slopes = np.sqrt(np.square(np.gradient(smooth, axis=range(1, ndim + 1))).sum(axis=(0, 1)))
+    is_plain = np.ones(contrast.shape, bool)
+    for measure in contrast, slopes:
+        # A quantile of what stands out at all, so that a small object sets the scale too.
+        is_plain &= measure < _FAINT * np.quantile(measure[measure >= _FAINT * measure.max()], 0.9)
+    return np.asarray(~ndimage.binary_fill_holes(~is_plain))
+
+
+def template_mask(mask: Image, atlas: Atlas, example: ImageLike) -> Array:
+    """Put a mask on the template's grid, from that grid, the world, or the grid of `example`."""
+    template: Image = atlas.image_
+    first = as_image(example)
+    in_world = atlas.preparation_.affine is not None and mask.affine is not None
+    fits = in_world or mask.shape in (template.shape, first.shape)
+    if mask.ndim != template.ndim or not fits:
+        raise InputError(
+            f"A mask of shape {mask.shape} arrived; expected the template's {template.shape} or "
+            f"the images' {first.shape}, or a mask with an affine if the images have one."
+        )
+    inside = Image(mask.planes[:3].any(axis=0), mask.affine)
+    if not in_world and mask.shape == first.shape and first.affine is not None:
+        inside, in_world = inside.placed(first.affine), atlas.preparation_.affine is not None
+    if not in_world:
+        return np.asarray(resize(reorient(inside), template.shape).pixels >= 0.5)
+    return carried(inside, template.shape, template.to_world)

@@ -1,0 +1,213 @@
+"""A comparison in words and in tables of text, for the terminal and the report alike."""
+
+import numpy as np
+
+from morphora.morphometry.columns import is_numeric
+from morphora.morphometry.differences import Differences, Size
+from morphora.runtime.wording import Table, counted, listed, p_text, signed
+
+_MOST_REGIONS, _MOST_NAMED = 20, 4
+# From here on, adjusting for the covariates costs as much as losing half of the images.
+_CONFOUNDED = 0.5
+
+
+def sentences(found: Differences) -> list[str]:
+    """Return the findings first, then how they were reached."""
+    return [*_findings(found), *_cautions(found), *_sizes(found), *_procedure(found), *found.notes]
+
+
+def title(found: Differences) -> str:
+    question = found.question
+    name = "{1} against {0}".format(*found.classes) if found.classes else f"By {question.target}"
+    return name + (f", in change over {question.rate}" if question.rate else "")
+
+
+def tables(found: Differences) -> dict[str, Table]:
+    """Return the tests, and any pairs, structures and significant regions."""
+    alpha, (length, extent) = found.question.alpha, _units(found)
+    families = {
+        ("Local size (log-Jacobian)", _element(found)): found.p_values[found.mask],
+        ("Momenta", "control point"): found.momenta_p_values,
+    }
+    tests = [
+        [name, counted(len(p), noun), f"{np.sum(p <= alpha):,}", p_text(p.min())]
+        for (name, noun), p in families.items()
+    ]
+    pairs = [
+        [title(each), p_text(each.p_value), str(len(each.regions)), *_size_cells(each.size)]
+        for each in found.pairs.values()
+        if found.other_pairs
+    ]
+    structures = [
+        [str(number), f"{np.median(found.shapes.structure_sizes[number]):,.0f}", *_size_cells(size)]
+        for number, size in found.structures.items()
+    ]
+    regions = [
+        [
+            _place(each.peak),
+            f"{each.extent:,.0f}",
+            percent_change(each.change),
+            p_text(each.p_value),
+        ]
+        for each in found.regions[:_MOST_REGIONS]
+    ]
+    size = ["Change in size", "Corrected p"]
+    every = {
+        "Pairs": (["Classes", "Corrected p of shape", "Regions", *size], pairs),
+        "Tests": (["Measure", "Tested", "Significant", "Least corrected p"], tests),
+        "Structures": (["Structure", f"Median size ({extent})", *size], structures),
+        "Regions": ([f"Peak ({length})", f"Extent ({extent})", *size], regions),
+    }
+    return {name: table for name, table in every.items() if table[1]}
+
+
+def percent_change(fraction: float, decimals: int = 1) -> str:
+    """Write a signed percentage. A slope can be tiny, and then keeps two digits."""
+    digits = 1 - int(np.floor(np.log10(abs(100 * fraction) or 1)))
+    return signed(100 * fraction, min(max(decimals, digits), 8)) + "%"
+
+
+def _size_cells(size: Size) -> list[str]:
+    return [percent_change(size.change), p_text(size.p_value)]
+
+
+def _findings(found: Differences) -> list[str]:
+    question, evidence = found.question, f"corrected p = {p_text(found.p_value)}"
+    who = (
+        listed(
+            f"{label} ({counted(count, 'image')})"
+            for label, count in zip(question.classes[::-1], question.counts[::-1], strict=True)
+        )
+        if found.classes
+        else counted(len(question.labels), "image")
+    )
+    shape = f"change of shape over {question.rate}" if question.rate else "shape"
+    if not found.significant:
+        what = (
+            f"difference in {shape} was found between {who}"
+            if found.classes
+            else f"effect of {question.target} on {shape} was found in {who}"
+        )
+        return [f"No significant {what}: {evidence}. That does not show that there is none."]
+    if not found.classes:
+        said = [f"In {who}, {shape} depends on {question.target}: {evidence}."]
+    elif question.rate:
+        said = [f"The shapes of {who} change differently over {question.rate}: {evidence}."]
+    else:
+        said = [f"The shapes of {who} differ: {evidence}."]
+    if found.other_pairs:
+        count = sum(each.significant for each in found.pairs.values())
+        said.append(
+            f"Of {len(found.pairs)} pairs of classes, {count} differ{'s' * (count == 1)}. What "
+            f"follows is about the clearest: {title(found)}."
+        )
+    if found.regions:
+        region, (length, extent) = found.regions[0], _units(found)
+        said.append(
+            f"Local size differs in {counted(len(found.regions), 'region')}. The clearest "
+            f"covers {region.extent:,.0f} {extent} around ({_place(region.peak)}) {length}, where "
+            f"{_effect(found, region.change)}."
+        )
+    points = int(np.sum(found.momenta_p_values <= question.alpha))
+    tested = counted(len(found.control_points), "control point")
+    return [*said, f"The momenta differ at {points or 'none'} of {tested}."]
+
+
+def _effect(found: Differences, fraction: float) -> str:
+    question, change = found.question, percent_change(fraction)
+    if not found.classes:
+        what = f"the change for each unit of {question.rate}" if question.rate else "size"
+        return f"{what} moves by {change} for each unit of {question.target}"
+    first, second = found.classes
+    if question.rate:
+        return f"{second} changes by {change} relative to {first} for each unit of {question.rate}"
+    return f"{second} is {abs(fraction):.1%} {'smaller' if fraction < 0 else 'larger'} than {first}"
+
+
+def _cautions(found: Differences) -> list[str]:
+    question, design, said = found.question, found.design, []
+    ways = 2 ** (min(len(design.units), 64) - 1)
+    if ways < 1 / question.alpha:
+        said.append(
+            f"There are too few subjects for this test: they can be resampled in only "
+            f"{counted(ways, 'distinct way')}, and a level of {100 * question.alpha:g}% needs "
+            f"{np.ceil(1 / question.alpha):.0f}."
+        )
+    elif design.freedom < 4.5:
+        said.append("So few subjects carry the effect that only a very large one can be found.")
+    if design.confounding >= _CONFOUNDED:
+        said.append(
+            f"{question.target or 'The class'} is confounded with {listed(question.covariates)} "
+            f"(R² = {design.confounding:.2f}). Little is left to test after adjusting, so a real "
+            "difference may be missed, and the adjusted changes in size are uncertain."
+        )
+    return said
+
+
+def _sizes(found: Differences) -> list[str]:
+    def tested(size: Size) -> str:
+        verdict = ", not significant" * (size.p_value > found.question.alpha)
+        return f"{_effect(found, size.change)} (p = {p_text(size.p_value)}{verdict})"
+
+    treatment = "is included in the log-Jacobians"
+    if not found.size_included:
+        treatment = "is not included: the log-Jacobians are relative to it"
+    measure = "area" if found.template.ndim == 2 else "volume"
+    said = [
+        f"Overall size {treatment}. In the {measure} of the {found.shapes.anatomy.kind}, "
+        f"{tested(found.size)}."
+    ]
+    if 1 < len(found.structures) <= _MOST_NAMED:
+        said += [f"In structure {k}, {tested(size)}." for k, size in found.structures.items()]
+    for number in sorted(found.shapes.structure_sizes.keys() - found.structures.keys()):
+        absent = counted(int(np.sum(found.shapes.structure_sizes[number] == 0)), "image")
+        said.append(f"Structure {number} is absent from {absent}, so its size was not tested.")
+    return said
+
+
+def _procedure(found: Differences) -> list[str]:
+    question, design, element = found.question, found.design, _element(found)
+    pairs = ", and all pairs of classes," * bool(found.other_pairs)
+    said = [
+        f"One atlas was built blind to what is tested, at a working resolution of "
+        f"{'×'.join(map(str, found.template.shape))} {element}s. Tests cover "
+        f"{found.mask.mean():.0%} of it, where there is anatomy.",
+        f"The p-values come from {counted(question.permutations, 'resampling')} that allow unequal "
+        f"spread. They are corrected for all {element}s and control points{pairs} together, to a "
+        f"chance of {100 * question.alpha:g}% of any false finding.",
+        "Maps are cluster-enhanced, so the rim of a region is less certain than its core.",
+    ]
+    if found.shapes.stride > 1:
+        said.append(f"Tests lie {found.shapes.stride} {element}s apart.")
+    if question.covariates:
+        terms = [
+            f"{name} (as {'a number' if is_numeric(values) else 'categories'})"
+            for name, values in question.covariates.items()
+        ]
+        said.append(f"The effects are adjusted for {listed(terms)}.")
+    subjects, within = len(design.units), int(design.is_within.sum())
+    if question.rate:
+        said.append(
+            f"Each of the {subjects:,} subjects with two or more times counts once, by its rate of "
+            "change."
+        )
+    elif design.mixing.nnz > subjects:
+        ways = ["by the mean of its images"] * (within < subjects)
+        ways += [f"as its own control ({within:,})"] * bool(within)
+        said.append(f"Each of {subjects:,} subjects counts once, {' or '.join(ways)}.")
+    return said
+
+
+def _place(position: list[float]) -> str:
+    return ", ".join(f"{round(value, 1) + 0.0:g}" for value in position)
+
+
+def _element(found: Differences) -> str:
+    return "pixel" if found.template.ndim == 2 else "voxel"
+
+
+def _units(found: Differences) -> tuple[str, str]:
+    """Name the units of length, and of area or volume."""
+    if not found.shapes.in_millimetres:
+        return (f"{_element(found)}s",) * 2
+    return "mm", "mm²" if found.template.ndim == 2 else "mm³"
