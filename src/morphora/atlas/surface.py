@@ -10,7 +10,8 @@ from scipy import ndimage
 
 from morphora.images.image import Image
 from morphora.numerics.arrays import Array
-from morphora.runtime.archive import PathLike, atomic_write
+from morphora.runtime.archive import PathLike
+from morphora.runtime.atomic import atomic_write
 from morphora.runtime.errors import InputError
 
 # The older version of the legacy format, which every reader takes.

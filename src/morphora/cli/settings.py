@@ -57,7 +57,7 @@ def estimators(
     if regression:
         if refused := [*aims, *(f"method {name}" for name in models if name != Method.auto)]:
             raise InputError(
-                f"--{refused[0]} arrived with --target; expected it only with classes. Leave it out."
+                f"--{refused[0]} arrived with --target; expected it only with classes."
             )
         models = {Method.auto.value: morphora.AutoRegressor()}
     known = {name for model in models.values() for name in model.get_params()}
@@ -103,8 +103,8 @@ def load_model(path: Path) -> Any:
     model = morphora.load(path)
     if not (hasattr(model, "explain") and hasattr(model, "ndim_")):
         raise InputError(
-            f"{path} holds a {type(model).__name__}; expected a fitted classifier or regressor of images. "
-            "Make one with `morphora fit`."
+            f"{path} holds a {type(model).__name__}; expected a fitted classifier or regressor of "
+            "images. Make one with `morphora fit`."
         )
     return model
 

@@ -53,9 +53,12 @@ class ViewEstimator(TransformerMixin, ImageEstimator):
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Name each column of `transform`, as `"view: block: feature"`."""
         check_is_fitted(self, "fusion_")
-        blocks = [(view, name) for view, names in self.fusion_.views for name in names]
+        widths = self.fusion_.widths
         names = [
-            f"{name}: {column}" for view, name in blocks for column in view.feature_names(name)
+            column
+            for view, blocks in self.fusion_.views
+            for name in blocks
+            for column in view.feature_names(name, widths[name])
         ]
         return np.array(names, object)
 
@@ -121,7 +124,8 @@ class ViewEstimator(TransformerMixin, ImageEstimator):
         """Find the training samples with most say, among those given or else those held."""
         ensemble, says = self.fusion_.ensemble, dict[tuple[int, Any], float]()
         one = assemble(ensemble.inputs, blocks)
-        if training is not None:
+        holding = [isinstance(each, KernelRidge) for each in ensemble.learners.values()]
+        if training is not None and (labels is None or not all(holding)):
             data = as_dataset(training)
             parts = list(self._in_batches(self._blocks, data.images))
             others = assemble(ensemble.inputs, joined(parts))

@@ -35,6 +35,8 @@ class Fusion:
         Those in use, each with the names of the blocks that it supplies.
     offered
         The name of every block that was tried.
+    widths
+        The number of features in each block that is in use, at least.
     is_settled
         Whether cheaper views did so well that the costlier ones were not tried.
     ranges
@@ -44,6 +46,7 @@ class Fusion:
     views: Views
     ensemble: Ensemble
     offered: list[str]
+    widths: dict[str, int]
     is_settled: bool = False
     ranges: Ranges | None = None
 
@@ -109,7 +112,9 @@ def _weighed(stages: Sequence[Stage], pilot: Training) -> tuple[Fusion, Candidat
             for names in _together_and_by_view(list(new)):
                 tried |= linear_candidate(names, blocks, pilot)
     ensemble = Ensemble.of(tried, pilot)
-    return Fusion(_supplying(views, ensemble), ensemble, list(blocks), is_settled), tried, blocks
+    widths = {name: block.shape[1] for name, block in blocks.items()}
+    fusion = Fusion(_supplying(views, ensemble), ensemble, list(blocks), widths, is_settled)
+    return fusion, tried, blocks
 
 
 def _together_and_by_view(names: list[str]) -> list[tuple[str, ...]]:

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.decomposition import PCA
 from sklearn.ensemble import (
@@ -29,7 +30,6 @@ from morphora.images.image import Image, as_image, as_list
 from morphora.images.preparation import Preparation
 from morphora.images.subject import as_subject
 from morphora.numerics.arrays import Array
-from morphora.runtime.estimator import BaseEstimator, TransformerMixin
 
 PIXELS, VARIABLES, ACQUISITION = "pixel baseline", "variables alone", "acquisition alone"
 

@@ -21,7 +21,7 @@ def characteristics(protocol: Protocol) -> Table:
     for name, values in ("site", data.sites), (data.target_column or "target", data.targets):
         if values is not None:
             columns[name] = values.tolist()
-    classes = protocol.classes if len(protocol.classes) <= _MOST_CLASSES else []
+    classes = protocol.classes.tolist() if len(protocol.classes) <= _MOST_CLASSES else []
     parts = [(str(label), data.y == label) for label in classes]
     parts.append(("All", np.ones(len(data), bool)))
     rows = [

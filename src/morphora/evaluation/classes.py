@@ -168,7 +168,7 @@ class ClassPredictions(Predictions):
         """
         members = (self.truth == np.unique(self.truth)[:, None]).astype(float)
         if self.sites is None:
-            return members
+            return np.asarray(members)
         sizes = np.array([np.bincount(self.sites, each) for each in members])
         shares = members / np.maximum(sizes[:, self.sites], 1)
         n_classes = np.count_nonzero(sizes, axis=0)[self.sites]

@@ -62,7 +62,7 @@ class Columns:
 
     def features(self, rows: list[Values]) -> Array:
         standard = (_table(rows, self.names, self.is_logged) - self.centre) / self.scale
-        return np.nan_to_num(standard.clip(-self.limit, self.limit)).astype(np.float32)
+        return np.asarray(np.nan_to_num(standard.clip(-self.limit, self.limit)), np.float32)
 
     def values(self, index: int, features: Array) -> Array:
         """Take features of one column back to the user's units."""

@@ -114,14 +114,14 @@ class Finding:
 class Reasons:
     """What there is to show of one decision. Each list is empty if the method has no such part.
 
-    `parts` divides the contributions of some sources of scores into finer, named terms.
+    `parts` are the terms of the margin, where those are finer than the sources of scores.
     """
 
     matches: list[Match] = field(default_factory=list)
     examples: list[Example] = field(default_factory=list)
     maps: list[EvidenceMap] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
-    parts: dict[str, dict[str, float]] = field(default_factory=dict)
+    parts: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

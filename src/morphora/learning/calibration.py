@@ -88,7 +88,7 @@ class _LogLoss:
         errors = self.targets.sum(axis=1, keepdims=True) * np.exp(logs) - self.targets
         pull = offsets / (self.offset_spread or 1) ** 2
         value = pull @ offsets / 2 - np.vdot(self.targets, logs)
-        return value, np.append(np.vdot(self.scores, errors), errors.sum(axis=0) + pull)
+        return float(value), np.append(np.vdot(self.scores, errors), errors.sum(axis=0) + pull)
 
     def minimum(self, gain: float | None = None) -> tuple[float, Array]:
         """Return the best gain, unless one is given, and the best offsets."""

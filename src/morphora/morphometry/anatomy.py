@@ -49,7 +49,7 @@ class Anatomy:
         planes, structures = atlas.image_.planes, atlas.probabilities_
         empty = _background(planes)
         if structures:
-            tissue = np.sum(list(structures.values()), axis=0, dtype=np.float32)
+            tissue = np.asarray(np.sum(list(structures.values()), axis=0), np.float32)
             usual = ndimage.binary_fill_holes(tissue >= tissue.max() / 2)
             if atlas.align_by_ == "structures":
                 return cls(usual, tissue, "outlined part", structures)

@@ -178,7 +178,7 @@ def _asked(
         question = Question(chosen, labels[rows], rows, columns)
     else:
         name, values = _quantity(data, target, "target", rows)
-        time_name = name if np.array_equal(values, times) else time_name
+        time_name = name if times is not None and np.array_equal(values, times) else time_name
         question = Question((), values, rows, columns, target=name)
     return data[rows], replace(question, time=time_name, times=times)
 

@@ -83,7 +83,7 @@ class Differences:
     momenta_p_values: Array
     size: Size
     structures: dict[int, Size]
-    other_pairs: list[Self] = field(default_factory=list)
+    other_pairs: list[Any] = field(default_factory=list)
     settings: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
@@ -116,7 +116,7 @@ class Differences:
             coarse[tested] = tests
             return np.asarray(mask * shapes.fine(coarse) / weights)
 
-        def result(index: int, classes: tuple[Any, ...]) -> Self:
+        def result(index: int, classes: tuple[Any, ...]) -> Any:
             t_values = maps[index].t_values[:, 0]
             # A score grows as t³, and would spill outward if it were interpolated as it is.
             scores = np.abs(on_template(np.sign(t_values) * np.cbrt(maps[index].scores))) ** 3
@@ -135,11 +135,11 @@ class Differences:
                 structures=structures[index],
             )
 
-        clearest, *others = sorted(
+        ranked: list[Self] = sorted(
             (result(*each) for each in enumerate(question.designs)),
             key=lambda each: (each.p_value, -np.square(each.t_values).sum()),
         )
-        return replace(clearest, other_pairs=others)
+        return replace(ranked[0], other_pairs=ranked[1:])
 
     def relabelled(self, labels: ArrayLike, permutations: int | None = None) -> Self:
         """Test the same measurements under other labels of the same classes, or other targets."""

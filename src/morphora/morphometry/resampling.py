@@ -191,6 +191,6 @@ def _maxima(null: _NullModel, batch: tuple[Array, list[int]]) -> Array:
     signs, seed = batch
     rows, columns = null.fitted.shape
     # Flipped residuals have the errors' covariance over the tests, which fresh noise would lack.
-    flips = np.random.default_rng(seed).choice(np.float32([-1, 1]), (columns, rows))
+    flips = np.random.default_rng(seed).choice(np.array([-1, 1], np.float32), (columns, rows))
     lost = flips / null.deviations.T / np.float32(np.sqrt(rows - columns))
     return np.asarray(null.scores(null.t_values(signs, lost)).max(axis=1))

@@ -67,7 +67,7 @@ class Warp:
         return out
 
     def sample_with_slopes(self, images: Array) -> tuple[Array, Array]:
-        """Return the warped images, and their gradients by displacement `(n, channels, d, *shape)`."""
+        """Return the warped images, and gradients by displacement `(n, channels, d, *shape)`."""
         count, ndim, *shape = self.displacement.shape
         out = np.empty((count, images.shape[1], *shape), np.float32)
         slopes = np.empty((count * images.shape[1], ndim, *shape), np.float32)

@@ -67,8 +67,8 @@ def _checked_start(start: Any, ndim: int) -> Array:
     is_affine = is_square and np.isfinite(matrix).all() and np.allclose(matrix[-1], last)
     if not is_affine or np.linalg.matrix_rank(matrix[:-1, :-1]) < ndim:
         raise InputError(
-            f"start={start!r} arrived; expected an invertible matrix of shape {(ndim + 1,) * 2} from "
-            f"fixed to moving coordinates, whose last row is {last.astype(int).tolist()}."
+            f"start={start!r} arrived; expected an invertible matrix of shape {(ndim + 1,) * 2} "
+            f"from fixed to moving coordinates, whose last row is {last.astype(int).tolist()}."
         )
     return matrix
 
@@ -101,8 +101,8 @@ def _stack(images: Sequence[Any] | Array) -> tuple[Stack, Array]:
         weights = np.array([image.mask[None] for image in images], np.float32, order="C")
         if not weights.reshape(len(images), -1).any(axis=1).all():
             raise InputError("An empty mask arrived; expected at least one pixel inside it.")
-    planes = images[0].planes[None] if len(images) == 1 else [image.planes for image in images]
-    stack = Stack(np.require(planes, np.float32, ["C", "W"]), lattice, weights)
+    own = images[0].planes[None] if len(images) == 1 else [image.planes for image in images]
+    stack = Stack(np.require(own, np.float32, ["C", "W"]), lattice, weights)
     return stack, np.stack([lattice.frame_to_world(image.affine) for image in images])
 
 
@@ -142,7 +142,7 @@ def have_like_contrast(pairs: Pairs) -> Array:
 def _rises(values: Array, partners: Array) -> bool:
     """Say whether the partners' mean never clearly falls from one range of values to a higher."""
     distinct = np.unique(values)  # So that a constant background takes only one place.
-    edges = distinct[np.arange(1, _RANGES) * len(distinct) // _RANGES] if len(distinct) else []
+    edges = distinct[np.arange(1, _RANGES if len(distinct) else 1) * len(distinct) // _RANGES]
     _, ranges, counts = np.unique(
         np.digitize(values, edges), return_inverse=True, return_counts=True
     )

@@ -101,7 +101,7 @@ class Plan:
         return SIMILARITIES[self.similarity].cost(pairs, **self.similarity_options)
 
     def working(self, pairs: Pairs) -> Pairs:
-        """Return pairs as a user gave them, at the size and on the scale that they are matched at."""
+        """Bring a user's pairs to the size and the scale at which they are matched."""
         stacks = [pairs.moving, pairs.fixed]
         stacks = [in_grey(stack) if self.is_grey else stack for stack in stacks]
         moving, fixed = (stack.coarser(self.spacing) if self.spacing else stack for stack in stacks)

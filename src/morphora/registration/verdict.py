@@ -223,7 +223,7 @@ def _unmatched_region(pair: _Overlaid) -> Array | None:
 def _surprise(known: Array, seen: Array, counts: Array) -> Array:
     """Return `seen` less its median among voxels of like value in `known`, over its range."""
     ranges = [np.quantile(values[counts], [0.01, 0.995]) for values in (known, seen)]
-    bins = np.digitize(known, np.linspace(*ranges[0], _BINS + 1)[1:-1])
+    bins = np.digitize(known, np.linspace(ranges[0][0], ranges[0][1], _BINS + 1)[1:-1])
     medians = np.zeros(_BINS, np.float32)
     for each in np.unique(bins[counts]):
         medians[each] = np.median(seen[counts & (bins == each)])

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
+from matplotlib.lines import Line2D
 
 from morphora.evaluation import summary
 from morphora.evaluation.classes import ClassPredictions
@@ -105,6 +106,7 @@ def _chart(ax: Axes) -> dict[str, Any]:
     legend = [
         (label, line.get_color(), _DASHES[line.get_linestyle()])
         for line, label in zip(lines, labels, strict=True)
+        if isinstance(line, Line2D)
     ]
     pdf = for_print(ax)
     ax.legend_ = None
@@ -132,7 +134,7 @@ def _templates(outcome: Outcome) -> dict[str, Any]:
     """Return the class templates, or for a method without any, a typical image of each class."""
     protocol, found, panels = outcome.protocol, outcome.predictions, []
     if hasattr(outcome.method.model, "class_templates"):
-        templates = getattr(outcome.model(0), "class_templates", dict)()
+        templates: dict[Any, Any] = getattr(outcome.model(0), "class_templates", dict)()
         each = int(np.clip(_MOST_TEMPLATES // 2 // len(protocol.classes), 1, _TEMPLATES_A_CLASS))
         panels = [picture(str(k), image) for k in templates for image in templates[k][:each]]
     are_templates = bool(panels)

@@ -133,7 +133,7 @@ def _spread_evenly(outcome: Outcome, count: int) -> Array:
     order = np.random.default_rng(0).permutation(len(truth))
     order = order[np.argsort(truth[order], kind="stable")]
     if outcome.protocol.is_regression:
-        return order[np.unique(np.linspace(0, len(order) - 1, count).round().astype(int))]
+        return np.unique(order[np.linspace(0, len(order) - 1, count).round().astype(int)])
     turns = np.arange(len(order)) - np.searchsorted(truth[order], truth[order])
     return order[np.argsort(turns, kind="stable")[:count]]
 

@@ -206,8 +206,8 @@ def _dots(ax: Axes | None, evaluation: Evaluation, x: Array, y: Array, *titles: 
         x, y, 16, color=BLUE, alpha=float(np.clip(8 / len(x) ** 0.5, 0.15, 0.8)), linewidth=0
     )
     target = shortened(evaluation.protocol.data.target_column or "value", 24)
-    for label, title in zip((ax.set_xlabel, ax.set_ylabel), titles, strict=True):
-        label(title.format(target), **as_text(target))
+    for axis, title in zip((ax.xaxis, ax.yaxis), titles, strict=True):
+        axis.set_label_text(title.format(target), **as_text(target))
     ax.set_box_aspect(1)
     tidy(ax)
     return ax

@@ -237,7 +237,11 @@ def _with_fusion(old: Fields) -> Fields:
     if "committee_" not in old:
         return old
     parts = {"views": old["views_"], "ensemble": old["committee_"], "offered": [*old["weights_"]]}
-    parts |= {"is_settled": False, "ranges": None}
+    members = old["committee_"].fields["learners"].values()
+    widths = {
+        name: rows.shape[1] for each in members for name, rows in each.fields["anchors"].items()
+    }
+    parts |= {"widths": widths, "is_settled": False, "ranges": None}
     new = _renamed(_classifier(old), views_=None, committee_=None, weights_=None)
     return new | {"fusion_": Record("Fusion", parts)}
 

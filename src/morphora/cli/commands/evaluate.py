@@ -19,7 +19,7 @@ from morphora.cli.options import (
     command_line,
 )
 from morphora.cli.outputs import Outputs, csv_rows
-from morphora.cli.settings import Method, Settings, estimators, parse_sweep
+from morphora.cli.settings import Decision, Method, Settings, estimators, parse_sweep
 from morphora.cli.terminal import show_result
 from morphora.runtime.errors import InputError
 
@@ -45,10 +45,15 @@ def evaluate(
             min=2, metavar="N", help="Cross-validate in N folds, even if there is a test split."
         ),
     ] = None,
+    leave_site_out: Annotated[
+        bool, Option("--leave-site-out", help="Test each site by a model of the others.")
+    ] = False,
     permutations: Annotated[
         int, Option(min=0, metavar="N", help="Refit on N shuffles of the labels, for a p-value.")
     ] = 0,
-    baseline: Annotated[bool, Option(help="Also score a classifier of plain pixels.")] = True,
+    baseline: Annotated[
+        bool, Option(help="Also score plain pixels, and the variables and acquisition alone.")
+    ] = True,
     near_copies: NearCopies = True,
     seed: Seed = 0,
     as_json: Json = False,
@@ -57,27 +62,31 @@ def evaluate(
     ] = None,
     report: Report = None,
     checkpoint: CheckpointFile = None,
+    decision: Decision,
     outputs: Outputs,
     reading: DataOptions,
     workers: Workers,
 ) -> None:
-    """Score classifiers on images that they have not seen.
+    """Score classifiers, or with --target a regressor, on images that they have not seen.
 
     Uses --test or the source's test split, and otherwise cross-validates with each group and each
     set of duplicates kept in one fold.
     """
-    if folds and test_source:
-        raise InputError("Both --folds and --test arrived; expected one way to hold images out.")
+    ways = {"--folds": folds, "--test": test_source, "--leave-site-out": leave_site_out}
+    if len(given := [name for name, value in ways.items() if value]) > 1:
+        raise InputError(
+            f"Both {given[0]} and {given[1]} arrived; expected one way to hold images out."
+        )
     outputs.file(predictions)
-    models = estimators(methods or [Method.auto], settings)
+    models = estimators(methods or [Method.auto], settings, decision, reading.target is not None)
     grid = parse_sweep(sweep, {name for model in models.values() for name in model.get_params()})
-    run = source, test_source, models, grid, folds, permutations, baseline, near_copies, seed
+    run = source, test_source, models, grid, ways, permutations, baseline, near_copies, seed
     checkpoint = outputs.checkpoint(checkpoint, reading, *run)
     with workers.started() as n_jobs:
         data, test = reading.load(source), None
         if test_source:
             test = replace(reading, split=None).load(test_source, prefer="test")
-        elif not folds and "test" in data.splits and data.split in ("train", "val"):
+        elif not given and "test" in data.splits and data.split in ("train", "val"):
             test = replace(reading, split="test").load(source)
         outputs.spare(data, test)
         outputs.report(report)
@@ -85,6 +94,7 @@ def evaluate(
             models,
             data,
             test,
+            cv="site" if leave_site_out else None,
             sweep=grid or None,
             baseline=baseline,
             n_splits=folds or 5,
@@ -96,10 +106,9 @@ def evaluate(
         )
     show_result(evaluation, as_json)
     if predictions:
-        rows = evaluation.predictions()
+        columns = evaluation.prediction_columns()
         with csv_rows(predictions) as write:
-            write(rows[0])
-            for row in rows:
-                write(row.values())
+            for row in columns, *zip(*columns.values(), strict=True):
+                write(row)
     if report:
         morphora.report.write_evaluation(evaluation, report, command=command_line())

@@ -1,7 +1,7 @@
 """`morphora explain`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -11,15 +11,28 @@ from morphora.cli.options import Model, command_line
 from morphora.cli.outputs import Outputs
 from morphora.cli.settings import load_model
 from morphora.cli.terminal import show
+from morphora.runtime.errors import InputError
+from morphora.runtime.wording import listed, number
+
+if TYPE_CHECKING:
+    from morphora.features.explanation import Explanation
 
 
 def explain(
     model_file: Model,
-    image: Annotated[Path, Argument(metavar="IMAGE", help="A file, or a DICOM series' folder.")],
+    source: Annotated[
+        Path,
+        Argument(
+            metavar="IMAGE", help="A file, a DICOM series' folder, or with --name a data set."
+        ),
+    ],
     *,
     output: Annotated[
         Path, Option("-o", "--output", metavar="FILE", help="A .html, .png, .pdf or .svg file.")
     ],
+    name: Annotated[
+        str | None, Option("--name", metavar="NAME", help="The row, as `predict` names it.")
+    ] = None,
     mask: Annotated[Path | None, Option(metavar="FILE", help="The image's mask.")] = None,
     training: Annotated[
         Path | None,
@@ -28,25 +41,65 @@ def explain(
     outputs: Outputs,
     reading: DataOptions,
 ) -> None:
-    """Show why a model gives an image its label."""
+    """Show why a model gives an image, or a row of a study, its label or value."""
     model = load_model(model_file)
-    data = None if training is None else reading.load(training)
-    if mask is None and reading.masks:
-        listed = morphora.load_dataset(image, masks=reading.masks, labelled=False, ndim=model.ndim_)
-        mask = listed.images[0].mask_path
-    outputs.spare(mask, data)
+    data = None if training is None else reading.load(training, variables=model.variable_names_)
+    outputs.spare(data)
+    if name is None:
+        sample = _lone_image(model, source, mask, reading, outputs)
+    else:
+        sample = _row(model, source, name, reading, outputs)
     outputs.file(output)
-    explanation = model.explain(morphora.read_image(image, mask))
-    shares = dict(zip(explanation.classes.tolist(), explanation.probabilities, strict=True))
-    label, second = explanation.label, explanation.runner_up
-    views = ", ".join(f"{view} {odds:+.2f}" for view, odds in explanation.views.items())
-    show(
-        f"Label: {label} (probability {shares[label]:.3f})",
-        f"Second: {second} (probability {shares[second]:.3f})",
-        f"Log odds between them: {explanation.margin:.2f}, from {views}",
-    )
-    if explanation.unfamiliar:
-        show("The image is unfamiliar: unlike any in training. Do not trust its label.")
+    explanation = model.explain(sample, data)
+    show(*_sentences(explanation))
     morphora.report.write_explanation(
-        explanation, output, name=image.name, training=data, command=command_line()
+        explanation, output, name or source.name, data, command_line(), sample
     )
+
+
+def _lone_image(
+    model: Any, path: Path, mask: Path | None, reading: DataOptions, outputs: Outputs
+) -> Any:
+    if len(model.image_names_) > 1 or model.variable_names_:
+        raise InputError(
+            "The model takes several images or variables for each subject; expected the study's "
+            "table, and --name to choose a row."
+        )
+    if mask is None and reading.masks:
+        found = morphora.load_dataset(path, masks=reading.masks, labelled=False, ndim=model.ndim_)
+        mask = found.images[0].mask_path
+    outputs.spare(mask)
+    return morphora.read_image(path, mask)
+
+
+def _row(model: Any, source: Path, name: str, reading: DataOptions, outputs: Outputs) -> Any:
+    data = reading.load(
+        source, labelled=False, prefer="all", ndim=model.ndim_, variables=model.variable_names_
+    )
+    outputs.spare(data)
+    if name not in data.names:
+        raise InputError(f"No row is named {name!r}; expected one of {listed(data.names)}.")
+    return data.images[data.names.index(name)]
+
+
+def _sentences(explanation: "Explanation") -> list[str]:
+    from morphora.report.explanation import MOST_FINDINGS, verdict, weight_text
+
+    views = ", ".join(f"{k} {weight_text(explanation, v)}" for k, v in explanation.views.items())
+    if explanation.value is None:
+        shares = dict(zip(explanation.classes.tolist(), explanation.probabilities, strict=True))
+        label, second = explanation.label, explanation.runner_up
+        lines = [
+            f"Label: {label} (probability {shares[label]:.3f})",
+            f"Second: {second} (probability {shares[second]:.3f})",
+            f"Log odds between them: {explanation.margin:.2f}, from {views}",
+        ]
+    else:
+        lines = [
+            f"Value: {verdict(explanation)}",
+            f"Beyond the training mean: {number(explanation.margin)}, from {views}",
+        ]
+    lines += [each.text for each in explanation.findings[:MOST_FINDINGS]]
+    if explanation.unfamiliar:
+        lines.append("The image is unfamiliar: unlike any in training. Do not trust the answer.")
+    return lines

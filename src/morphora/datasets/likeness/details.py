@@ -21,7 +21,7 @@ def thumbnail(image: Image) -> Array:
     """Return a small grey square or cube."""
     shape = (min(max(image.shape), _SIDE[image.ndim]),) * image.ndim
     planes = resize(image, shape).planes
-    return planes[0] if len(planes) == 1 else planes.mean(axis=0)
+    return np.asarray(planes[0] if len(planes) == 1 else planes.mean(axis=0))
 
 
 def fine_details(thumbnails: Sequence[Array]) -> Array:

@@ -66,7 +66,7 @@ def intensities(values: Array, tail: float) -> Measures:
     """Summarise `(pixels, channels)`. Colour counts as its mean, other channels each by itself."""
     if values.shape[1] == 3:
         values = values.mean(axis=1, keepdims=True)
-    measures = {}
+    measures: dict[str, float] = {}
     for channel, own in enumerate(values.T.astype(np.float64), start=1):
         low, median, high = np.quantile(own, [tail, 0.5, 1 - tail])
         found = {"mean": own.mean(), "deviation": own.std(), "low": low, "median": median}

@@ -43,7 +43,7 @@ def sketch(points: list[Array], seed: str, width: int) -> Array:
         each @ normals(f"{seed} sketch {index}", each.shape[1], width)
         for index, each in enumerate(points)
     )
-    return np.asarray(sum(parts), np.float64) / np.sqrt(width * len(points))
+    return np.asarray(sum(parts) / np.sqrt(width * len(points)), np.float64)
 
 
 def _cluster_means(points: Array, subjects: Array, training: Training) -> Array:

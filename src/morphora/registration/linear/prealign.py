@@ -11,7 +11,8 @@ import numpy as np
 
 from morphora.images.border import border
 from morphora.numerics.arrays import Array
-from morphora.registration.linear.motion import LinearMotion, about, angles, rotations, shifted
+from morphora.numerics.matrices import rotations
+from morphora.registration.linear.motion import LinearMotion, about, angles, shifted
 from morphora.registration.linear.search import best_placements, slight_turns
 from morphora.registration.optimizer import minimize
 from morphora.registration.pairs import Pairs, Stack, overview
@@ -107,7 +108,7 @@ def prealign(pyramid: list[Pairs], plan: Plan) -> Array:
 
 
 def polished(pyramid: list[Pairs], plan: Plan) -> Array:
-    """Refine alignments on much finer levels, for when no deformation follows to make up for them."""
+    """Refine alignments on much finer levels, for when no deformation follows."""
     return prealign(pyramid, replace(plan, search="none", linear_voxels=_POLISHED_VOXELS))
 
 

@@ -26,7 +26,7 @@ def slight_turns(ndim: int) -> list[Array]:
 
 
 def best_placements(pairs: Pairs, turned: int) -> Array:
-    """Return `(1 + turned, pairs, d + 1, d + 1)`: the best shift, and the best turns with theirs."""
+    """Return `(1 + turned, pairs, d + 1, d + 1)`: the best shift, then the best turns."""
     lattice = pairs.fixed.lattice
     spacing = lattice.pitch * max(lattice.side / _SIDES[lattice.ndim], 1)
     moving, fixed = (_detail(stack.coarser(spacing)) for stack in (pairs.moving, pairs.fixed))

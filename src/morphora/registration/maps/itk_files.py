@@ -11,7 +11,8 @@ import numpy as np
 
 from morphora.numerics.arrays import Array
 from morphora.registration.maps.grid import Grid
-from morphora.runtime.archive import PathLike, atomic_write
+from morphora.runtime.archive import PathLike
+from morphora.runtime.atomic import atomic_write
 from morphora.runtime.errors import InputError
 
 MATRIX_SUFFIXES = (".mat", ".tfm", ".txt")

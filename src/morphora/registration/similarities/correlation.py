@@ -68,7 +68,7 @@ class Windows:
         return np.maximum(costs.sum(axis=1) * self._voxels, 0), gradient
 
     def _sums(self, warped: Array, rows: Array) -> Array:
-        """Return the windows' sums of `warped`, of its square, and of its product with the fixed."""
+        """Return the windows' sums of `warped`, its square, and its product with the fixed."""
         products = np.empty((3, *warped.shape), np.float32)
         _run(_multiply, warped, rows, *self._fixed, products.ravel())
         return self._window(products)

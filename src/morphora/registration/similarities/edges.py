@@ -11,7 +11,7 @@ import numpy as np
 
 from morphora.numerics.arrays import Array
 from morphora.numerics.filters import gaussian
-from morphora.registration.linear.motion import rotations
+from morphora.numerics.matrices import rotations
 from morphora.registration.pairs import Pairs, Stack
 from morphora.registration.similarities.similarity import Cost, Similarity
 from morphora.registration.similarities.squared import squared
@@ -38,7 +38,7 @@ def _tensors(stack: Stack, turns: Array | None, smoothing: float, faint: float) 
         slopes = [sum(w * slope for w, slope in zip(row, slopes, strict=True)) for row in weights]
     entries = list(combinations_with_replacement(range(ndim), 2))
     tensors = np.empty((len(stack.pixels), len(entries), *stack.lattice.shape), np.float32)
-    strength = sum(np.square(slope).sum(axis=1) for slope in slopes)
+    strength = np.asarray(sum(np.square(slope).sum(axis=1) for slope in slopes))
     typical = strength.reshape(len(strength), -1).mean(axis=1).reshape(-1, *[1] * ndim)
     strength += faint * typical + 1e-8 / stack.lattice.pitch**2
     for entry, (row, column) in enumerate(entries):
