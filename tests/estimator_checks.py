@@ -55,6 +55,11 @@ class ClassifierFromRows(FromRows):
         return super().decision_function(self._converted(X))
 
 
+class ViewsFromRows(ClassifierFromRows):
+    def transform(self, X):
+        return super().transform(self._converted(X))
+
+
 class TransformerFromRows(FromRows):
     """Outputs are flattened to rows, as the checks expect."""
 

@@ -77,8 +77,6 @@ def answers(saved, kind):
 
 def _of_explanation(explanation):
     found = {f"term {name}": term for name, term in explanation.contributions.items()}
-    for each in explanation.maps:
-        found[f"map {each.view}"] = _thinned(each.values) / max(np.abs(each.values).max(), 1e-9)
     return found | {
         "example weights": [example.weight for example in explanation.examples],
         "match costs": [match.cost for match in explanation.matches],

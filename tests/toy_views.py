@@ -42,19 +42,22 @@ class RowView:
         self.measured.append(len(images))
         return {self.name: np.stack([as_image(image).pixels[self.row] for image in images])}
 
-    def locate(self, image, gradients):
-        return gradients
+    def locate(self, image, effects):
+        return effects
 
     def describe(self):
         return []
 
 
 class RowClassifier(ViewClassifier):
-    def __init__(self, class_weight=None, n_jobs=None, random_state=0):
+    _matchers = ()
+
+    def __init__(self, class_weight=None, n_jobs=None, random_state=0, keep_examples=False):
+        self.keep_examples = keep_examples
         self.class_weight = class_weight
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def _fit_views(self, sample):
+    def _stages(self):
         self.offered_ = [RowView("top: signal", 0), RowView("bottom: noise", 1)]
-        return [view.fit(sample) for view in self.offered_]
+        return [lambda sample: [], lambda sample: [view.fit(sample) for view in self.offered_]]

@@ -15,7 +15,7 @@ def test_json_is_one_object_and_methods_share_folds():
     assert list(scores["methods"]) == ["covariance", "shape"]
     found = rows(Path("rows.csv").read_text())
     assert len(found) == 16
-    assert scores["accuracy"] == sum(row["label"] == row["predicted"] for row in found) / 16
+    assert scores["accuracy"] == sum(row["label"] == row["truth"] for row in found) / 16
     assert 0.5 < scores["balanced_accuracy"] <= 1
 
 

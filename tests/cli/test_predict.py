@@ -29,7 +29,7 @@ def test_an_image_unlike_the_training_set_is_flagged():
 
 
 def test_bad_files_are_named_and_the_rest_get_rows(monkeypatch):
-    monkeypatch.setattr("morphora.cli.commands.predict._FEWEST_BATCHES", 1)
+    monkeypatch.setattr("morphora.cli.rows._FEWEST_BATCHES", 1)
     Path("data/tall/02.png").write_bytes(b"")
     mo.write_image(np.ones((8, 8, 8)), "data/wide/volume.nii")
     result = run("predict", "model.morphora", "data", "-o", "out.csv", "-j", 1, status=1)

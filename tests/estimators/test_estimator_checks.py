@@ -1,18 +1,18 @@
 """scikit-learn's checks, on the estimators whose own test files do not run them."""
 
 import pytest
-from estimator_checks import ClassifierFromRows, TransformerFromRows
+from estimator_checks import TransformerFromRows, ViewsFromRows
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import morphora as mo
 from morphora.features import augmentation as copies
 
 
-class AutoFromRows(ClassifierFromRows, mo.AutoClassifier):
+class AutoFromRows(ViewsFromRows, mo.AutoClassifier):
     pass
 
 
-class TextureFromRows(ClassifierFromRows, mo.TextureClassifier):
+class TextureFromRows(ViewsFromRows, mo.TextureClassifier):
     pass
 
 

@@ -5,7 +5,8 @@ import pytest
 from sklearn.metrics import log_loss, recall_score
 from toy_views import RowClassifier, strips
 
-from morphora.datasets import likeness
+from morphora.datasets.duplicates import Duplicates
+from morphora.estimators import base
 from morphora.features import augmentation as copies
 from morphora.learning.recipe import LearningRecipe
 
@@ -23,8 +24,9 @@ def regime(request, monkeypatch):
     monkeypatch.setattr(RowClassifier, "_recipe", LearningRecipe(rank=100, **limits))
 
 
-def test_every_path_learns_and_is_calibrated(rng, regime):
-    model = RowClassifier().fit(*strips(rng, [100] * 3, gap=2))
+@pytest.mark.parametrize("keep_examples", [False, True])
+def test_every_path_learns_and_is_calibrated(rng, regime, keep_examples):
+    model = RowClassifier(keep_examples=keep_examples).fit(*strips(rng, [100] * 3, gap=2))
     images, labels = strips(rng, [1000] * 3, gap=2)
     probabilities = model.predict_proba(images)
     accuracy = np.mean(model.predict(images) == labels)
@@ -34,7 +36,7 @@ def test_every_path_learns_and_is_calibrated(rng, regime):
     assert log_loss(labels, probabilities) < log_loss(labels, raw / raw.sum(axis=1, keepdims=True))
 
 
-def test_contributions_and_gradients_are_those_of_the_decision(rng, regime):
+def test_contributions_are_those_of_the_decision(rng, regime):
     images, labels = strips(rng, [150, 100, 50])
     images[::2] = images[::2, ::-1]  # Now each row tells the class of half of the images.
     model = RowClassifier().fit(images, np.array(["x", "y", "z"])[labels])
@@ -53,16 +55,27 @@ def test_contributions_and_gradients_are_those_of_the_decision(rng, regime):
         changed[row, 2] += 0.01
         change = margin(changed) - margin(query)
         after = model.explain(changed).contributions
-        assert after[name] - explanation.contributions[name] == pytest.approx(change)
-        assert explanation.maps[row][name][2] * 0.01 == pytest.approx(change, rel=0.05)
+        assert after[name] - explanation.contributions[name] == pytest.approx(change, abs=1e-4)
+        assert explanation.maps[row][name].terms.sum() == pytest.approx(
+            explanation.contributions[name]
+        )
 
 
 def test_the_weightiest_example_is_a_near_copy_and_keeps_its_position(rng):
     images, labels = strips(rng, [20, 20])
-    model = RowClassifier().fit(images, labels, sample_weight=np.arange(40) >= 3)
+    model = RowClassifier(keep_examples=True).fit(images, labels, np.arange(40) >= 3)
     example = model.explain(images[25] + 0.02).examples[0]
     assert (example.index, example.label) == (25, 1)
     assert example.weight > 0
+
+
+def test_a_model_without_examples_finds_the_same_ones_in_its_training_set(rng):
+    images, labels = strips(rng, [20, 20])
+    holding, bare = (RowClassifier(keep_examples=k).fit(images, labels) for k in (True, False))
+    query = images[25] + 0.3
+    assert bare.explain(query).examples == []
+    found = bare.explain(query, (images, labels)).examples
+    assert [e.index for e in found[:3]] == [e.index for e in holding.explain(query).examples[:3]]
 
 
 def test_a_useless_view_sees_only_the_pilot(rng, monkeypatch):
@@ -83,7 +96,7 @@ def test_repeats_with_random_labels_give_no_confidence(rng, kind, monkeypatch):
     new = strips(rng, [200], gap=0)[0]
     jittered = images + 1e-3 * rng.normal(size=images.shape)
     if kind == "groups":
-        monkeypatch.setattr(likeness, "_RATIOS", (0, 0))  # No near-copy is found.
+        monkeypatch.setattr(base, "find_duplicates", lambda x, **_: Duplicates.among_arrays(x))
         assert RowClassifier().fit(jittered, labels).predict_proba(new).max(axis=1).mean() > 0.75
         model = RowClassifier().fit(jittered, labels, groups=np.arange(300) % 100)
     else:
@@ -126,11 +139,10 @@ def test_copies_are_used_only_where_they_help(rng, monkeypatch):
     images = rng.normal(0, 0.3, (60, 2, 60))
     labels = np.arange(60) % 2
     images[np.arange(60), :, 1 + labels] += 3
-    assert {
-        len(m.rows) for m in RowClassifier().fit(images, labels).fusion_.ensemble.learners.values()
-    } == {60}
+    model = RowClassifier(keep_examples=True).fit(images, labels)
+    assert {len(member.rows) for member in model.fusion_.ensemble.learners.values()} == {60}
     # The class is the sign of a bump, wherever it lies, and few places are in the training set.
     places = rng.uniform(5, 55, (16, 1, 1))
     bumps = np.exp(-((np.arange(60) - places) ** 2) / 4) * np.ones((2, 1))
-    model = RowClassifier().fit(bumps * (2 * labels[:16, None, None] - 1), labels[:16])
+    model.fit(bumps * (2 * labels[:16, None, None] - 1), labels[:16])
     assert 80 in {len(member.rows) for member in model.fusion_.ensemble.learners.values()}

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from estimator_checks import ClassifierFromRows
+from estimator_checks import ViewsFromRows
 from figures import figures, rewarped, weights_are_not_repeats
 from scipy import ndimage
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -12,6 +12,7 @@ from morphora.features.shape.averages import averages
 from morphora.features.shape.matcher import ShapeMatcher
 from morphora.features.shape.view import ShapeView
 from morphora.features.view import Options, Unlabelled
+from morphora.learning.learner import BlockEffect
 
 TRAIN, TEST = figures(12), figures(8, seed=1)
 MATCHING = "shape: deformation"
@@ -36,6 +37,10 @@ def matcher_for(training, keep_examples=False):
 
 def fitted_view(view, images):
     return view.fit(Unlabelled(list(images), np.arange(len(images))), Options())
+
+
+def along(direction, departure):
+    return BlockEffect(float(direction @ departure), direction, direction * departure)
 
 
 def organs(count, shape, rng):
@@ -66,7 +71,8 @@ def test_colour_can_carry_the_shape(rng):
 
 
 @pytest.mark.parametrize("size", [16, 40])
-def test_what_lies_outside_a_mask_changes_nothing(size, model, rng):
+def test_what_lies_outside_a_mask_changes_nothing(size, rng):
+    model = mo.ShapeClassifier().fit([mo.Image(x, mask=x > -1) for x in TRAIN[0]], TRAIN[1])
     image = figures(1, shape=(size, size))[0][0]
     mask = np.indices(image.shape)[1] < 0.8 * size
     pair = [mo.Image(np.where(mask, image, rng.random(image.shape)), mask=mask) for _ in range(2)]
@@ -140,15 +146,14 @@ def test_no_image_dominates_a_template_by_copies_or_contrast(repeats, gain, shar
     )
 
 
-def test_a_matcher_without_weight_runs_only_in_explanations(monkeypatch):
+def test_a_matcher_without_weight_is_neither_run_nor_shown(monkeypatch):
     monkeypatch.setattr(ShapeMatcher, "_held_out", lambda self, *given: -given[-1])
     fitted = mo.ShapeClassifier().fit(*TRAIN)
     monkeypatch.delattr(ShapeMatcher, "scores")
     assert fitted.score(*TEST) == 1
     explanation = fitted.explain(TEST[0][0])
-    assert explanation.contributions[MATCHING] == 0
-    assert len(explanation.matches) == 2
-    assert "which decide nothing" in " ".join(fitted.describe())
+    assert MATCHING not in explanation.contributions
+    assert explanation.matches == []
 
 
 def test_single_images_are_held_only_on_request(model):
@@ -163,9 +168,9 @@ def test_evidence_lies_where_the_classes_differ(rng):
     images[::2, 22:26, 6:10] = 1
     view, blocks = fitted_view(ShapeView, images)
     edges = blocks["shape: edges"]
-    values = view.locate(
-        images[0], {"shape: edges": edges[::2].mean(0) - edges[1::2].mean(0)}
-    ).values
+    effect = along(edges[::2].mean(0) - edges[1::2].mean(0), edges[0] - edges.mean(0))
+    values = view.locate(images[0], {"shape: edges": effect}).values
+    assert values.sum() == pytest.approx(effect.share)
     assert np.abs(np.subtract(np.unravel_index(values.argmax(), (32, 32)), (24, 8))).max() <= 4
 
 
@@ -176,7 +181,8 @@ def test_log_jacobians_find_the_organ_that_shrank(shape, rng):
     direction = blocks[name][1::2].mean(axis=0) - blocks[name][::2].mean(axis=0)
     unseen, truth = organs(6, shape, rng)
     np.testing.assert_array_equal(view.features(unseen, [name], None)[name] @ direction > 0, truth)
-    values = view.locate(unseen[1], {name: direction}).values
+    departure = view.features(unseen[1:2], [name], None)[name][0] - blocks[name].mean(axis=0)
+    values = view.locate(unseen[1], {name: along(direction, departure)}).values
     assert values[: shape[0] // 2].sum() > 3 * abs(values[shape[0] // 2 :].sum())
 
 
@@ -199,7 +205,7 @@ def test_volumes_too_thin_to_register_are_left_to_the_kernels():
     assert fitted.score([mo.Image(image[:, :, None]) for image in TEST[0]], TEST[1]) == 1
 
 
-class ShapeFromRows(ClassifierFromRows, mo.ShapeClassifier):
+class ShapeFromRows(ViewsFromRows, mo.ShapeClassifier):
     pass
 
 

@@ -26,8 +26,6 @@ def test_quick_run_writes_every_figure_and_classifies_digits(tmp_path, monkeypat
     np.savetxt(tmp_path / "zip.train.gz", lines[:49], fmt="%.3f")
     np.savetxt(tmp_path / "zip.test.gz", lines[49:], fmt="%.3f")
     monkeypatch.chdir(tmp_path)
-    # The example reads no probabilities, so one fold of calibration will do.
-    monkeypatch.setattr("morphora.estimators.atlas._TESTED", 1)
     monkeypatch.syspath_prepend(EXAMPLES)
     monkeypatch.setattr(sys, "argv", ["thesis.py", ".", "--quick"])
     runpy.run_path(str(EXAMPLES / "thesis.py"), run_name="__main__")

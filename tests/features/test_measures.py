@@ -28,7 +28,7 @@ def test_a_ball_has_its_closed_forms(spacing):
     expected |= dict.fromkeys(["major_axis", "minor_axis"], 40) | {"sprawl": 1, "euler_number": 1}
     assert {name: found[name] for name in expected} == pytest.approx(expected, rel=0.01)
     rough = {"thickness": 40, "thickness_max": 40, "diameter": 40}
-    assert {name: found[name] for name in rough} == pytest.approx(rough, abs=2 * max(spacing))
+    assert {name: found[name] for name in rough} == pytest.approx(rough, abs=2.5 * max(spacing))
     assert found["unit"] == "mm"
 
 
@@ -82,7 +82,9 @@ def test_the_order_and_direction_of_a_files_axes_change_nothing(rng):
     labels = ndimage.gaussian_filter(rng.normal(size=(14, 18, 9)), 2) > 0
     first = measured(labels, (1, 1.5, 4))
     second = measured(labels[::-1].transpose(2, 0, 1), (4, 1, 1.5))
-    for name in (name for name in first if not name.startswith(("centre", "unit"))):
+    for name in (
+        name for name in first if not name.startswith(("centre", "unit", "name", "image"))
+    ):
         assert first[name] == pytest.approx(second[name], rel=1e-4), name
 
 

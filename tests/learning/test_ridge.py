@@ -6,10 +6,11 @@ import pytest
 from scipy.spatial.distance import cdist
 from toy_views import blobs, training_of
 
-from morphora.learning import kernel_ridge, ridge
 from morphora.learning.folds import folds
 from morphora.learning.kernels import BlockKernel
 from morphora.learning.learner import take
+from morphora.learning.learners import kernel as kernel_ridge
+from morphora.learning.learners import ridge
 from morphora.learning.learners.kernel import KernelRidge
 from morphora.learning.recipe import LearningRecipe
 
@@ -99,10 +100,11 @@ def test_terms_gradients_and_votes_account_for_the_score(problem, rng):
     }
     contrast = np.array([2.0, 0, -2.0])
     score = model.scores(query)[0][0] - model.means
-    terms, gradients = model.terms(query, contrast)
-    assert sum(terms.values()) == pytest.approx((score + model.means) @ contrast)
-    np.testing.assert_allclose(model.votes(query) @ (np.eye(3)[model.codes] - model.means), score)
-    for name, gradient in gradients.items():
+    terms = model.terms(query, contrast)
+    assert sum(values[0] for values, _ in terms.values()) == pytest.approx(score @ contrast)
+    says = kernel_ridge.votes(kernels, 0.05, query, model.anchors, model.weights)
+    np.testing.assert_allclose(says @ (np.eye(3)[model.codes] - model.means), score)
+    for name, (_, [gradient]) in terms.items():
         step = 1e-5 * rng.normal(size=gradient.shape)
         ahead, behind = (model.scores(query | {name: query[name] + s})[0][0] for s in (step, -step))
         assert (ahead - behind) @ contrast / 2 == pytest.approx(gradient @ step, rel=1e-4)

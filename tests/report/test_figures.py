@@ -9,6 +9,7 @@ from matplotlib import pyplot
 from matplotlib.figure import Figure
 from matplotlib.quiver import Quiver
 from scipy.stats import binomtest
+from sklearn.linear_model import Ridge
 
 import morphora as mo
 from morphora import report
@@ -30,7 +31,13 @@ def shown_at(drawn, x, y):
 def test_figures_draw_into_the_given_axes_and_change_no_global_state(explained, explanation, rng):
     images, labels = ellipses(8, rng, side=16)
     comparison = compared(measured(8, rng), labels)
+    rows = rng.normal(size=(20, 2))
+    regression = mo.evaluate(Ridge(), (rows, rows.sum(axis=1)))
     subjects = {
+        report.plot_agreement: regression,
+        report.plot_scatter: regression,
+        report.plot_scores: explained,
+        report.plot_evidence: explained,
         report.plot_calibration: explained,
         report.plot_confusion: explained,
         report.plot_roc: explained,
@@ -123,7 +130,7 @@ def test_the_momenta_of_a_volume_are_cut_through_a_significant_point(rng):
 
 def test_calibration_shows_how_little_a_bin_knows(explained):
     found = explained[None].predictions
-    is_top = found.scores.max(axis=1) >= 0.8
-    test = binomtest(int((found.predicted == found.truth)[is_top].sum()), int(is_top.sum()))
+    is_top = found.scores[:, 1] >= 0.8
+    test = binomtest(int(found.truth[is_top].sum()), int(is_top.sum()))
     lines = report.plot_calibration(explained, new_axes()).collections[0].get_segments()
-    assert lines[-1][:, 1] == pytest.approx(test.proportion_ci())
+    assert lines[-1][:, 1] == pytest.approx(tuple(test.proportion_ci()))

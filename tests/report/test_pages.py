@@ -52,9 +52,9 @@ def test_an_evaluation_report_explains_the_worst_mistake_by_its_own_fold(
     assert explanation.label == explained.predictions()[0]["predicted"] == "oval"
     expected = [
         *explained.summary(),
-        *("Confusion matrix", "ROC", "Calibration", "Class templates", "Deformed grid", "Residual"),
+        *("Confusion matrix", "ROC", "Calibration", "Class templates", "Where the evidence lies"),
         "Image <blob 0>.png",
-        f"log odds+{explanation.margin:.2f}",
+        report.explanation.verdict(explanation),
         "AutoClassifier(",
         f"morphora {mo.__version__}",
     ]
@@ -74,7 +74,7 @@ def test_a_report_needs_neither_images_nor_probabilities_nor_two_tested_classes(
     report.write_evaluation(result, tmp_path / "report.html")
     text = Page(tmp_path / "report.html").text
     assert "gives no probabilities" in text
-    assert "fewer than two classes" in text
+    assert "no fold tests two classes" in text
 
 
 def test_a_comparison_report_names_its_regions(rng, tmp_path):
@@ -94,9 +94,10 @@ def test_the_suffix_chooses_an_explanations_format(explanation, tmp_path, suffix
     assert (tmp_path / f"why.{suffix}").read_bytes().startswith(start)
 
 
-def test_an_explanation_page_warns_and_names_its_examples(explanation, explained, tmp_path):
-    train = explained.protocol.folds[explained.protocol.fold_of[0]][0]
-    training = explained.protocol.data[train]
+def test_an_explanation_page_warns_and_names_its_examples(blobs, explained, tmp_path):
+    fold = explained.protocol.fold_of[0]
+    training = blobs[explained.protocol.folds[fold][0]]
+    explanation = explained[None].model(fold).explain(blobs.images[0], training)
     strange = replace(explanation, unfamiliar=True, matches=[])
     report.write_explanation(strange, tmp_path / "why.html", "query.png", training)
     text = Page(tmp_path / "why.html").text

@@ -13,7 +13,7 @@ from morphora.estimators.arguments import ClassWeight
 from morphora.estimators.base import Evidence
 from morphora.estimators.classifier import ImageClassifier
 from morphora.estimators.dictionary import Dictionary
-from morphora.features.explanation import EvidenceMap, Example, Reasons
+from morphora.features.explanation import EvidenceMap, Example, Reasons, summing_to
 from morphora.images.intensity import Intensity
 from morphora.learning.training import Training
 from morphora.numerics.arrays import Array
@@ -102,7 +102,9 @@ class CovarianceClassifier(ImageClassifier):
         centred -= centred.mean(axis=1, keepdims=True)
         gradient = self._margin_gradient(matrix, best, second)
         values = np.zeros(prepared.shape)
-        values[inside] = influences(centred, np.full(inside.sum(), 1 / inside.sum()), gradient)
+        slopes = influences(centred, np.full(inside.sum(), 1 / inside.sum()), gradient)
+        logs = self._logs(evidence)[0]
+        values[inside] = summing_to(logs[best] - logs[second], slopes)
         return Reasons(
             examples=self._examples(matrix, best, second),
             maps=[EvidenceMap("texture", prepared, values)],

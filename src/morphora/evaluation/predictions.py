@@ -1,6 +1,6 @@
 """What held-out answers have in common, be they classes or values."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -36,7 +36,8 @@ class Predictions:
         return len(self.truth)
 
     def __getitem__(self, chosen: Array) -> Self:
-        rows = {name: v[chosen] for name, v in vars(self).items() if isinstance(v, np.ndarray)}
+        own = {each.name: getattr(self, each.name) for each in fields(self)}
+        rows = {name: v[chosen] for name, v in own.items() if isinstance(v, np.ndarray)}
         return replace(self, **rows)
 
     def within(self, sites: Array) -> Self:

@@ -81,9 +81,7 @@ class AnatomyView:
         values = np.zeros(template.shape)
         for name, effect in effects.items():
             cells = effect.terms.reshape(maps[name].shape[1:]).sum(axis=0)
-            values += summing_to(
-                effect.share, unpool(cells, template.shape) * cells.size / values.size
-            )
+            values += summing_to(effect.share, unpool(cells, template.shape))
         return EvidenceMap("shape, on the atlas", template, values)
 
     def describe(self) -> list[str]:

@@ -94,10 +94,10 @@ class ChangeView:
             if name in regions:
                 features, shares = regions[name]
                 own = self.charts[name].influences(features, shares, effect.gradient)
-                values += (own + effect.share * shares).reshape(shape)
+                values += summing_to(effect.share, own).reshape(shape)
             else:
                 cells = effect.terms.reshape(-1, *cell_grid(shape, self.recipe.cells)).sum(axis=0)
-                values += summing_to(effect.share, unpool(cells, shape) * cells.size / values.size)
+                values += summing_to(effect.share, unpool(cells, shape))
         label = " to ".join(self.names)
         return EvidenceMap("change", as_picture(change.first, self.preparation), values, label)
 

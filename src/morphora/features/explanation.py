@@ -8,6 +8,8 @@ import numpy as np
 from morphora.images.image import Image
 from morphora.numerics.arrays import Array
 
+_MOST_OPPOSED = 1 / 3
+
 
 @dataclass(frozen=True)
 class Assessment:
@@ -174,18 +176,16 @@ class Explanation:
 def summing_to(share: float, values: Array) -> Array:
     """Make a map add up to a share, keeping the sign and the order of its values.
 
-    What speaks for is scaled by some factor, and what speaks against by its inverse.
+    Large values for and against may nearly cancel, and would then outshine a map with more say. So
+    what opposes the share is scaled to no more than a fixed part of what supports it.
     """
-    if not values.any():
+    sign = np.copysign(1, share)
+    supporting, opposing = (np.maximum(s * values, 0, dtype=np.float64) for s in (sign, -sign))
+    if not supporting.any():
         return np.full(values.shape, share / values.size)
-    positive, negative = (np.maximum(sign * values, 0, dtype=np.float64) for sign in (1, -1))
-    ours, theirs = positive.sum(), negative.sum()
-    root = np.sqrt(share**2 + 4 * ours * theirs)
-    scaled = positive * (root + share) / (2 * ours or 1) - negative * (root - share) / (
-        2 * theirs or 1
-    )
-    # Only a map with nothing on the share's side leaves a rest.
-    return np.asarray(scaled + (share - scaled.sum()) / values.size)
+    ratio = min(opposing.sum() / supporting.sum(), _MOST_OPPOSED)
+    parts = supporting / supporting.sum() - ratio * opposing / (opposing.sum() or 1)
+    return np.asarray(share * parts / (1 - ratio))
 
 
 def _rounded(value: float) -> str:

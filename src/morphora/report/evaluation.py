@@ -104,7 +104,7 @@ def _chart(ax: Axes) -> dict[str, Any]:
     lines: list[Any]
     lines, labels = ax.get_legend_handles_labels()
     legend = [
-        (label, line.get_color(), _DASHES[line.get_linestyle()])
+        (label, line.get_color(), _DASHES[str(line.get_linestyle())])
         for line, label in zip(lines, labels, strict=True)
         if isinstance(line, Line2D)
     ]

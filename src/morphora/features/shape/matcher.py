@@ -125,7 +125,6 @@ class ShapeMatcher:
         values = np.zeros((1, 1, *self.templates.images.shape[2:]), np.float32)
         if len(matches) == 2:
             values += sum(match.label * match.residual**2 for match in matches)
-            values *= abs(share) / max(np.abs(values).sum(), 1e-12)
         if _poses(self.preparation):
             values = unposed(values, stack, recipe.posed_side, recipe.posed_span)
         picture = as_picture(stack[0], self.preparation)

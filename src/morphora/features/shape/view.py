@@ -12,7 +12,7 @@ from morphora.features.grid import as_picture, batch_size, common_grid
 from morphora.features.shape.descriptions import BLOCKS
 from morphora.features.shape.orientations import cell_grid, unpool
 from morphora.features.shape.recipe import ShapeRecipe
-from morphora.features.view import Blocks, Effect, Options, Unlabelled, in_batches
+from morphora.features.view import Blocks, Effect, Options, Unlabelled, in_batches, joined
 from morphora.images.image import ImageLike
 from morphora.images.preparation import Preparation
 from morphora.numerics.arrays import Array
@@ -50,29 +50,28 @@ class ShapeView:
         return in_batches(work, images, batch_size(self.preparation), n_jobs, "Measuring shape")
 
     def locate(self, image: ImageLike, effects: Mapping[str, Effect]) -> EvidenceMap:
-        """Wipe each patch in turn, and share out the margin by how much of it goes with each."""
+        """Wipe each patch in turn, and share out the margin by what goes with each.
+
+        Half goes by the loss of margin. That also credits edges which every class has, so half goes
+        by how far each feature that speaks returns toward its training mean.
+        """
         stack = self.preparation.stack([image])
-        shape = stack.shape[2:]
-        losses = np.empty(cell_grid(shape, _PATCHES[len(shape)]), np.float32)
-        whole = self._margin(stack, effects)
-        for patch in np.ndindex(losses.shape):
-            chosen = np.zeros_like(losses)
-            chosen[patch] = 1
-            cover = unpool(chosen, shape)
-            level = np.average(stack[0].reshape(len(stack[0]), -1), 1, cover.ravel())
-            wiped = stack + cover / cover.max() * (level.reshape(-1, *(1,) * len(shape)) - stack)
-            losses[patch] = whole - self._margin(wiped, effects)
-        values = unpool(losses, shape) * losses.size / np.prod(shape)
-        values = summing_to(sum(effect.share for effect in effects.values()), values)
+        shape, names = stack.shape[2:], list(effects)
+        grid = cell_grid(shape, _PATCHES[len(shape)])
+        covers = (unpool(chosen.reshape(grid), shape) for chosen in np.eye(np.prod(grid)))
+        whole = self._blocks(names, stack)
+        wiped = joined([self._blocks(names, _wiped(stack, cover)) for cover in covers])
+        values = np.zeros(shape)
+        for name, effect in effects.items():
+            losses = whole[name] - wiped[name]
+            returns = np.maximum(losses * np.sign(effect.terms * effect.gradient), 0) + 1e-9
+            for cells in losses @ effect.gradient, returns / returns.sum(axis=0) @ effect.terms:
+                values += summing_to(effect.share / 2, unpool(cells.reshape(grid), shape))
         return EvidenceMap("shape", as_picture(stack[0], self.preparation), values)
 
     def describe(self) -> list[str]:
         resolution, *others = self.preparation.describe()
         return [f"Shape is measured on a common grid. {resolution}", *others]
-
-    def _margin(self, stack: Array, effects: Mapping[str, Effect]) -> float:
-        blocks = self._blocks(list(effects), stack)
-        return sum(float(blocks[name][0] @ effect.gradient) for name, effect in effects.items())
 
     def _load_blocks(self, names: list[str], images: list[Any]) -> Blocks:
         return self._blocks(names, self.preparation.stack(images))
@@ -88,3 +87,9 @@ class ShapeView:
         """Count the features in each part of a block."""
         blank = np.zeros((1, self.preparation.n_channels, *self.preparation.shape), np.float32)
         return [part.size for part in BLOCKS[name][0](blank, self.recipe)]
+
+
+def _wiped(stack: Array, cover: Array) -> Array:
+    """Fade one image into its own mean under a cover."""
+    level = np.average(stack[0].reshape(len(stack[0]), -1), 1, cover.ravel())
+    return np.asarray(stack + cover / cover.max() * (level.reshape(-1, *(1,) * cover.ndim) - stack))

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from morphora.features.explanation import EvidenceMap
+from morphora.features.explanation import EvidenceMap, summing_to
 from morphora.features.texture.banks import BANKS
 from morphora.features.texture.chart import Chart, charted, moments_of
 from morphora.features.texture.palette import Palette, sample_pixels
@@ -74,19 +74,16 @@ class TextureView:
         return self._in_batches(partial(self._features, list(names)), images, n_jobs)
 
     def locate(self, image: ImageLike, effects: Mapping[str, Effect]) -> EvidenceMap:
-        """Give each pixel its weight's part of the share, plus its influence on the margin."""
+        """Divide each block's share among the pixels, by their influence on the margin."""
         prepared = self.preparation(image)
         responses = Responses(prepared, self.palette, self.recipe)
-        values = np.zeros(prepared.shape)
+        inside = np.ones(prepared.shape, bool) if prepared.mask is None else prepared.mask
+        values, own = np.zeros(prepared.shape), np.zeros(prepared.shape)
         for name, effect in effects.items():
             field = BANKS[_bank(name)](responses)
             influences = self.charts[name].influences(field.features, field.shares, effect.gradient)
-            values[responses.box] += responses.sites.scatter(influences.reshape(field.counts))
-        inside = np.ones(prepared.shape, bool) if prepared.mask is None else prepared.mask
-        values *= inside
-        values[inside] += (
-            sum(each.share for each in effects.values()) - values.sum()
-        ) / inside.sum()
+            own[responses.box] = responses.sites.scatter(influences.reshape(field.counts))
+            values[inside] += summing_to(effect.share, own[inside])
         return EvidenceMap(_VIEW, prepared, values)
 
     def describe(self) -> list[str]:
