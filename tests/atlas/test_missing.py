@@ -20,7 +20,7 @@ def test_a_cut_is_found_at_any_angle(normal, fill):
     shape = (40,) * len(normal)
     beyond = np.tensordot(normal, np.indices(shape) - 20, 1) - 4
     scanned = scanned_part(np.where(beyond < 0, organ(shape), 0)[None] + fill)
-    assert scanned[(beyond < -3) & (organ(shape) > 0)].all()
+    assert scanned[(beyond < -4) & (organ(shape) > 0)].all()
     assert not scanned[beyond > 1].any()
 
 

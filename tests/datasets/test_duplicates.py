@@ -101,3 +101,10 @@ def test_a_run_that_is_most_of_its_class_is_named_and_not_merged(rng):
     copies, _, notes = independent_units(find_duplicates(data.images), data.labels, data.groups)
     assert [each.tolist() for each in copies.sets()] == [[88, 89]]
     assert notes[0].startswith("Most images of disc are")
+
+
+def test_a_blank_image_is_named(rng):
+    images = rng.random((6, 8, 8))
+    images[4] = 0.3
+    with pytest.warns(UserWarning, match="Blank.*: image 4. Check"):
+        find_duplicates(images)

@@ -54,7 +54,7 @@ def test_an_evaluation_report_explains_the_worst_mistake_by_its_own_fold(
         *explained.summary(),
         *("Confusion matrix", "ROC", "Calibration", "Class templates", "Where the evidence lies"),
         "Image <blob 0>.png",
-        report.explanation.verdict(explanation),
+        f"{explanation.probabilities.max():.1%}",
         "AutoClassifier(",
         f"morphora {mo.__version__}",
     ]
@@ -153,8 +153,8 @@ def test_the_headline_scores_are_followed_by_those_without_the_overlap(rng, tmp_
     result = mo.evaluate(SVC(C=1e6), (features[:30], labels[:30]), (features[20:], labels[20:]))
     report.write_evaluation(result, tmp_path / "report.html")
     top = Page(tmp_path / "report.html").text.partition("Summary")[0]
-    assert "include 10 of the test images" in top
-    assert f"Without them: accuracy {2 * result.accuracy - 1:.1%}" in top
+    assert "For 10 test images, the training set holds a copy" in top
+    assert f"the method has an accuracy of {2 * result.accuracy - 1:.1%}" in top
 
 
 def test_a_sheet_shows_its_rows_and_tables_as_text(rng, tmp_path):

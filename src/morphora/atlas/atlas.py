@@ -104,7 +104,7 @@ class Atlas(TransformerMixin, BaseEstimator):
         """Estimate the template. With a `checkpoint` file, an interrupted fit resumes."""
         settings = self.get_params() | {"n_jobs": None}
         with decoded_once(images_named(X, self.image)) as images:
-            contents = checkpoint and find_duplicates(images, False, self.n_jobs).digest
+            contents = find_duplicates(images, False, self.n_jobs).digest
             record = Checkpoint(checkpoint, fingerprint(contents, settings))
             self.resume(images, record.load(), record.save)
         record.clear()

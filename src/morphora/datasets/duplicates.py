@@ -1,5 +1,6 @@
 """The duplicates among some samples, and the independent units that are left."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -19,7 +20,7 @@ from morphora.numerics.arrays import Array
 from morphora.runtime.checkpoint import fingerprint
 from morphora.runtime.errors import InputError
 from morphora.runtime.parallel import one_blas_thread
-from morphora.runtime.wording import counted, listed
+from morphora.runtime.wording import counted, listed, some
 
 # A run with more than this share of a class is how that class looks.
 _WHOLE = 0.75
@@ -103,7 +104,9 @@ def find_duplicates(
         return Duplicates.among_arrays(samples)
     subjects = [as_subject(sample) for sample in as_list(samples)]
     images = [image for subject in subjects for image in subject.images.values()]
-    read = iter(read_each(_sketch, images, n_jobs))
+    every = read_each(_sketch, images, n_jobs)
+    _warn_of_blanks(every, images)
+    read = iter(every)
     sketches = [{name: next(read) for name in subject.images} for subject in subjects]
     digests = [joint_digest({name: s.content for name, s in own.items()}) for own in sketches]
     exact = merge_groups(digests)
@@ -155,11 +158,23 @@ class _Sketch(NamedTuple):
     content: str
     placement: str
     thumbnail: Array
+    is_blank: bool
 
 
 def _sketch(image: Image) -> _Sketch:
     image = reorient(image)
-    return _Sketch(*content_and_placement(image), thumbnail(image))
+    is_blank = image.mask is None and image.pixels.min() == image.pixels.max()
+    return _Sketch(*content_and_placement(image), thumbnail(image), bool(is_blank))
+
+
+def _warn_of_blanks(sketches: list[_Sketch], images: list[Any]) -> None:
+    blank = [row for row, sketch in enumerate(sketches) if sketch.is_blank]
+    if names := [str(getattr(images[row], "path", f"image {row}")) for row in blank]:
+        warnings.warn(
+            f"Blank, with one value in every pixel: {some(names, 20)}. Check the export, or leave "
+            f"{'it' if len(names) == 1 else 'them'} out.",
+            stacklevel=1,
+        )
 
 
 def _check_dimensions(sketches: list[_Sketch], rows: list[int], images: list[Any]) -> None:

@@ -62,6 +62,11 @@ class ViewEstimator(TransformerMixin, ImageEstimator):
         ]
         return np.array(names, object)
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags
+
     @property
     def _holds_examples(self) -> bool:
         return self.keep_examples
