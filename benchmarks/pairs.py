@@ -66,19 +66,6 @@ def demons(kind: str, moving: np.ndarray, fixed: np.ndarray) -> np.ndarray:
     return SimpleITK.GetArrayFromImage(field)[..., ::-1]
 
 
-def syn(moving: np.ndarray, fixed: np.ndarray) -> np.ndarray:
-    """Run ANTs' SyN with its defaults, which begin with an affine step."""
-    import tempfile
-
-    import ants
-
-    with tempfile.TemporaryDirectory() as folder:
-        images = [ants.from_numpy(image) for image in (fixed, moving)]
-        found = ants.registration(*images, "SyN", outprefix=f"{folder}/", random_seed=1)
-        composed = ants.apply_transforms(*images, found["fwdtransforms"], compose=f"{folder}/")
-        return ants.image_read(composed).numpy()
-
-
 def greedy(moving: np.ndarray, fixed: np.ndarray) -> np.ndarray:
     """Run picsl-greedy with local correlation, on three levels."""
     import SimpleITK

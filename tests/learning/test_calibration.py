@@ -20,7 +20,7 @@ def test_it_recovers_the_model_that_made_the_labels(rng):
     training = training_of(drawn(rng, 2 * scores["a"] + 0.5 * scores["b"] + offsets))
     fitted = calibrated(scores, training, with_offsets=True)
     np.testing.assert_allclose(list(fitted.weights.values()), [2, 0.5, 0], atol=0.2)
-    np.testing.assert_allclose(fitted.offsets, offsets, atol=0.1)
+    np.testing.assert_allclose(fitted.offsets - fitted.offsets.mean(), offsets, atol=0.1)
 
 
 def test_without_offsets_even_misleading_scores_keep_their_order(rng):

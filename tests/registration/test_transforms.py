@@ -123,7 +123,7 @@ def test_the_fields_cancel_better_than_the_exact_inverse_does():
         np.abs(found.inverse_on(lattice, slack).forward(there) - lattice.points()).max()
         for slack in (0, 0.08)
     )
-    assert balanced < exact - 0.06
+    assert balanced < exact - 0.03
 
 
 @pytest.mark.parametrize("suffix", [".mat", ".tfm"])

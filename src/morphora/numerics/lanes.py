@@ -248,7 +248,16 @@ def item(builder: Any, array: Any, index: Any) -> Any:
 def store(builder: Any, array: Any, start: Any, value: Any, mask: Any) -> Any:
     """Write the lanes inside the mask to consecutive places, and return them all."""
     arguments = value, _address(builder, array, start), ALIGNMENT, mask
-    call(builder, f"llvm.masked.store.v{LANES}f32.p0", ir.VoidType(), *arguments)
+    # Without AVX-512 a masked store takes many times as long, even where the mask is full.
+    is_full = ir.IntType(1)(0)
+    if REGISTER_LANES < LANES:
+        bits = ir.IntType(LANES)
+        is_full = builder.icmp_unsigned("==", builder.bitcast(mask, bits), bits(2**LANES - 1))
+    with builder.if_else(is_full, likely=True) as (whole, partly):
+        with whole:
+            builder.store(value, arguments[1], align=4)
+        with partly:
+            call(builder, f"llvm.masked.store.v{LANES}f32.p0", ir.VoidType(), *arguments)
     return value
 
 

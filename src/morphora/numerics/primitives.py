@@ -57,6 +57,14 @@ def add_pair(builder: Any, array: Any, start: Any, index: Any, left: Any, right:
     return index
 
 
+@primitive(types.intp, types.Array, types.intp)
+def prefetch(builder: Any, array: Any, index: Any) -> Any:
+    """Start to bring `array[index]` into the cache. An index beyond the array does no harm."""
+    hints = INT32(0), INT32(3), INT32(1)  # For reading, at every level, of data.
+    call(builder, "llvm.prefetch.p0", ir.VoidType(), builder.gep(array, [index]), *hints)
+    return index
+
+
 @primitive(FLOATS, FLOATS)
 def decay(builder: Any, value: Any) -> Any:
     """Return exp(-value) to float32 accuracy for value >= 0, and zero beyond 20."""

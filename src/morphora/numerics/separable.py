@@ -9,9 +9,13 @@ import numpy as np
 from morphora.numerics.arrays import Array
 from morphora.numerics.compiled import borrowing
 from morphora.numerics.lanes import LANES, fill, first, item, load, store
+from morphora.numerics.primitives import prefetch
 from morphora.numerics.slabs import share
 
 _ROWS = 4
+# Many rows are read in turn, which is more streams than a processor follows by itself.
+_AHEAD = 2048
+_CACHED = 2**19  # Numbers that stay in the processor's cache.
 # Entries this far below a matrix's largest are lost in float32 sums, so they are not visited.
 _NEGLIGIBLE = 1e-8
 
@@ -32,6 +36,9 @@ class Separable:
         outputs, inputs = np.prod([matrix.shape for matrix in self._matrices], axis=0)
         if outputs > inputs:
             self._steps.reverse()
+        elif len(self._steps) == 3 and inputs > _CACHED:
+            # Along the middle axis, a large volume is read from end to end.
+            self._steps[:2] = self._steps[1::-1]
 
     @cached_property
     def adjoint(self) -> "Separable":
@@ -80,7 +87,9 @@ def _multiply(
             reach = column // LANES if by_column else block
             sum0 = sum1 = sum2 = sum3 = fill(0.0)
             for step in range(band[reach, 0], band[reach, 1]):
-                values = load(right, (batch * inner + step) * columns + column, mask)
+                place = (batch * inner + step) * columns + column
+                values = load(right, place, mask)
+                prefetch(right, place + _AHEAD)
                 sum0 += item(left, row0 * inner + step) * values
                 sum1 += item(left, row1 * inner + step) * values
                 sum2 += item(left, row2 * inner + step) * values

@@ -17,7 +17,7 @@ from morphora.runtime.errors import InputError
 
 _LIKE_RANGES = 1.25  # Pictures whose ranges are within this factor share a scale.
 _SHADING = 0.13  # The deviation of the Gaussian that finds shading, as a share of the side.
-_DIM, _MOST_GAIN = 0.7, 5.0  # Parts are lifted to this share of the brightest, by at most this.
+_DIM, _MOST_GAIN = 0.5, 5.0  # Parts are lifted to this share of the brightest, by at most this.
 # Contrast is judged in this many ranges. A fall is clear if it passes this share of their spread.
 _RANGES, _FALL = 8, 0.15
 _OPPOSED = -0.3  # A correlation that two unrelated figures on one background do not reach.

@@ -51,6 +51,8 @@ class Plan:
         Momenta are weakened where a voxel would keep less than this share of its volume.
     wider_kernels
         Further kernels in the regulariser, which make large motion cheap: see `Model`.
+    coarse_ease
+        Each coarser level's γ is lower by this factor, so that large motion is found there.
     spacing, is_grey, evens_shading
         The images are first reduced to this spacing, if any, and to one channel, and evenly lit.
     search
@@ -79,6 +81,7 @@ class Plan:
     detail: float = 2.0
     least_determinant: float = 0.02
     wider_kernels: Wider = ()
+    coarse_ease: float = 1.0
     spacing: float | None = None
     is_grey: bool = False
     evens_shading: bool = False
@@ -186,6 +189,8 @@ def plans_for(settings: Settings, pairs: Pairs, affine: Array | None) -> list[tu
         plan = replace(plan, search="wide" if settings.start is None else "none")
     if plan.flow.is_still:
         plan = replace(plan, evaluations=())
+    elif lattice.ndim == 3:
+        plan = _for_two_volumes(plan, settings, lattice)
     if affine is None and plan.flow.can_fold:
         return [(plan, rows)]
     are_apart = affine is not None and not np.allclose(pairs.alignment, np.eye(len(affine)))
@@ -195,7 +200,8 @@ def plans_for(settings: Settings, pairs: Pairs, affine: Array | None) -> list[tu
     if not _is_open(settings):
         return [(scans, rows)]
     is_colour = lattice.ndim == 2 and pairs.fixed.pixels.shape[1] == 3
-    scans = _for_scans(scans, lattice).with_similarity("absolute_correlation")
+    scans = scans if scans.wider_kernels else _for_scans(scans, lattice)
+    scans = scans.with_similarity("absolute_correlation")
     scans = replace(scans, is_grey=is_colour, evens_shading=True)
     if lattice.ndim == 3 or lattice.side > _SMALL_PICTURE:
         return [(scans, rows)]
@@ -225,6 +231,27 @@ def _for_scans(plan: Plan, lattice: Lattice) -> Plan:
     wider = ((2.5, 8.0),) if plan.regularization is None else ()
     nodes = 1.4 if lattice.ndim == 3 else plan.nodes_per_width
     return replace(plan, wider_kernels=wider, detail=3.0, nodes_per_width=nodes)
+
+
+def _for_two_volumes(plan: Plan, settings: Settings, lattice: Lattice) -> Plan:
+    """Follow finer detail than a blurred template has, unless the user chose the deformation.
+
+    A narrow kernel fits folds and walls, and wider ones make large motion cheap beside it.
+    """
+    is_open = settings.kernel_width is None and settings.control_points is None
+    is_on_grid = plan.flow.gain is not None and not (plan.flow.can_fold or plan.move_points)
+    if not (is_open and is_on_grid and plan.wider_kernels and plan.optimizer == "lbfgs"):
+        return plan
+    counts = [settings.max_evaluations or (10, 24, 50)[min(k, 2)] for k in range(plan.levels)]
+    return replace(
+        plan,
+        kernel_width=min(plan.kernel_width, 3.3 * lattice.pitch),
+        wider_kernels=((1.0, 0.5), (2.5, 4.0), (7.0, 10.0)),
+        coarse_ease=0.65,
+        tolerance=_or(settings.tolerance, 1e-3),
+        nodes_per_width=1.35,
+        evaluations=tuple(counts),
+    )
 
 
 def _is_open(settings: Settings) -> bool:

@@ -77,7 +77,8 @@ def solve(pyramid: list[Pairs], control: ControlPoints, plan: Plan) -> Solution:
         grid = pairs.fixed.lattice
         if pairs.moving.weights is not None:
             pairs = pairs.with_masks_joined(_displacement(model, plan, parameters, grid))
-        cost, weight = (stand_in or plan.cost)(pairs), regularization * grid.size / lattice.size
+        cost = (stand_in or plan.cost)(pairs)
+        weight = regularization * grid.size / lattice.size * plan.coarse_ease**level
         energy = objective(pairs, model, cost, weight, flow_lattice(grid, plan, details[level]))
         effort = plan.optimizer, plan.evaluations[level], plan.tolerance
         minimum = minimize(energy, parameters, *effort, scales)

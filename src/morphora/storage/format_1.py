@@ -82,6 +82,7 @@ def _plan(settings: Fields, shape: tuple[int, ...]) -> Record:
         "detail": 2.0,
         "least_determinant": 0.02,
         "wider_kernels": (),
+        "coarse_ease": 1.0,
         "spacing": None,
         "is_grey": False,
         "evens_shading": False,

@@ -26,7 +26,7 @@ _LEAST_SHARE = 1 / 40  # A small mask is seen on finer levels, at up to this muc
 _EVALUATIONS = 12
 _STIFFNESS = 0.3
 _DOUBT = 1e-2
-_WITHIN_REACH = 2.0  # Kernel widths that the deformation bridges by itself.
+_WITHIN_REACH = 1.5  # Kernel widths that the deformation bridges by itself.
 _EXPLAINS = 0.45  # An alignment that leaves less than this share of the cost is worth keeping.
 _PLAIN = 0.5  # A border is plain if it varies by less than this share of the whole image.
 _RIM = 1e-3  # The weight of the border, against 1 in the middle.
@@ -138,10 +138,10 @@ def clearly_better(misfit: Array, other: Array) -> Array:
 
 
 def where_needed(pyramid: list[Pairs], found: Array, plan: Plan) -> Array:
-    """Keep only the rigid part of an alignment that is slight and explains little.
+    """Go back to the given alignment where the found one is slight and explains little.
 
-    Between two subjects that are roughly in place, a stretch is a compromise among structures, and
-    the deformation does better without it.
+    Between two subjects that are roughly in place, a linear fit is a compromise among structures,
+    and the deformation does better from where they were put.
     """
     pairs = next(
         (each for each in pyramid if each.fixed.lattice.size <= 2 * plan.linear_voxels), pyramid[-1]
@@ -157,9 +157,7 @@ def where_needed(pyramid: list[Pairs], found: Array, plan: Plan) -> Array:
     is_needed = (travel > (_WITHIN_REACH * plan.kernel_width) ** 2) | (
         costs[1] < _EXPLAINS * costs[0]
     )
-    middles = np.broadcast_to(extent / 2, found.shape[:1] + extent.shape)
-    rigid = given @ _restricted(np.linalg.inv(given) @ found, "rigid", middles)
-    return np.where(is_needed[:, None, None], found, rigid)
+    return np.where(is_needed[:, None, None], found, given)
 
 
 def _window(stack: Stack) -> Array:

@@ -191,6 +191,6 @@ CORRELATION = Similarity(
     figure=lambda cost, _: 1 - cost,
     # Windows have this radius and stride in voxels. `flat` is added to both variances and to the
     # covariance, on a scale of 0-1, so that flat windows agree.
-    options={"radius": 3.5, "stride": 2.25, "flat": 1e-3},
+    options={"radius": 3.75, "stride": 2.25, "flat": 2e-3},
 )
 ABSOLUTE_CORRELATION = replace(CORRELATION, cost=partial(correlation, is_signed=False))

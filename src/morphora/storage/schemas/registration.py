@@ -8,7 +8,7 @@ SCHEMAS = [
         "registration.plan:Plan",
         "deformation similarity similarity_options kernel_width regularization stiffness "
         "control_points move_points prealign optimizer evaluations tolerance nodes_per_width "
-        "drops_slight_alignment detail least_determinant wider_kernels spacing is_grey "
-        "evens_shading search linear_voxels seeks_missing_parts",
+        "drops_slight_alignment detail least_determinant wider_kernels coarse_ease "
+        "spacing is_grey evens_shading search linear_voxels seeks_missing_parts",
     ),
 ]
