@@ -20,6 +20,9 @@ _SHADING = 0.13  # The deviation of the Gaussian that finds shading, as a share 
 _DIM, _MOST_GAIN = 0.5, 5.0  # Parts are lifted to this share of the brightest, by at most this.
 # Contrast is judged in this many ranges. A fall is clear if it passes this share of their spread.
 _RANGES, _FALL = 8, 0.15
+# Dots fill less than this share of an image. The rest spans less than the second share of their
+# height, and is noise: its neighbours differ by the third share of that span, or more.
+_DOTS, _FAINT, _ROUGH = 0.01, 0.2, 0.1
 _OPPOSED = -0.3  # A correlation that two unrelated figures on one background do not reach.
 
 
@@ -124,6 +127,21 @@ def are_opposed(pairs: Pairs) -> Array:
     one, other = (row - row.mean(axis=1, keepdims=True) for row in rows)
     sums = [np.einsum("pv,pv->p", *both) for both in ((one, other), (one, one), (other, other))]
     return np.asarray(sums[0] < _OPPOSED * np.sqrt(sums[1]) * np.sqrt(sums[2]))
+
+
+def are_sparse(pairs: Pairs) -> Array:
+    """Say for each pair whether both images are a few bright dots on a faint background."""
+    found = []
+    for stack in pairs.moving, pairs.fixed:
+        rows = stack.pixels.reshape(len(pairs), -1)
+        step = rows.shape[1] // 2**13 | 1
+        low, high = np.quantile(rows[:, ::step], [_DOTS, 1 - _DOTS], axis=1)
+        roughness = np.median(np.abs(rows[:, 1::step] - rows[:, :-1:step]), axis=1)
+        found += [
+            high - low < _FAINT * (rows.max(axis=1) - high),
+            roughness >= _ROUGH * (high - low),
+        ]
+    return np.asarray(np.all(found, axis=0))
 
 
 def have_like_contrast(pairs: Pairs) -> Array:

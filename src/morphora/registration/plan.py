@@ -11,6 +11,7 @@ from morphora.registration.flows import FLOWS
 from morphora.registration.flows.flow import Flow
 from morphora.registration.intake import (
     are_opposed,
+    are_sparse,
     evenly_lit,
     have_like_contrast,
     have_like_ranges,
@@ -53,6 +54,9 @@ class Plan:
         Further kernels in the regulariser, which make large motion cheap: see `Model`.
     coarse_ease
         Each coarser level's γ is lower by this factor, so that large motion is found there.
+    usual_misfit
+        Where a level leaves more than this share of a blank image's cost, much of what the images
+        show does not correspond. The next level's γ then grows with the square of that excess.
     spacing, is_grey, evens_shading
         The images are first reduced to this spacing, if any, and to one channel, and evenly lit.
     search
@@ -82,6 +86,7 @@ class Plan:
     least_determinant: float = 0.02
     wider_kernels: Wider = ()
     coarse_ease: float = 1.0
+    usual_misfit: float | None = None
     spacing: float | None = None
     is_grey: bool = False
     evens_shading: bool = False
@@ -201,10 +206,13 @@ def plans_for(settings: Settings, pairs: Pairs, affine: Array | None) -> list[tu
         return [(scans, rows)]
     is_colour = lattice.ndim == 2 and pairs.fixed.pixels.shape[1] == 3
     scans = scans if scans.wider_kernels else _for_scans(scans, lattice)
-    scans = scans.with_similarity("absolute_correlation")
-    scans = replace(scans, is_grey=is_colour, evens_shading=True)
+    # Both ignore the sign of contrast. Edges mistake fewer poses, but cost too much in a volume.
+    scans = scans.with_similarity("edges" if lattice.ndim == 2 else "absolute_correlation")
+    scans = replace(scans, is_grey=is_colour, evens_shading=True, usual_misfit=0.25)
     if lattice.ndim == 3 or lattice.side > _SMALL_PICTURE:
-        return [(scans, rows)]
+        # Local correlation would weigh a few bright dots no more than the noise around them.
+        are_dots = are_sparse(pairs)
+        return _used((scans, rows[~are_dots]), (plan.with_similarity("squared"), rows[are_dots]))
     # Squared differences suit small figures, but would deform a scan to make up for its shading.
     are_scans = are_opposed(pairs)
     if is_worth_aligning(lattice):
@@ -217,7 +225,8 @@ def narrowed(plan: Plan, settings: Settings, pyramid: list[Pairs]) -> list[tuple
     rows = np.arange(len(pyramid[0]))
     if not _is_open(settings) or SIMILARITIES[plan.similarity].grows_with_contrast:
         return [(plan, rows)]
-    are_alike = have_like_contrast(overview(pyramid))
+    # Colours have no order of brightness: two stains may agree on the whole and nowhere in detail.
+    are_alike = have_like_contrast(overview(pyramid)) & (not plan.is_grey)
     like, unlike = plan.with_similarity("correlation"), plan.with_similarity("edges")
     return _used((like, rows[are_alike]), (unlike, rows[~are_alike]))
 
@@ -228,7 +237,9 @@ def _for_scans(plan: Plan, lattice: Lattice) -> Plan:
     Smooth modes must then do more of the work: they are cheaper, and have the coarse levels to
     themselves. A given γ keeps the plain regulariser that it is defined for.
     """
-    wider = ((2.5, 8.0),) if plan.regularization is None else ()
+    # Weights near m² charge for strain, where one kernel would charge for any long way.
+    wider = _fitting(((2.5, 8.0), (7.0, 50.0), (20.0, 400.0)), plan.kernel_width, lattice)
+    wider = wider if plan.regularization is None else ()
     nodes = 1.4 if lattice.ndim == 3 else plan.nodes_per_width
     return replace(plan, wider_kernels=wider, detail=3.0, nodes_per_width=nodes)
 
@@ -243,15 +254,26 @@ def _for_two_volumes(plan: Plan, settings: Settings, lattice: Lattice) -> Plan:
     if not (is_open and is_on_grid and plan.wider_kernels and plan.optimizer == "lbfgs"):
         return plan
     counts = [settings.max_evaluations or (10, 24, 50)[min(k, 2)] for k in range(plan.levels)]
+    width = min(plan.kernel_width, 3.3 * lattice.pitch)
     return replace(
         plan,
-        kernel_width=min(plan.kernel_width, 3.3 * lattice.pitch),
-        wider_kernels=((1.0, 0.5), (2.5, 4.0), (7.0, 10.0)),
+        kernel_width=width,
+        wider_kernels=(
+            (1.0, 0.5),
+            (2.5, 4.0),
+            *_fitting(((7.0, 10.0), (20.0, 60.0)), width, lattice),
+        ),
         coarse_ease=0.65,
         tolerance=_or(settings.tolerance, 1e-3),
         nodes_per_width=1.35,
         evaluations=tuple(counts),
     )
+
+
+def _fitting(wider: Wider, width: float, lattice: Lattice) -> Wider:
+    """Keep the first kernel, and the others that span less than half of the image."""
+    half = lattice.side * lattice.pitch / 2
+    return wider[0], *(each for each in wider[1:] if each[0] * width < half)
 
 
 def _is_open(settings: Settings) -> bool:

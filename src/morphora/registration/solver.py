@@ -15,7 +15,7 @@ from morphora.registration.optimizer import STOP_REASONS, Minimum, Objective, mi
 from morphora.registration.pairs import Pairs
 from morphora.registration.plan import Plan
 from morphora.registration.similarities import SIMILARITIES
-from morphora.registration.similarities.similarity import Cost, costs_in_place
+from morphora.registration.similarities.similarity import Cost, blank_costs, costs_in_place
 
 _BACK_OFF = 0.12  # The share of their strength that momenta lose at a fold, in each round.
 
@@ -65,7 +65,7 @@ def objective(
 def solve(pyramid: list[Pairs], control: ControlPoints, plan: Plan) -> Solution:
     """Register a batch, given at each resolution from the finest."""
     lattice, regularization = pyramid[0].fixed.lattice, plan.regularization_for(pyramid[0])
-    is_whitened = plan.optimizer == "lbfgs"
+    least, is_whitened = regularization, plan.optimizer == "lbfgs"
     stand_in = None if is_whitened else SIMILARITIES[plan.similarity].cost_for_descent
     details = [level and plan.detail * 2**level * lattice.pitch for level in range(len(pyramid))]
     kind = control, plan.flow, is_whitened, plan.move_points
@@ -82,6 +82,10 @@ def solve(pyramid: list[Pairs], control: ControlPoints, plan: Plan) -> Solution:
         energy = objective(pairs, model, cost, weight, flow_lattice(grid, plan, details[level]))
         effort = plan.optimizer, plan.evaluations[level], plan.tolerance
         minimum = minimize(energy, parameters, *effort, scales)
+        if level and plan.usual_misfit:
+            data = minimum.energies[:, -1] - weight * model.regularity(minimum.parameters)[0]
+            misfits = data / (blank_costs(plan.cost, pairs) + 1e-9)
+            regularization = least * np.clip(misfits / plan.usual_misfit, 1, 4) ** 2
         # The next level sums over more voxels, so its curvature is larger by as much.
         parameters, scales = minimum.parameters, minimum.scales / 2**lattice.ndim
     if len(pyramid) > 1:

@@ -83,6 +83,7 @@ def _plan(settings: Fields, shape: tuple[int, ...]) -> Record:
         "least_determinant": 0.02,
         "wider_kernels": (),
         "coarse_ease": 1.0,
+        "usual_misfit": None,
         "spacing": None,
         "is_grey": False,
         "evens_shading": False,

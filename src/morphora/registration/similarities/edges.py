@@ -11,16 +11,16 @@ import numpy as np
 
 from morphora.numerics.arrays import Array
 from morphora.numerics.filters import gaussian
-from morphora.numerics.matrices import rotations
 from morphora.registration.pairs import Pairs, Stack
 from morphora.registration.similarities.similarity import Cost, Similarity
 from morphora.registration.similarities.squared import squared
 
 
-def edges(pairs: Pairs, smoothing: float, faint: float) -> Cost:
+def edges(pairs: Pairs, smoothing: float, volume_smoothing: float, faint: float) -> Cost:
     """`Σ ‖T(moving) ∘ φ⁻¹ - T(fixed)‖²`, with both tensors along the fixed image's axes."""
     moving, count = pairs.moving, len(pairs)
-    turns = rotations(pairs.alignment[:, :-1, :-1]).astype(np.float32)
+    smoothing = smoothing if moving.lattice.ndim == 2 else volume_smoothing
+    turns = pairs.alignment[:, :-1, :-1].astype(np.float32)
     own = Stack(moving.pixels[pairs.sources], moving.lattice)
     moving, fixed = (
         _tensors(own, turns, smoothing, faint),
@@ -50,7 +50,7 @@ def _tensors(stack: Stack, turns: Array | None, smoothing: float, faint: float) 
 EDGES = Similarity(
     edges,
     stiffness=0.3,
-    # Tensors are averaged over this deviation in voxels. Edges fade below this share of the mean
-    # squared gradient.
-    options={"smoothing": 0.5, "faint": 0.2},
+    # Tensors are averaged over this deviation in pixels, or in a volume, where each has many more
+    # neighbours, over that in voxels. Edges fade below this share of the mean squared gradient.
+    options={"smoothing": 2.0, "volume_smoothing": 0.5, "faint": 0.1},
 )

@@ -9,6 +9,6 @@ SCHEMAS = [
         "deformation similarity similarity_options kernel_width regularization stiffness "
         "control_points move_points prealign optimizer evaluations tolerance nodes_per_width "
         "drops_slight_alignment detail least_determinant wider_kernels coarse_ease "
-        "spacing is_grey evens_shading search linear_voxels seeks_missing_parts",
+        "usual_misfit spacing is_grey evens_shading search linear_voxels seeks_missing_parts",
     ),
 ]
