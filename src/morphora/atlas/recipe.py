@@ -46,6 +46,8 @@ class TemplateRecipe:
         Take padding for missing, and let nothing that is missing bleed into the rest.
     outline_blur
         The deviation by which a label map's steps are smoothed, in the pixels it was drawn on.
+    box
+        Scans that fit in a box this many times the template's size are aligned in batches.
     """
 
     method: str = "splatting"
@@ -64,6 +66,7 @@ class TemplateRecipe:
     draft_evaluations: int | None = None
     isolates_missing: bool = True
     outline_blur: float = 0.5
+    box: float = 1.15
 
     def __post_init__(self) -> None:
         if self.method != "warping":

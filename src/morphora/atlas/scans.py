@@ -111,18 +111,39 @@ class Scans:
     def align(self, template: Array) -> tuple[Array, Array]:
         """Return the alignments onto a template `(1, channels, *shape)`, and each box's middle."""
         alignments, middles = [], []
-        prepared = (self._prepared(image, in_world=True) for image in self.images)
+        prepared = (self._boxed(*self._prepared(image, in_world=True)) for image in self.images)
         for (lattice, is_whole), run in groupby(
             prepared, lambda each: (each[0].lattice, each[0].weights is None)
         ):
-            scans, starts = zip(*run, strict=True)
+            scans, starts, corners = zip(*run, strict=True)
             weights = None if is_whole else np.concatenate([scan.weights for scan in scans])
             moving = Stack(np.concatenate([scan.pixels for scan in scans]), lattice, weights)
             rows = np.arange(len(scans))
             pairs = Pairs(moving, Stack(template, self.lattice), rows, 0 * rows, np.vstack(starts))
-            alignments.append(prealign(pairs.pyramid(self.lattice.levels), self.plan))
-            middles += [lattice.extent / 2] * len(scans)
+            found = prealign(pairs.pyramid(self.lattice.levels), self.plan)
+            alignments.append(shifted(-np.array(corners)) @ found)
+            middles += [lattice.extent / 2 - corner for corner in corners]
         return np.concatenate(alignments), np.array(middles)
+
+    def _boxed(self, scan: Stack, start: Array) -> tuple[Stack, Array, Array]:
+        """Pad a scan of about the template's size to one shape, so that many align as one batch.
+
+        Edge values are repeated, as a sample beyond the edge would. Also returns its own corner.
+        """
+        box, own = np.ceil(self.recipe.box * np.array(self.lattice.shape)).astype(int), scan.lattice
+        spare = box - own.shape
+        if (
+            own == self.lattice
+            or scan.weights is not None
+            or not ((spare >= 0) & (spare < box / 3)).all()
+        ):
+            return scan, start, np.zeros(own.ndim)
+        sides = [(0, 0), (0, 0), *zip(spare // 2, spare - spare // 2, strict=True)]
+        corner = spare // 2 * own.spacing
+        padded = Stack(
+            np.pad(scan.pixels, sides, "edge"), Lattice(tuple(box.tolist()), own.spacing)
+        )
+        return padded, shifted(corner[None]) @ start, corner
 
     def to_source(self, index: int) -> Array:
         """Return the map from the template's frame to an image's own world, or its own pixels."""

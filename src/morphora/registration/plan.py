@@ -209,6 +209,8 @@ def plans_for(settings: Settings, pairs: Pairs, affine: Array | None) -> list[tu
     # Both ignore the sign of contrast. Edges mistake fewer poses, but cost too much in a volume.
     scans = scans.with_similarity("edges" if lattice.ndim == 2 else "absolute_correlation")
     scans = replace(scans, is_grey=is_colour, evens_shading=True, usual_misfit=0.25)
+    if lattice.ndim == 2:  # Edges are pooled widely there, so they need a finer level.
+        scans = replace(scans, linear_voxels=40_000)
     if lattice.ndim == 3 or lattice.side > _SMALL_PICTURE:
         # Local correlation would weigh a few bright dots no more than the noise around them.
         are_dots = are_sparse(pairs)

@@ -119,6 +119,7 @@ def _atlas(old: Fields) -> Record:
         recipe |= {"joint_evaluations": 40, "joint_tolerance": 1e-4, "joint_step": 4.0}
         recipe |= {"alignment_sample": len(old["momenta_"]), "draft_evaluations": None}
         recipe |= {"least_determinant": 0.01, "isolates_missing": False, "outline_blur": 0.5}
+        recipe |= {"box": 0.0}
         old["recipe_"] = Record("AtlasRecipe", recipe)
         old |= {"align_by_": "intensity", "probabilities_": {}}
     return Record("Atlas", old | {"align_by": "intensity", "image": None})

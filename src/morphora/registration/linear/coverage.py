@@ -7,8 +7,9 @@ import numpy as np
 
 from morphora.images.border import border
 from morphora.numerics.arrays import Array
+from morphora.registration.lattice import shrink
 from morphora.registration.linear.prealign import clearly_better, misfits, prealign, where_needed
-from morphora.registration.pairs import Pairs, Stack
+from morphora.registration.pairs import Pairs, Stack, overview
 from morphora.registration.plan import Plan
 
 # If the moving scan reaches this share of the fixed image, all of it counts. Between equal grids
@@ -17,6 +18,8 @@ _MOSTLY, _MOSTLY_IF_EQUAL = 0.8, 0.7
 # Blank voxels may stand for missing data if they fill this share of an image, and leave it
 # with under this share of its partner's volume.
 _LEAST_BLANK, _SMALLER = 0.05, 0.88
+# Two whole organs may differ by nearly this much, and are then spared the second alignment.
+_MUCH_SMALLER = 0.75
 # They do if the partner is there at least this bright, against its mean elsewhere.
 _BRIGHT = 0.5
 _INFORMATIVE = 0.9  # The misfit up to which what lies inside the rest tells where it belongs.
@@ -29,8 +32,8 @@ def aligned(pyramid: list[Pairs], plan: Plan) -> Iterator[tuple[Array, list[Pair
         found = where_needed(pyramid, found, plan)
     is_whole = np.ones(len(finest), bool)
     for row in range(len(finest) if plan.seeks_missing_parts else 0):
-        pair = finest.part(slice(row, row + 1))
-        if masked := _without_blank(pair, found[row, None], plan, len(pyramid)):
+        own = [pairs.part(slice(row, row + 1)) for pairs in pyramid]
+        if masked := _without_blank(own, found[row, None], plan):
             is_whole[row] = False
             yield np.array([row]), masked
     if len(rows := np.flatnonzero(is_whole)):
@@ -50,12 +53,13 @@ def within_reach(pyramid: list[Pairs]) -> list[Pairs]:
     return [level.weighted(np.maximum(level.reach(), kept)) for level in pyramid]
 
 
-def _without_blank(pair: Pairs, found: Array, plan: Plan, levels: int) -> list[Pairs] | None:
+def _without_blank(whole: list[Pairs], found: Array, plan: Plan) -> list[Pairs] | None:
     """Return the pair, masked and aligned anew, if one image was stripped or padded.
 
     A constant background is either empty space, whose edge should meet the partner's, or all that
     is left of a skull or of what lay beyond a crop. Aligning both ways tells which.
     """
+    pair, levels = whole[0], len(whole)
     stacks = {"moving": pair.moving, "fixed": pair.fixed}
     shares = {role: _filled(stack, 3).mean() for role, stack in stacks.items()}
     volumes = {role: shares[role] * stack.lattice.extent.prod() for role, stack in stacks.items()}
@@ -64,9 +68,13 @@ def _without_blank(pair: Pairs, found: Array, plan: Plan, levels: int) -> list[P
     if not is_smaller or shares[role] > 1 - _LEAST_BLANK or stacks[role].weights is not None:
         return None
     masked = replace(stacks[role], weights=_filled(stacks[role], 1).astype(np.float32))
-    pair = (
-        replace(pair, moving=masked.filled()) if role == "moving" else replace(pair, fixed=masked)
-    )
+    if volumes[role] > _MUCH_SMALLER * volumes[other]:
+        glance = overview([replace(each, alignment=found) for each in whole])
+        weights = shrink(masked.all_weights(), masked.lattice, getattr(glance, role).lattice)
+        glance = replace(glance, **{role: replace(getattr(glance, role), weights=weights)})
+        if not _faces_tissue(glance, role):
+            return None
+    pair = replace(pair, **{role: masked.filled() if role == "moving" else masked})
     pyramid = pair.pyramid(levels)
     own = prealign(pyramid, plan)
     without, within = (misfits(pyramid, alignment, plan) for alignment in (found, own))

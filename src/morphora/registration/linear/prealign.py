@@ -21,6 +21,7 @@ from morphora.registration.similarities.edges import EDGES
 from morphora.registration.similarities.similarity import blank_costs, costs_in_place
 
 _SEARCH_SIDE = 10  # The coarsest level with at least this side is searched.
+_FIRST_VOXELS = 10_000  # The descent starts one level below the finest of at most this size.
 _POLISHED_VOXELS = 400_000
 _LEAST_SHARE = 1 / 40  # A small mask is seen on finer levels, at up to this much more work.
 _EVALUATIONS = 12
@@ -53,7 +54,8 @@ def prealign(pyramid: list[Pairs], plan: Plan) -> Array:
     fewest = _SEARCH_SIDE**finest.fixed.lattice.ndim
     usable = [pairs for pairs in pyramid if share * pairs.fixed.lattice.size >= fewest] or [finest]
     small = [pairs for pairs in usable if share * pairs.fixed.lattice.size <= plan.linear_voxels]
-    levels, coarsest = small[:2][::-1] or usable[-1:], usable[-1]
+    fine = sum(share * pairs.fixed.lattice.size > _FIRST_VOXELS for pairs in small)
+    levels, coarsest = small[: 2 + fine][::-1] or usable[-1:], usable[-1]
 
     starts = _starts(coarsest, kind)
     in_view = replace(coarsest, alignment=starts[plan.search != "none"][:1]).reach()
