@@ -1,49 +1,162 @@
-"""Whether `compare` finds a planted shrinkage and nothing else, and which copies are found."""
+"""Whether `compare` finds a planted shrinkage and nothing else, how fast, and which copies."""
 
+import nibabel
 import numpy as np
 from scipy import ndimage, stats
 
 import morphora as mo
 from benchmarks.measure import Row, cpu_seconds, data_folder, duration
-from benchmarks.synthetic import shrunken_hippocampi
+from benchmarks.synthetic import _shrinking_field, shrunken_hippocampi
 from morphora.datasets.duplicates import find_duplicates
 from morphora.evaluation.permutation import shuffled_labels
 from morphora.images.resample import centre, centred_affine, resample
+from morphora.morphometry.design import Design
+from morphora.morphometry.enhancement import neighbours_in
+from morphora.morphometry.resampling import Correction, Family, Flips
 
-RELABELLINGS = 200
-NEAR_MILLIMETRES = 3
+NULLS = 200
+SHRINKAGE, NEAR_MILLIMETRES = 0.4, 3
+PEER_PERMUTATIONS = 499
 
 
 def run():
-    yield from planted_shrinkage()
+    yield from map(null_cohorts, ("equal groups", "unequal spread", "unequal scans", "confounded"))
+    planted = shrunken_hippocampi(data_folder(), SHRINKAGE)
+    data = planted.images, planted.labels, planted.groups
+    seconds, found = cpu_seconds(lambda: mo.compare(data))
+    yield Row("Compare 60 hippocampi", duration(seconds))
+    yield from planted_shrinkage(planted, found)
+    yield from against_nilearn(found)
+    yield relabellings("hippocampi", found)
     yield from corpus_callosum()
+    yield growth()
     yield from copies()
 
 
-def planted_shrinkage():
-    planted = shrunken_hippocampi(data_folder())
-    data = planted.images, planted.labels, planted.groups
-    seconds, found = cpu_seconds(lambda: mo.compare(data))
-    truth = usual_region(planted, found.template)
-    near = ndimage.distance_transform_edt(~truth, found.template.spacing) <= NEAR_MILLIMETRES
+def null_cohorts(kind):
+    """Run the whole of `compare` on fresh cohorts whose classes have one mean shape."""
+    cohorts = (cohort(kind, np.random.default_rng(seed)) for seed in range(NULLS))
+    found = (mo.compare(data, covariates=others, permutations=199) for data, others in cohorts)
+    return false_positives(f"null cohorts, {kind}", found)
+
+
+def cohort(kind, rng):
+    """Return soft ovals with their labels and subjects, and the covariates."""
+    sizes = {"equal groups": [12, 12], "unequal scans": [12, 4]}.get(kind, [18, 6])
+    labels = np.repeat([0, 1], sizes)
+    subjects, covariates = np.arange(len(labels)), None
+    bends = rng.normal(0, 0.004 if kind.startswith("unequal") else 0.012, (len(labels), 2, 3))
+    if kind == "unequal spread":
+        bends[labels == 1] *= 3
+    if kind == "unequal scans":  # Five of each control, and one of each patient.
+        subjects = np.repeat(subjects, np.where(labels, 1, 5))
+        bends = bends[subjects] + rng.normal(0, 0.012, (len(subjects), 2, 3))
+    if kind == "confounded":  # Patients are older, and age changes shape.
+        covariates = {"age": rng.normal(size=len(labels)) + 1.5 * labels}
+        bends[:, 0, 0] += 0.02 * covariates["age"]
+    down, across = np.indices((24, 24)) - 11.5
+    angles = np.arange(2, 5)[:, None, None] * np.arctan2(down, across)
+    radii = 6.7 * np.exp(np.tensordot(bends, [np.cos(angles), np.sin(angles)]))
+    images = 0.5 + 0.45 * np.tanh((radii - np.hypot(1.2 * down, across)) / 1.5)
+    images += rng.normal(0, 0.003, images.shape)
+    return (np.float32(images), labels[subjects], subjects), covariates
+
+
+def relabellings(name, found):
+    """Test real measurements under labels that are shuffled among whole subjects."""
+    rng, question = np.random.default_rng(0), found.question
+    labels = (shuffled_labels(question.labels, question.units, rng) for _ in range(NULLS))
+    return false_positives(f"relabellings, {name}", (found.relabelled(k, 199) for k in labels))
+
+
+def false_positives(name, comparisons):
+    positives = sum(each.significant for each in comparisons)
+    low, high = stats.binomtest(positives, NULLS, 0.05).proportion_ci()
+    return Row(
+        f"False positives in {NULLS} {name}",
+        f"{positives / NULLS:.1%} ({low:.1%} to {high:.1%})",
+        target="agrees with 5%",
+        met=bool(low <= 0.05 <= high),
+    )
+
+
+def planted_shrinkage(planted, found):
+    template, rows = found.template, np.flatnonzero(planted.labels == "shrunk")
+    region = usual(planted.images, planted.regions, template) > 0.5
+    # The planted motion fades out around the region, so tissue beside it truly shrinks too.
+    logs = [planted_log_jacobian(planted.regions[row]) for row in rows]
+    shrunk = usual([planted.images[row] for row in rows], logs, template) < np.log(0.95)
+    near = ndimage.distance_transform_edt(~region, template.spacing) <= NEAR_MILLIMETRES
     smaller = (found.p_values <= 0.05) & (found.effect < 0)
-    is_right = bool(smaller[found.peak_index] and truth[found.peak_index])
-    yield Row("Compare 60 hippocampi", duration(seconds))
     yield Row(
         "Planted shrinkage: the peak",
         f"p = {found.p_value:.2g}, {np.expm1(found.effect[found.peak_index]):+.0%} in volume",
         target="in the region",
-        met=is_right,
+        met=bool(smaller[found.peak_index] and region[found.peak_index]),
     )
-    yield Row("Planted shrinkage: share of the region found", f"{smaller[truth].mean():.0%}")
-    share = near[smaller].mean() if smaller.any() else 0
+    shares = {
+        "the region found": (smaller[region].mean(), 0.7),
+        "the finding where 5% or more was taken": (shrunk[smaller].mean(), 0.9),
+    }
+    for name, (share, least) in shares.items():
+        work = f"Planted shrinkage: share of {name}"
+        yield Row(work, f"{share:.1%}", target=f"{least:.0%}", met=bool(share >= least))
     yield Row(
-        f"Planted shrinkage: share of the finding within {NEAR_MILLIMETRES} mm of it",
-        f"{share:.0%}",
-        target="90%",
-        met=bool(share >= 0.9),
+        f"Planted shrinkage: share of the finding within {NEAR_MILLIMETRES} mm of the region",
+        f"{near[smaller].mean():.0%}",
+        f"of where 5% or more was taken: {near[shrunk].mean():.0%}",
     )
-    yield false_positives("hippocampi", found)
+
+
+def planted_log_jacobian(region):
+    slopes = np.gradient(_shrinking_field(region, 1 - SHRINKAGE), axis=(1, 2, 3))
+    return -np.log(np.linalg.det(np.moveaxis(slopes, (0, 1), (-1, -2)) + np.eye(3)))
+
+
+def usual(images, maps, template):
+    """Average a map of each scan, with the scans centred on the template's grid."""
+    moved = []
+    for image, values in zip(images, maps, strict=True):
+        grid = centred_affine(centre(image), template.shape, template.spacing)
+        moved.append(resample(mo.Image(values, image.affine), template.shape, grid).pixels)
+    return np.mean(moved, axis=0)
+
+
+def against_nilearn(found):
+    """Test the same maps, each as a subject. Classes are of one size, so Welch's t is Student's."""
+    from nilearn.maskers import NiftiMasker
+    from nilearn.mass_univariate import permuted_ols
+
+    mask = found.shapes.coarse(found.mask)
+    maps, variable = found.shapes.log_jacobians[:, mask], 1.0 * (found.question.labels == "shrunk")
+    masker = NiftiMasker(nibabel.Nifti1Image(mask.astype(np.uint8), np.eye(4))).fit()
+
+    def test():
+        design = Design.of(variable, np.arange(len(maps)), {})
+        flips = Flips.draw(PEER_PERMUTATIONS, len(maps), 0)
+        family = Family.test(maps[..., None], design, flips, neighbours_in(mask), 1)
+        return family, Correction.over([family]).p_values(family.scores)
+
+    ours, (family, p_values) = cpu_seconds(test, 2)
+    options = {"n_perm": PEER_PERMUTATIONS, "random_state": 0, "masker": masker, "tfce": True}
+    theirs, peer = cpu_seconds(lambda: permuted_ols(variable[:, None], maps, **options))
+    work = f"{PEER_PERMUTATIONS} enhanced resamplings of 60 maps of {mask.sum():,} voxels"
+    ratio = theirs / ours
+    yield Row(work, duration(ours), f"nilearn {duration(theirs)}", ratio, "5×", ratio >= 5)
+    gap = np.abs(family.t_values[:, 0] - peer["t"][0]).max()
+    alike = np.corrcoef(family.scores, np.abs(peer["tfce"][0]))[0, 1]
+    # nilearn leaves out the integral's step, which is a hundredth of each map's own largest t.
+    scores = np.abs(peer["tfce"][0]) * np.abs(peer["t"]).max()
+    limit = np.quantile(peer["h0_max_tfce"] * peer["h0_max_t"], 0.95)
+    one, others = p_values <= 0.05, (scores > limit, peer["logp_max_tfce"][0] >= -np.log10(0.05))
+    dice, as_it_is = (2 * np.sum(one & other) / (one.sum() + other.sum()) for other in others)
+    yield Row(
+        "Agreement with nilearn",
+        f"t within {gap:.0e}; scores correlate {alike:.4f}; findings overlap by Dice {dice:.2f}",
+        f"{as_it_is:.2f} if its enhancement is left without the step",
+        target="Dice 0.9",
+        met=bool(gap < 1e-3 and alike > 0.999 and dice >= 0.9),
+    )
 
 
 def corpus_callosum():
@@ -51,36 +164,20 @@ def corpus_callosum():
     found = mo.compare(data, classes=["control", "autism"])
     yield Row(
         "Corpus callosum, autism against control",
-        f"shape p = {found.p_value:.2f}; size {np.expm1(found.size_effect):+.1%}, "
+        f"shape p = {found.p_value:.2f}; size {found.size.change:+.1%}, "
         f"p = {found.size_p_value:.3f}",
     )
-    yield false_positives("corpus callosum", found)
+    yield relabellings("corpus callosum", found)
 
 
-def false_positives(name, found):
-    """Count the relabellings of whole subjects in which anything is significant."""
-    rng, question = np.random.default_rng(0), found.question
-    positives = 0
-    for _ in range(RELABELLINGS):
-        labels = shuffled_labels(question.labels, question.units, rng)
-        positives += found.relabelled(labels, permutations=199).significant
-    test = stats.binomtest(positives, RELABELLINGS, 0.05)
-    low, high = test.proportion_ci()
-    return Row(
-        f"False positives in {RELABELLINGS} relabellings, {name}",
-        f"{positives / RELABELLINGS:.1%} ({low:.1%} to {high:.1%})",
-        target="agrees with 5%",
-        met=bool(low <= 0.05 <= high),
+def growth():
+    digits = mo.load_dataset(data_folder() / "usps/zip.train.gz")
+    images, is_odd = np.array(digits.images), digits.labels.astype(int) % 2
+    _, few, many = (
+        cpu_seconds(lambda n=n: mo.compare((images[:n], is_odd[:n])))[0] for n in (40, 500, 5000)
     )
-
-
-def usual_region(planted, template):
-    """Return where most scans have the region, when they are centred on the template's grid."""
-    regions = []
-    for image, region in zip(planted.images, planted.regions, strict=True):
-        grid = centred_affine(centre(image), template.shape, template.spacing)
-        regions.append(resample(mo.Image(region, image.affine), template.shape, grid).pixels)
-    return np.mean(regions, axis=0) > 0.5
+    peer, ratio = f"500: {duration(few)}", many / few
+    return Row("Compare 5,000 digits", duration(many), peer, ratio, "at most 12×", ratio <= 12)
 
 
 def copies():

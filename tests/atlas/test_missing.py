@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scenes import ellipse
 from scipy import ndimage
+from sklearn.datasets import load_digits
 
 import morphora as mo
 from morphora.atlas.padding import scanned_part
@@ -24,12 +25,43 @@ def test_a_cut_is_found_at_any_angle(normal, fill):
     assert not scanned[beyond > 1].any()
 
 
+def test_a_round_side_beside_a_cut_is_no_second_cut():
+    for angle in np.radians(np.arange(0, 360, 15)):
+        beyond = np.tensordot([np.cos(angle), np.sin(angle)], np.indices((40, 40)) - 20, 1) - 4
+        assert scanned_part(np.where(beyond < 0, organ((40, 40)), 0)[None])[beyond < -4].all()
+
+
+def test_a_cut_is_found_after_resampling():
+    cut = organ((64, 64)) * (np.arange(64) < 40)
+    for angle in 0, 7, 20, 45:
+        turned, beyond = (
+            ndimage.rotate(each, angle, reshape=False, order=1, mode="nearest")
+            for each in (cut, np.indices(cut.shape)[1] - 39.5)
+        )
+        assert not scanned_part(turned[None])[(beyond > 0) & (beyond < 9)].any()
+
+
+@pytest.mark.parametrize("angle", [50, 90, 120])
+def test_two_cuts_are_both_found(angle):
+    normals = [(1, 0), (np.cos(np.radians(angle)), np.sin(np.radians(angle)))]
+    beyond = np.tensordot(normals, np.indices((64, 64)) - 32, 1).max(axis=0) - 6
+    scanned = scanned_part(np.where(beyond < 0, organ((64, 64)), 0)[None])
+    assert scanned[beyond < -4].all()
+    assert not scanned[beyond > 1].any()
+
+
 def test_a_background_is_not_padding():
     box = np.pad(np.ones((20, 16), np.float32), 10)
     stroke = np.pad(organ((40, 40))[8:32, 18:21], ((8, 8), (18, 19)))
     for picture in organ((40, 40)), organ((32, 32, 32)), box, stroke, 0 * box:
         assert scanned_part(picture[None]) is None
     assert scanned_part(ellipse((40, 40), (15, 6))[None]) is None
+
+
+@pytest.mark.parametrize("zoom", [2, 4])
+def test_handwriting_is_not_padding(zoom):
+    digits = (ndimage.zoom(np.pad(each, 1), zoom, order=1) for each in load_digits().images[:100])
+    assert sum(scanned_part(each[None]) is not None for each in digits) <= 2
 
 
 @pytest.mark.parametrize("is_masked", [False, True])

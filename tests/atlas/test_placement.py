@@ -54,6 +54,18 @@ def test_a_volume_is_placed_from_its_own_grid_and_world():
     assert np.corrcoef(placed.image.pixels.ravel(), atlas.template_.ravel())[0, 1] > 0.97
 
 
+def test_an_atlas_of_structures_judges_by_their_overlap(images, rng):
+    labels = images[3].structures
+    swapped = np.select([labels == 2, labels == 9], [9, 2])
+    new = [
+        mo.Image(rng.random(labels.shape), structures=labels),
+        mo.Image(images[3].pixels, structures=swapped),
+    ]
+    noisy, wrong = mo.Atlas(iterations=1).fit(images).place(new)
+    assert noisy.verdict.trustworthy
+    assert "Dice" in wrong.verdict.reasons[0]
+
+
 def test_an_atlas_of_structures_refuses_an_image_without_them(images):
     atlas = mo.Atlas(iterations=0).fit(images)
     with pytest.raises(mo.InputError, match="without a label map"):

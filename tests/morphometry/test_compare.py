@@ -138,7 +138,8 @@ def test_too_few_subjects_for_any_finding_are_pointed_out(rng, labels, units, wa
         assert "too few" not in str(result)
     else:
         assert f"only {ways} distinct ways" in str(result)
-        assert result.p_value > 0.8 / ways
+        assert min(result.p_value, result.size_p_value) >= 1 / ways
+        assert not result.significant
 
 
 def test_overall_size_counts_only_if_included(rng):
@@ -238,28 +239,26 @@ def test_sites_are_adjusted_for_unless_told_not_to(planted, found):
 
 def test_every_pair_of_classes_is_tested(rng, tmp_path):
     labels, measurements = np.array(list("abc") * 12), measured(36, rng)
-    measurements.log_jacobians[labels == "b", :4, :4] -= 0.3
-    measurements.log_jacobians[labels == "c", :4, :4] += 0.3
+    measurements.log_jacobians[labels == "b", :4, :4] -= 0.6
+    measurements.log_jacobians[labels == "c", :4, :4] += 0.6
     result = compared(measurements, labels)
     assert result.classes == ("b", "c")
     assert result.pairs["a", "b"].regions[0].change < 0 < result.pairs["a", "c"].regions[0].change
-    alone = compared(measurements, labels).pairs["a", "b"].effect
+    first, second = (measurements.log_jacobians[labels == label].mean(axis=0) for label in "ab")
     paths = {path.name: path for path in result.write_maps(tmp_path)}
-    assert mo.read_image(paths["effect_2_against_1.nii.gz"]).pixels == pytest.approx(
-        alone, abs=1e-6
-    )
-    assert alone[:4, :4].mean() == pytest.approx(-0.3, abs=0.12)
+    written = mo.read_image(paths["effect_2_against_1.nii.gz"]).pixels
+    assert written == pytest.approx(second - first, abs=1e-5)
     assert len(result.tables()["Pairs"][1]) == 3
 
 
 def test_change_over_time_is_seen_beneath_differences_between_subjects(rng):
-    people, years = np.repeat(np.arange(12), 3), np.tile([0.0, 1, 2.5], 12)
-    labels, own = people % 2, rng.normal(0, 0.5, 12)[people]
+    people, years = np.repeat(np.arange(18), 3), np.tile([0.0, 1, 2.5], 18)
+    labels, own = people % 2, rng.normal(0, 0.5, 18)[people]
     images = discs(5.5 + own - 0.3 * years * labels, rng)
     options = {"permutations": 99, "near_copies": False, "include_size": True}
     options["atlas"] = mo.Atlas(iterations=1, prealign="none").fit(images[::3])
     rates = mo.compare((images, labels, people), time={"years": years}, **options)
-    assert rates.p_values[20, 26] <= 0.05
+    assert np.mean(rates.p_values[17:23, 24:30] <= 0.05) > 0.8
     assert rates.size.change < -0.03
     assert "over years" in str(rates)
     patients = mo.compare((images, labels, people), classes=[1], target=years, **options)

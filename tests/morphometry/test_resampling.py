@@ -92,7 +92,7 @@ def test_enhancement_is_the_integral_over_thresholds(rng, shape):
 @pytest.mark.parametrize("case", ["equal", "spread", "scans", "confounded", "three"])
 def test_false_positives_agree_with_five_percent(rng, case):
     positives, labels = 0, np.repeat([0, 1], [18, 6])
-    for _ in range(150):
+    for _ in range(200):
         shapes, options = measured(24, rng, (8, 8)), {}
         if case == "equal":
             labels = np.arange(24) % 2
@@ -106,8 +106,9 @@ def test_false_positives_agree_with_five_percent(rng, case):
         if case == "confounded":
             options["covariates"] = {"age": rng.normal(size=24) + 1.5 * labels}
             shapes.log_jacobians[:] += options["covariates"]["age"][:, None, None]
-        positives += compared(shapes, labels, n=59, **options).significant
-    assert stats.binomtest(positives, 150, 0.05).pvalue > 0.002
+        # Maps and momenta share the level. Of 40 draws each gets exactly one, and of 60 no more.
+        positives += compared(shapes, labels, n=39, **options).significant
+    assert stats.binomtest(positives, 200, 0.05).pvalue > 0.002
 
 
 @pytest.mark.parametrize(

@@ -176,8 +176,9 @@ class Atlas(TransformerMixin, BaseEstimator):
         found, template = self._measure(scans, with_jacobians=False), self.image_
         scans = replace(scans, alignments=found.alignments if len(found.alignments) else None)
         standings = zip(*standing(control, found.momenta, self.modes_, self.momenta_), strict=True)
+        outlines = self.structures_ if scans.structures else None
         return [
-            Placement(found.momenta[k], *own, scans[k : k + 1], template, control)
+            Placement(found.momenta[k], *own, scans[k : k + 1], template, control, outlines)
             for k, own in enumerate(standings)
         ]
 

@@ -15,6 +15,9 @@ from morphora.registration.result import Registration
 from morphora.registration.solver import forward_displacement
 from morphora.registration.verdict import Verdict
 
+# The Dice, over all structures together, that is commonly called good.
+_LEAST_OVERLAP = 0.7
+
 
 @dataclass(frozen=True, eq=False)
 class Placement:
@@ -38,11 +41,26 @@ class Placement:
     _scan: Scans = field(repr=False)
     _template: Image = field(repr=False)
     _control: ControlPoints = field(repr=False)
+    _outlines: Array | None = field(repr=False)
 
     @cached_property
     def verdict(self) -> Verdict:
-        """Whether its registration looks trustworthy, and why not."""
-        return self.registration.verdict
+        """Whether its registration looks trustworthy, and why not.
+
+        An atlas that aligns label maps never tries to line up the edges within a structure. So it
+        is judged by how its structures overlap.
+        """
+        if self._outlines is None:
+            return self.registration.verdict
+        own, usual = np.asarray(self.structures), self._outlines
+        shared = np.count_nonzero((own == usual) & (usual > 0))
+        dice = 2 * shared / max(np.count_nonzero(own) + np.count_nonzero(usual), 1)
+        reason = (
+            f"Its structures overlap the template's with a Dice of only {dice:.2f}. Check its "
+            "label map's numbers, and the image's orientation."
+        )
+        score = float(np.interp(dice, [0, _LEAST_OVERLAP, 1], [0, 0.5, 1]))
+        return Verdict(score, [reason] * (score < 0.5))
 
     @property
     def registration(self) -> Registration:

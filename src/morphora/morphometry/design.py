@@ -112,6 +112,11 @@ class Design:
         return design
 
     @property
+    def ways(self) -> int:
+        """The distinct ways to flip the rows' signs. No p-value is less than one in as many."""
+        return int(2 ** (min(len(self.units), 64) - 1))
+
+    @property
     def leverages(self) -> Array:
         return np.asarray(np.square(self.basis).sum(axis=1))
 

@@ -117,7 +117,7 @@ class Differences:
             return np.asarray(mask * shapes.fine(coarse) / weights)
 
         def result(index: int, classes: tuple[Any, ...]) -> Any:
-            t_values = maps[index].t_values[:, 0]
+            t_values, least = maps[index].t_values[:, 0], 1 / designs[index].ways
             # A score grows as t³, and would spill outward if it were interpolated as it is.
             scores = np.abs(on_template(np.sign(t_values) * np.cbrt(maps[index].scores))) ** 3
             return cls(
@@ -127,10 +127,10 @@ class Differences:
                 mask,
                 effect=on_template(maps[index].effects[:, 0]),
                 t_values=on_template(t_values),
-                p_values=correction.p_values(scores, 0),
+                p_values=correction.p_values(scores, 0).clip(least),
                 control_points=shapes.control_points[points],
                 momenta_effect=momenta[index].effects,
-                momenta_p_values=correction.p_values(momenta[index].scores, 1),
+                momenta_p_values=correction.p_values(momenta[index].scores, 1).clip(least),
                 size=overall[index][0],
                 structures=structures[index],
             )
@@ -231,7 +231,7 @@ def _sizes(logs: dict[int, Array], designs: list[Design], flips: Flips) -> list[
     correction, results = Correction.over(families), []
     for design, family in zip(designs, families, strict=True):
         parametric = 2 * stats.t.sf(np.abs(family.t_values[:, 0]), design.freedom)
-        p_values = np.maximum(correction.p_values(family.scores), parametric)
+        p_values = np.maximum(correction.p_values(family.scores), parametric).clip(1 / design.ways)
         sizes = map(Size, family.effects[:, 0].tolist(), p_values.tolist())
         results.append(dict(zip(logs, sizes, strict=True)))
     return results

@@ -104,7 +104,8 @@ def _findings(found: Differences) -> list[str]:
     if found.regions:
         region, (length, extent) = found.regions[0], _units(found)
         said.append(
-            f"Local size differs in {counted(len(found.regions), 'region')}. The clearest "
+            f"Local size differs in {counted(len(found.regions), 'region')}. "
+            f"{'The clearest' if len(found.regions) > 1 else 'It'} "
             f"covers {region.extent:,.0f} {extent} around ({_place(region.peak)}) {length}, where "
             f"{_effect(found, region.change)}."
         )
@@ -126,12 +127,11 @@ def _effect(found: Differences, fraction: float) -> str:
 
 def _cautions(found: Differences) -> list[str]:
     question, design, said = found.question, found.design, []
-    ways = 2 ** (min(len(design.units), 64) - 1)
-    if ways < 1 / question.alpha:
+    if design.ways < 1 / question.alpha:
         said.append(
             f"There are too few subjects for this test: they can be resampled in only "
-            f"{counted(ways, 'distinct way')}, and a level of {100 * question.alpha:g}% needs "
-            f"{np.ceil(1 / question.alpha):.0f}."
+            f"{counted(design.ways, 'distinct way')}, and a level of {100 * question.alpha:g}% "
+            f"needs {np.ceil(1 / question.alpha):.0f}."
         )
     elif design.freedom < 4.5:
         said.append("So few subjects carry the effect that only a very large one can be found.")
@@ -193,7 +193,7 @@ def _procedure(found: Differences) -> list[str]:
         )
     elif design.mixing.nnz > subjects:
         ways = ["by the mean of its images"] * (within < subjects)
-        ways += [f"as its own control ({within:,})"] * bool(within)
+        ways += ["as its own control" + f" ({within:,})" * (within < subjects)] * bool(within)
         said.append(f"Each of {subjects:,} subjects counts once, {' or '.join(ways)}.")
     return said
 

@@ -37,6 +37,7 @@ def write_comparison(comparison: Comparison, path: PathLike, command: str | None
         other_pairs={title(each): embedded(plot_effect(each)) for each in pairs},
         heading=title(comparison),
         size_change=percent_change(comparison.size.change),
+        per_unit=_per_unit(comparison),
         momenta=embedded(plot_momenta_effect(comparison)),
         template=embedded(plot_image(comparison.template, at=comparison.peak_index)),
         settings=comparison.to_dict()["settings"],
@@ -63,7 +64,7 @@ def plot_effect(
     slices.overlay(ax, comparison.effect, limit)
     if (structures := comparison.shapes.anatomy.structures) and len(structures) <= _MOST_OUTLINES:
         for probability in structures.values():
-            slices.outline(ax, probability > 0.5, colors="black", linewidths=0.5)
+            slices.outline(ax, probability > 0.5, colors=PALE, linewidths=0.6, linestyles="dashed")
     elif not comparison.mask.all():
         slices.outline(ax, comparison.mask, colors=PALE, linewidths=0.6, linestyles="dashed")
     significant = comparison.p_values <= comparison.question.alpha
@@ -77,7 +78,7 @@ def plot_effect(
     least, most = (percent_change(change, 0) for change in np.expm1([-limit, limit]))
     bar.set_ticks([-limit, 0, limit], labels=[least, "0", most], size=8)
     label = f"Change in local {'area' if slices.image.ndim == 2 else 'volume'}"
-    label += "".join(f" per unit of {name}" for name in (question.rate, question.target) if name)
+    label += _per_unit(comparison)
     bar.set_label(label, size=9, **as_text(label))
     bar.ax.set_facecolor("#555555")
     room.spines["outline"].set(edgecolor=GREY, linewidth=0.5)
@@ -105,6 +106,11 @@ def plot_momenta_effect(
     slices.arrows(ax, points, vectors, slices.longest(vectors), colours)
     slices.mark_sides(ax)
     return ax
+
+
+def _per_unit(comparison: Comparison) -> str:
+    question = comparison.question
+    return "".join(f" per unit of {name}" for name in (question.rate, question.target) if name)
 
 
 def _axes(ax: Axes | None, slices: Slices, margin: float) -> Axes:
