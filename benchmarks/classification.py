@@ -156,8 +156,27 @@ def hippocampi() -> Protocol:
     return Protocol(name, planted.images, planted.labels, runs, ("AUC",), planted.groups)
 
 
+def cardiac(outlined: bool = True) -> Protocol:
+    """With label maps, height and weight, or from the images alone."""
+    given = {"variables": ["height", "weight"]} if outlined else {"mask_column": []}
+    data = mo.load_dataset(data_folder() / "cardiac/table.csv", **given)
+    return _cross_validated("Cardiac" if outlined else "Cardiac, images alone", data)
+
+
+def vessel() -> Protocol:
+    return _given_split("Vessel", *_parts("vesselmnist3d.npz"), ("AUC",))
+
+
+def retina() -> Protocol:
+    return _given_split("Retina", *_parts("retinamnist.npz"), ("accuracy",))
+
+
+def silhouettes() -> Protocol:
+    return _cross_validated("Silhouettes", mo.load_dataset(data_folder() / "silhouettes"))
+
+
 def picture_protocols() -> Iterator[Protocol]:
-    for load in (usps, usps_10, breast, virus, blood, radiology):
+    for load in (usps, usps_10, breast, virus, blood, radiology, retina, silhouettes):
         yield load()
 
 

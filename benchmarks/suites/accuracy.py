@@ -1,7 +1,15 @@
 """`AutoClassifier()` on every protocol, beside a pixel SVM. Intervals are 95%, by bootstrap."""
 
 from benchmarks.baselines import pixel_svm
-from benchmarks.classification import follow, hippocampi, ours, picture_protocols, shown
+from benchmarks.classification import (
+    cardiac,
+    follow,
+    hippocampi,
+    ours,
+    picture_protocols,
+    shown,
+    vessel,
+)
 from benchmarks.measure import Row, duration
 
 # A figure within one standard error of its target meets it.
@@ -14,6 +22,11 @@ TARGETS = {
     ("Radiology", "accuracy"): 0.92,
     ("Radiology", "balanced accuracy"): 0.82,
     ("Radiology", "calibration error"): 0.05,
+    ("Retina", "accuracy"): 0.535,
+    ("Silhouettes", "accuracy"): 0.976,
+    ("Vessel", "AUC"): 0.96,
+    ("Cardiac", "accuracy"): 0.95,
+    ("Cardiac, images alone", "accuracy"): 0.75,
     ("Hippocampi, synthetic shrinkage", "AUC"): 0.9,
 }
 
@@ -21,8 +34,8 @@ TARGETS = {
 def run():
     for protocol in picture_protocols():
         yield from _rows(protocol, follow(protocol, ours()), follow(protocol, pixel_svm))
-    protocol = hippocampi()
-    yield from _rows(protocol, follow(protocol, ours()))
+    for protocol in hippocampi(), vessel(), cardiac(), cardiac(outlined=False):
+        yield from _rows(protocol, follow(protocol, ours()))
 
 
 def _rows(protocol, outcome, baseline=None):

@@ -1,6 +1,7 @@
 from . import report as report
 from . import spd as spd
 from .atlas.atlas import Atlas as Atlas
+from .atlas.segmentation.segmenter import Segmenter as Segmenter
 from .covariance.descriptor import CovarianceDescriptor as CovarianceDescriptor
 from .datasets.dataset import Dataset as Dataset
 from .datasets.load import load_dataset as load_dataset

@@ -19,6 +19,7 @@ from morphora.cli.commands import (
     measure,
     predict,
     register,
+    segment,
 )
 from morphora.cli.terminal import show
 
@@ -40,6 +41,7 @@ for function in (
     features.features,
     register.register,
     apply.apply,
+    segment.segment,
     atlas.atlas,
     compare.compare,
     info.info,

@@ -85,9 +85,9 @@ class Outputs:
         _check_writable(next(p for p in (path, *path.absolute().parents) if p.exists()), path)
         self._claim(path)
         for name in names:
-            if (path / name).exists():
-                self._check(path / name, self.overwrite)
-            elif not self.overwrite:
+            for earlier in _named(path, name):
+                self._check(earlier, self.overwrite)
+            if not (self.overwrite or "*" in name or (path / name).exists()):
                 reserve(path / name)
         place = path.resolve()
         around = [other for other in self._given if other is not path and other.is_dir()]
@@ -114,6 +114,10 @@ class Outputs:
             for file in ([each] if isinstance(each, Path) else each.files())
         ]
         self._given += files
+        for each in inputs:
+            if not isinstance(each, Path | None) and (own := sorted(each.files(), key=str)):
+                # The folder that holds all the images may be given as a data set one day.
+                self._given += [f for f in own[0].parents if f in own[-1].parents][:1]
         for path, status in self._before.items():
             if not path.is_dir():
                 _check_apart(path, status, files)
@@ -138,7 +142,7 @@ class Outputs:
 
 @dataclass(frozen=True)
 class ResultFolder:
-    """A folder in which a command owns the files of these names. Others are left alone."""
+    """A folder in which a command owns the files of these names, or patterns with `*`."""
 
     path: Path
     names: Sequence[str]
@@ -152,6 +156,7 @@ class ResultFolder:
             staging.mkdir()
             yield staging
             written = sorted(file.name for file in staging.iterdir())
+            files = [file.relative_to(staging) for file in staging.rglob("*") if file.is_file()]
             if self.is_among_data:
                 with (self.path / RESULT_LIST).open(
                     "a", encoding="utf-8", errors="replace"
@@ -161,12 +166,26 @@ class ResultFolder:
                 [self.path / n for n in dict.fromkeys([*written, *self.names])]
             ):
                 raise kept_aside(staging, taken)
-            for name in written:
-                (staging / name).replace(self.path / name)
-        for name in set(self.names) - set(written):
-            (self.path / name).unlink(missing_ok=True)
+            for own in files:
+                (self.path / own).parent.mkdir(exist_ok=True)
+                (staging / own).replace(self.path / own)
+        owned = {earlier for name in self.names for earlier in _named(self.path, name)}
+        for earlier in owned - {self.path / own for own in files}:
+            earlier.unlink()
         if not quiet:
             say(f"Wrote {', '.join(written)} in {self.path}.")
+
+
+def file_stem(name: str) -> str:
+    """Return the last part of a row's name, as it can stand in a file's."""
+    return re.sub(r"[^\w-]+", "_", name.split("/")[-1].split(".")[0])[:60]
+
+
+def file_stems(names: Sequence[str]) -> list[str]:
+    """Name each row's files by its number, which is unique, and by its own name."""
+    return [
+        f"{row:0{len(str(len(names) - 1))}}_{file_stem(name)}" for row, name in enumerate(names)
+    ]
 
 
 @contextmanager
@@ -179,6 +198,11 @@ def csv_rows(path: Path | None) -> Iterator[Callable[[Iterable[Any]], None]]:
             stream = stack.enter_context(temporary.open("w", encoding="utf-8", newline=""))
         writer = csv.writer(stream, lineterminator="\n")
         yield lambda row: writer.writerow(map(_cell, row))
+
+
+def _named(folder: Path, name: str) -> list[Path]:
+    """Return the files of a name that exist. Only `*` makes it a pattern, not `scan[1].png`."""
+    return list(folder.glob(name) if "*" in name else filter(Path.exists, [folder / name]))
 
 
 def _cell(value: Any) -> Any:

@@ -19,6 +19,9 @@ class AutoClassifier(ViewClassifier):
 
     Parameters
     ----------
+    pretrained
+        A vision transformer whose features are offered too: a name on the Hugging Face hub, such as
+        "facebook/dinov2-small", or a folder. It needs the extra `morphora[pretrained]`.
     keep_examples
         Use the exact kernel, and match against single training images. The model then holds each
         subject's features and a small picture. By default it holds only weights and averages.
@@ -42,6 +45,7 @@ class AutoClassifier(ViewClassifier):
 
     _views = tuple(VIEWS)
 
+    pretrained: str | None = None
     keep_examples: bool = False
     intensity: Intensity = "auto"
     resolution: int | None = None

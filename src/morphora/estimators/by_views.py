@@ -2,7 +2,7 @@
 
 from dataclasses import fields, replace
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import TransformerMixin
@@ -10,8 +10,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from morphora.datasets.arguments import Labelled, as_dataset
 from morphora.estimators.base import Evidence, ImageEstimator
-from morphora.estimators.fusion import Stage, fit_fusion
+from morphora.estimators.fusion import Fusion, Stage, fit_fusion
 from morphora.features.explanation import Example, Reasons
+from morphora.features.pretrained.view import relocated
 from morphora.features.table import VIEWS, fit_views
 from morphora.features.variables import with_gaps_filled
 from morphora.features.view import Options, joined
@@ -34,6 +35,7 @@ class ViewEstimator(TransformerMixin, ImageEstimator):
     """
 
     keep_examples: bool
+    fusion_: Fusion
 
     _views: ClassVar[tuple[str, ...]]
     _takes_studies: ClassVar[bool] = True
@@ -62,6 +64,16 @@ class ViewEstimator(TransformerMixin, ImageEstimator):
         ]
         return np.array(names, object)
 
+    def set_params(self, **params: Any) -> Self:
+        """In a fitted model, a new `pretrained` says where the same weights now lie."""
+        if params.get("pretrained") is not None and hasattr(self, "fusion_"):
+            views = [
+                (relocated(view, params["pretrained"]), own) for view, own in self.fusion_.views
+            ]
+            self.fusion_ = replace(self.fusion_, views=views)
+        super().set_params(**params)
+        return self
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float32"]
@@ -77,17 +89,16 @@ class ViewEstimator(TransformerMixin, ImageEstimator):
         return Options(**{f.name: given[f.name] for f in fields(Options) if f.name in given})
 
     def _stages(self) -> list[Stage]:
-        costs = sorted({0} | {VIEWS[name].cost for name in self._views})
+        costs = range(max(VIEWS[name].cost for name in self._views) + 1)
         rows = [[name for name in self._views if VIEWS[name].cost == cost] for cost in costs]
         return [partial(fit_views, names, options=self._options) for names in rows]
 
     def _fit(self, training: Training) -> Evidence:
         samples = with_gaps_filled(training.samples, training.subjects, training.random_state)
-        size = training.recipe.pilot_size(self.ndim_, training.n_classes)
         self.fusion_, evidence = fit_fusion(
             self._stages(),
             replace(training, samples=samples),
-            size,
+            self.ndim_,
             keep_samples=self.keep_examples,
         )
         return evidence

@@ -11,10 +11,10 @@ from morphora.features.augmentation import with_distortions
 from morphora.features.findings import Ranges
 from morphora.features.view import Unlabelled, View
 from morphora.images.decoded import decoded_once
-from morphora.learning.blend import blend
+from morphora.learning.blend import adds_to, blend
 from morphora.learning.candidates import Candidates, kernel_candidates, linear_candidate
 from morphora.learning.ensemble import Ensemble
-from morphora.learning.learner import Blocks, HeldOut
+from morphora.learning.learner import Blocks, HeldOut, take
 from morphora.learning.targets import Classes
 from morphora.learning.training import Training
 from morphora.numerics.arrays import Array
@@ -69,16 +69,18 @@ class Fusion:
 
 
 def fit_fusion(
-    stages: Sequence[Stage], training: Training, pilot_size: int, *, keep_samples: bool
+    stages: Sequence[Stage], training: Training, ndim: int, *, keep_samples: bool
 ) -> tuple[Fusion, Evidence]:
     """Return the fusion, and its learners' evidence on held-out subjects.
 
     Views are fitted and weighed on a pilot sample, so that a block of features that does not help
     is never computed for the other subjects.
     """
-    drawn = training.draw(pilot_size)
+    drawn = training.draw(training.recipe.pilot_size(ndim, training.n_classes))
     pilot = training.standing_for_all(drawn)
-    fusion, tried, blocks = _weighed(stages, pilot)
+    fusion, tried, blocks = _weighed(
+        stages, pilot, training.recipe.trial_size(ndim, training.n_classes)
+    )
     rivals = {}
     if len(pilot) < len(training):
         blocks = _completed(fusion, blocks, drawn, training)
@@ -93,28 +95,50 @@ def fit_fusion(
     return replace(fusion, ranges=ranges), evidence
 
 
-def _weighed(stages: Sequence[Stage], pilot: Training) -> tuple[Fusion, Candidates, Blocks]:
+def _weighed(
+    stages: Sequence[Stage], pilot: Training, trial_size: int
+) -> tuple[Fusion, Candidates, Blocks]:
     """Try the views from the cheapest, until nothing is left that a costlier one could gain."""
-    sample = Unlabelled(pilot.samples, pilot.subjects, pilot.n_jobs, pilot.random_state)
     views: Views = []
     blocks: Blocks = {}
     tried, is_settled = Candidates(), False
-    for stage in stages:
+    for cost, stage in enumerate(stages):
         if is_settled := bool(tried.fits) and _is_settled(tried, pilot):
             break
-        fitted = stage(sample)
+        if cost > 1 and tried.fits and not _is_promising(stage, blocks, tried, pilot, trial_size):
+            continue
+        fitted = stage(_unlabelled(pilot))
         new = {name: block for _, own in fitted for name, block in own.items()}
         views += [(view, list(own)) for view, own in fitted]
         blocks |= new
         variables = [name for name in blocks if name.startswith("variables")]
         tried |= kernel_candidates(new, blocks, pilot, variables)
-        if new and stage is stages[0]:
+        if new and cost == 0:
             for names in _together_and_by_view(list(new)):
                 tried |= linear_candidate(names, blocks, pilot)
     ensemble = Ensemble.of(tried, pilot)
     widths = {name: block.shape[1] for name, block in blocks.items()}
     fusion = Fusion(_supplying(views, ensemble), ensemble, list(blocks), widths, is_settled)
     return fusion, tried, blocks
+
+
+def _unlabelled(training: Training) -> Unlabelled:
+    return Unlabelled(training.samples, training.subjects, training.n_jobs, training.random_state)
+
+
+def _is_promising(
+    stage: Stage, blocks: Blocks, tried: Candidates, pilot: Training, size: int
+) -> bool:
+    """Try a dear stage on a few subjects, against the cheap learners fitted to as few."""
+    if len(pilot) < 2 * size:
+        return True
+    rows = pilot.draw(size)
+    few = pilot.standing_for_all(rows)
+    new = {name: block for _, own in stage(_unlabelled(few)) for name, block in own.items()}
+    if not new:
+        return False
+    known = Ensemble.of(tried, pilot).refit(take(blocks, rows), few, keep_samples=True).scores
+    return adds_to(known, kernel_candidates(new, new, few).scores, few)
 
 
 def _together_and_by_view(names: list[str]) -> list[tuple[str, ...]]:
@@ -157,11 +181,15 @@ def _better_with_distortions(
 ) -> Candidates:
     """Let each learner see distorted images too, if it then does better on held-out originals."""
     count, extended, ensemble = len(training), with_distortions(training), fusion.ensemble
-    better = {}
-    if len(extended) > count:
-        more = _completed(fusion, blocks, np.arange(count), extended)
-        for name, each in ensemble.refit(more, extended, keep_samples=keep_samples).fits.items():
+    spared = {n for view, own in fusion.views if getattr(view, "skips_distortions", 0) for n in own}
+    able, better = ensemble.only([n for n in ensemble.learners if n not in spared]), {}
+    if len(extended) > count and able.learners:
+        partly = replace(fusion, views=_supplying(fusion.views, able), ensemble=able)
+        more = _completed(partly, blocks, np.arange(count), extended)
+        for name, each in able.refit(more, extended, keep_samples=keep_samples).fits.items():
             if training.error(each.scores[:count]) < training.error(tried.fits[name].scores):
                 better[name] = HeldOut(each.learner, each.scores[:count], each.distances[:count])
     others = ensemble.only([name for name in ensemble.learners if name not in better])
-    return others.refit(blocks, training, keep_samples=keep_samples) | Candidates({}, better)
+    return others.refit(blocks, training, keep_samples=keep_samples) | Candidates(
+        able.inputs, better
+    )

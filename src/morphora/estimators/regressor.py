@@ -44,13 +44,14 @@ class AutoRegressor(RegressorMixin, ViewEstimator):
         Intervals come from held-out errors, and all have one width.
     keep_examples
         Use the exact kernel, which holds each training subject's features.
-    intensity, resolution, n_jobs, random_state
+    pretrained, intensity, resolution, n_jobs, random_state
         As in `AutoClassifier`.
     """
 
     _views = tuple(VIEWS)
 
     coverage: float = 0.95
+    pretrained: str | None = None
     keep_examples: bool = False
     intensity: Intensity = "auto"
     resolution: int | None = None

@@ -27,7 +27,7 @@ class ShapeClassifier(ViewClassifier):
         "auto", "fixed", "percentile", a number to divide by, or a window `(low, high)`.
     resolution
         The most pixels along an image's longest side. By default 64, and for volumes 56 for the
-        orientations and 40 for the atlas. Templates have at most 32.
+        orientations and 40 for the atlas. Templates have at most 32, or 16 in volumes.
     class_weight
         "sqrt", "balanced", None or a dict from label to weight, as in `AutoClassifier`.
     positive, sensitivity, specificity

@@ -121,6 +121,10 @@ class SourceView:
         label = self.source.label
         return [f"For {label}: {line}" if label else line for line in self.view.describe()]
 
+    @property
+    def skips_distortions(self) -> bool:
+        return getattr(self.view, "skips_distortions", False)
+
     def _own_name(self, name: str) -> str:
         return name.removesuffix(self.source.named(""))
 

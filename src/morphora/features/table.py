@@ -6,7 +6,9 @@ from typing import NamedTuple
 from morphora.features.anatomy import AnatomyView
 from morphora.features.change import fit_change
 from morphora.features.measures.view import fit_measures
+from morphora.features.pretrained.view import PretrainedView
 from morphora.features.shape.view import ShapeView
+from morphora.features.skeleton import SkeletonView
 from morphora.features.sources import aligned_images, each_image, each_structure
 from morphora.features.texture.view import TextureView
 from morphora.features.variables import fit_variables
@@ -24,6 +26,8 @@ VIEWS = {
     "variables": Row(fit_variables, 0),
     "measures": Row(fit_measures, 0),
     "shape": Row(each_image(ShapeView.fit), 1),
+    "skeleton": Row(each_image(SkeletonView.fit), 1),
+    "pretrained": Row(each_image(PretrainedView.fit), 1),
     "anatomy": Row(each_image(AnatomyView.fit), 2),
     "texture": Row(each_image(TextureView.fit), 1),
     "change": Row(fit_change, 1),

@@ -38,6 +38,7 @@ class Options:
     banks: Sequence[str] | None = None
     scales: Sequence[float] | None = None
     keep_examples: bool = False
+    pretrained: str | None = None
 
 
 @dataclass(frozen=True)

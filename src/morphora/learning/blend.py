@@ -50,6 +50,15 @@ def blend(scores: dict[str, Array], training: Training) -> Blend:
     return Blend(dict(zip(scores, shares.mean(axis=0).tolist(), strict=True)), held_out)
 
 
+def adds_to(known: dict[str, Array], new: dict[str, Array], training: Training) -> bool:
+    """Tell whether new sources lower the blend's held-out error by more than its standard error."""
+    before, after = (
+        training.errors(blend(each, training).held_out) for each in (known, known | new)
+    )
+    gains = before - after
+    return bool(gains.sum() > gains.std() * len(gains) ** 0.5)
+
+
 def kept(shares: dict[str, float], least: float) -> dict[str, float]:
     """Drop the small shares, but never all, and scale the others to add up to 1."""
     large = {name: s for name, s in shares.items() if s >= min(least, max(shares.values()))}

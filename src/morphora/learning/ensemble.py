@@ -30,9 +30,8 @@ class Ensemble:
     def of(cls, offered: Candidates, training: Training) -> "Ensemble":
         """Weigh the candidates by their held-out scores, and drop those of little weight."""
         shares = kept(blend(offered.scores, training).shares, training.recipe.least_share)
-        learners = {name: offered.fits[name].learner for name in shares}
-        read = [name for learner in learners.values() for name in learner.kernels]
-        return cls({name: offered.inputs[name] for name in read}, learners, shares)
+        learners = {name: each.learner for name, each in offered.fits.items()}
+        return cls(offered.inputs, learners, shares).only(list(shares))
 
     def block_weights(self, shares: dict[str, float] | None = None) -> dict[str, float]:
         """Return the weight of each block in use, if the learners have these shares."""
@@ -78,7 +77,9 @@ class Ensemble:
         return Candidates(self.inputs, fits)
 
     def only(self, names: list[str]) -> "Ensemble":
-        return replace(self, learners={name: self.learners[name] for name in names})
+        learners = {name: self.learners[name] for name in names}
+        read = [name for learner in learners.values() for name in learner.kernels]
+        return replace(self, inputs={name: self.inputs[name] for name in read}, learners=learners)
 
     def effects(
         self, blocks: Blocks, contrast: Array, gains: dict[str, float]

@@ -13,6 +13,8 @@ class LearningRecipe:
         Blocks are weighed on at most this many samples; those that do not help see no others.
     volume_pilot
         The same for volumes, whose features cost about ten times as much.
+    trial_share
+        A dear view is first tried on this share of a full pilot, and goes on only if it helps.
     settled_misses
         Where the cheap views make no larger share of the mistakes of guessing, and no more than the
         root of the number of samples, the set could not show that a costly view does better.
@@ -50,6 +52,7 @@ class LearningRecipe:
 
     pilot: int = 1200
     volume_pilot: int = 300
+    trial_share: float = 0.3
     settled_misses: float = 0.125
     sharpness: float = 0.5
     ridges: tuple[float, ...] = (0.01, 0.1, 1.0)
@@ -72,6 +75,9 @@ class LearningRecipe:
     def pilot_size(self, ndim: int, n_classes: int) -> int:
         """Every class gets a few places, however many classes there are."""
         return max(self.pilot if ndim == 2 else self.volume_pilot, 4 * n_classes)
+
+    def trial_size(self, ndim: int, n_classes: int) -> int:
+        return max(round(self.trial_share * self.pilot_size(ndim, 0)), 4 * n_classes)
 
     def frequency_count(self, samples: int) -> int:
         fewest, most = self.frequencies

@@ -64,8 +64,12 @@ class Training:
 
     def error(self, scores: Array) -> float:
         """Return the weighted squared error of held-out scores."""
+        return float(self.errors(scores).sum())
+
+    def errors(self, scores: Array) -> Array:
+        """Return each sample's part of that error."""
         misses = np.square(scores - self.target.matrix).sum(axis=1)
-        return float((self.weights * self.testable) @ misses)
+        return np.asarray(self.weights * self.testable * misses)
 
     def folds(self, count: int | None = None) -> list[Fold]:
         """Return folds that cut no group; none if there is only one group."""

@@ -5,6 +5,7 @@ A file names types only through the schemas, so loading one runs no code of its 
 
 import math
 from collections.abc import Callable
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -83,6 +84,8 @@ def _encode(value: Any, where: str) -> Any:
             return {"type": "float", "value": str(value)}
         case None | bool() | int() | float() | str():
             return value
+        case PurePath():
+            return str(value)
         case list():
             return [_encode(item, f"An item of {where}") for item in value]
         case tuple() if type(value) is tuple:

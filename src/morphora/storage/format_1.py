@@ -281,7 +281,9 @@ def _dictionary(old: Fields) -> Record:
 
 @_migrates("AtlasClassifier")
 def _atlas_classifier(old: Fields) -> Record:
-    return Record("AtlasClassifier", _classifier(old))
+    return Record(
+        "AtlasClassifier", _classifier(old) | ({"row_shape_": None} if "classes_" in old else {})
+    )
 
 
 @_migrates("AtlasModel")

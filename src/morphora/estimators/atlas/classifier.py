@@ -1,5 +1,6 @@
 """The thesis's classifier: the class whose template deforms into an image most cheaply."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -19,7 +20,7 @@ from morphora.features.explanation import Reasons
 from morphora.features.grid import batches, common_grid, fitting_in_memory
 from morphora.features.shape.orientations import sobel
 from morphora.features.shape.templates import Fits
-from morphora.images.image import Image, Images, as_list
+from morphora.images.image import Image, Images
 from morphora.images.intensity import Intensity
 from morphora.images.preparation import Preparation
 from morphora.learning.folds import out_of_fold
@@ -28,6 +29,7 @@ from morphora.numerics.arrays import Array
 from morphora.registration.control_points import lay_out
 from morphora.registration.lattice import Lattice
 from morphora.registration.settings import Settings, check_choice, check_number
+from morphora.runtime.errors import InputError
 from morphora.runtime.parallel import spread
 
 FEATURES = ("intensity", "gradient_magnitude", "sobel")
@@ -72,6 +74,9 @@ class AtlasClassifier(ImageClassifier):
         "auto", "fixed", "percentile", a number to divide by, or a window `(low, high)`.
     resolution
         The most pixels along the longest side. By default 64, or 56 for volumes.
+    image_shape
+        scikit-learn's bagging, boosting and pairwise classifiers give each image as a row of
+        pixels. This is its shape, which for square pictures need not be given.
     positive, sensitivity, specificity
         A threshold for one class, as in `AutoClassifier`.
 
@@ -104,6 +109,7 @@ class AtlasClassifier(ImageClassifier):
     tolerance: float | None = None
     intensity: Intensity = "auto"
     resolution: int | None = None
+    image_shape: tuple[int, ...] | None = None
     positive: Any = None
     sensitivity: float | None = None
     specificity: float | None = None
@@ -113,7 +119,7 @@ class AtlasClassifier(ImageClassifier):
     def distances(self, X: Images, criterion: str | None = None) -> Array:
         """Return `(n, classes)` costs, under any criterion, of each class's best template."""
         check_is_fitted(self, "classes_")
-        return self._fits(as_list(X), criterion or self.criterion).costs
+        return self._fits(self._samples(X), criterion or self.criterion).costs
 
     @property
     def templates_(self) -> Array:
@@ -126,6 +132,25 @@ class AtlasClassifier(ImageClassifier):
     def class_templates(self) -> dict[Any, list[Image]]:
         pictures = self.model_.templates.pictures(self.preparation_)
         return {self.classes_[code].item(): templates for code, templates in pictures.items()}
+
+    def _training_samples(self, X: Any) -> Any:
+        self.row_shape_ = self.image_shape
+        if self.row_shape_ is None and _are_rows(X):
+            self.row_shape_ = (math.isqrt(X.shape[1]),) * 2
+        return super()._training_samples(self._unflattened(X))
+
+    def _samples(self, X: Any) -> list[Any]:
+        return super()._samples(self._unflattened(X))
+
+    def _unflattened(self, X: Any) -> Any:
+        if self.row_shape_ is None or not _are_rows(X):
+            return X
+        if X.shape[1] != math.prod(self.row_shape_):
+            raise InputError(
+                f"An array of shape {X.shape} arrived; expected a list of images, or rows of "
+                f"pixels that each make an image of shape {self.row_shape_}. Give their image_shape."
+            )
+        return X.reshape(len(X), *self.row_shape_)
 
     def _fit(self, training: Training) -> Evidence:
         settings = self._checked_settings()
@@ -268,3 +293,7 @@ def _load_and_fit(
     load: Callable[[list[Any]], Array], score: Callable[[Array], Fits], images: list[Any]
 ) -> Fits:
     return score(load(images))
+
+
+def _are_rows(X: Any) -> bool:
+    return isinstance(X, np.ndarray) and X.ndim == 2

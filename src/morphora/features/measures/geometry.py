@@ -76,14 +76,15 @@ def _hull(inside: Array, linear: Array) -> tuple[float, float]:
     from scipy.spatial import ConvexHull
     from scipy.spatial.distance import pdist
 
-    faces = []
-    for axis, half in enumerate(np.eye(inside.ndim) / 2):
-        lines = np.moveaxis(inside, axis, 0)
-        is_hit = lines.any(axis=0)
-        places = np.argwhere(is_hit)
-        first, last = lines.argmax(axis=0), len(lines) - 1 - lines[::-1].argmax(axis=0)
-        faces.append(np.insert(places, axis, first[is_hit], axis=1) - half)
-        faces.append(np.insert(places, axis, last[is_hit], axis=1) + half)
-    hull = ConvexHull(np.vstack(faces))
+    # A corner of the hull is the first or the last pixel of its line along every axis.
+    is_end = inside.copy()
+    for axis in range(inside.ndim):
+        counts = inside.cumsum(axis, np.int32)
+        is_end &= (counts == 1) | (counts == counts.take([-1], axis))
+    halves = np.vstack([np.eye(inside.ndim), -np.eye(inside.ndim)]) / 2
+    places = np.argwhere(is_end)
+    # A face that touches another pixel lies inside.
+    is_open = ~inside[tuple(np.moveaxis(places[:, None] + (2 * halves).astype(int), -1, 0))]
+    hull = ConvexHull((places[:, None] + halves)[is_open])
     corners = hull.points[hull.vertices] @ linear.T
     return hull.volume * abs(float(np.linalg.det(linear))), float(pdist(corners).max())

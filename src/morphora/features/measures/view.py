@@ -82,7 +82,7 @@ class Outliner:
         linear = np.diag(self.spacing or (1.0,) * self.ndim)
         if self.spacing and image.affine is not None:
             linear = image.affine[:-1, :-1]
-        boxes = list(boxed(self.labels(image)))
+        boxes = list(boxed(outline_of(image, self.origin, self.ndim)))
         found = {number: self.recipe(inside, linear) for number, _, inside in boxes}
         if (rule := self.intensity) is not None:
             image = rule.in_own_units(image)
@@ -92,16 +92,19 @@ class Outliner:
                 found[number] |= intensities(pixels[box][inside], self.recipe.tail)
         return found
 
-    def labels(self, image: Image) -> Array:
-        find = {"given": given_structures, "labels": own_structures, "figure": figure_of}
-        labels = find[self.origin](image)
-        if labels is None or image.ndim != self.ndim:
-            raise InputError(
-                f"An image of shape {image.shape} {'without' if labels is None else 'with'} an "
-                f"outline arrived; expected a {self.ndim}-D one with a mask or label map, as in "
-                "training. Give masks with --masks, a table's mask column or Image(structures=...)."
-            )
-        return labels
+
+def outline_of(image: Image, origin: str, ndim: int) -> Array:
+    """Return an image's structures, from where those of the training images came."""
+    labels = {"given": given_structures, "labels": own_structures, "figure": figure_of}[origin](
+        image
+    )
+    if labels is None or image.ndim != ndim:
+        raise InputError(
+            f"An image of shape {image.shape} {'without' if labels is None else 'with'} an "
+            f"outline arrived; expected a {ndim}-D one with a mask or label map, as in "
+            "training. Give masks with --masks, a table's mask column or Image(structures=...)."
+        )
+    return labels
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ from morphora.features.shape.pose import posed, unposed
 from morphora.features.shape.templates import Fits, Templates
 from morphora.features.sources import Source, image_names
 from morphora.features.view import LEAST_AVERAGED, Options
+from morphora.images.channels import as_viewed
 from morphora.images.image import Image
 from morphora.images.preparation import Preparation
 from morphora.learning.training import Training
@@ -27,8 +28,8 @@ from morphora.numerics.arrays import Array
 from morphora.runtime.parallel import chunks, spread
 
 # Matching is too slow on a finer grid, and templates hardly change with more images.
-_RESOLUTION = 32
-_MOST_AVERAGED = 2400
+_RESOLUTIONS = {2: 32, 3: 16}
+_MOST_AVERAGED = {2: 2400, 3: 600}
 # Held-out matching covers the doubtful images, and at least this many.
 _LEAST_TESTED = 500
 
@@ -80,12 +81,13 @@ class ShapeMatcher:
         if not sources or not np.ptp(training.groups):
             return None
         images = list(map(sources[0], training.samples))
-        resolution = min(options.resolution or _RESOLUTION, _RESOLUTION)
+        ndim = as_viewed(images[0]).ndim
+        resolution = min(options.resolution or _RESOLUTIONS[ndim], _RESOLUTIONS[ndim])
         preparation = common_grid(images, options.intensity, resolution, training.n_jobs)
         if min(preparation.shape) < 2:
             return None
         room, recipe = fitting_in_memory(preparation), MatcherRecipe()
-        drawn = training.draw(room if options.keep_examples else min(room, _MOST_AVERAGED))
+        drawn = training.draw(room if options.keep_examples else min(room, _MOST_AVERAGED[ndim]))
         sample = training.take(drawn)
         work = partial(recipe.upright, preparation)
         items = batches([images[row] for row in drawn], preparation)

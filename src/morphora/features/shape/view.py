@@ -58,7 +58,7 @@ class ShapeView:
         stack = self.preparation.stack([image])
         shape, names = stack.shape[2:], list(effects)
         grid = cell_grid(shape, _PATCHES[len(shape)])
-        covers = (unpool(chosen.reshape(grid), shape) for chosen in np.eye(np.prod(grid)))
+        covers = (unpool(chosen.reshape(grid), shape) for chosen in np.eye(int(np.prod(grid))))
         whole = self._blocks(names, stack)
         wiped = joined([self._blocks(names, _wiped(stack, cover)) for cover in covers])
         values = np.zeros(shape)

@@ -71,16 +71,20 @@ def _without_blank(whole: list[Pairs], found: Array, plan: Plan) -> list[Pairs] 
     if volumes[role] > _MUCH_SMALLER * volumes[other]:
         glance = overview([replace(each, alignment=found) for each in whole])
         weights = shrink(masked.all_weights(), masked.lattice, getattr(glance, role).lattice)
-        glance = replace(glance, **{role: replace(getattr(glance, role), weights=weights)})
+        glance = _with(glance, role, replace(getattr(glance, role), weights=weights))
         if not _faces_tissue(glance, role):
             return None
-    pair = replace(pair, **{role: masked.filled() if role == "moving" else masked})
+    pair = _with(pair, role, masked.filled() if role == "moving" else masked)
     pyramid = pair.pyramid(levels)
     own = prealign(pyramid, plan)
     without, within = (misfits(pyramid, alignment, plan) for alignment in (found, own))
     pyramid = [replace(level, alignment=own) for level in pyramid]
     is_missing = clearly_better(within, without)[0] or _faces_tissue(pyramid[levels > 1], role)
     return pyramid if is_missing and within[0] < _INFORMATIVE else None
+
+
+def _with(pair: Pairs, role: str, stack: Stack) -> Pairs:
+    return replace(pair, moving=stack) if role == "moving" else replace(pair, fixed=stack)
 
 
 def _filled(stack: Stack, step: int) -> Array:

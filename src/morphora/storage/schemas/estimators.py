@@ -14,13 +14,13 @@ SCHEMAS = [
     Schema(
         "AutoRegressor",
         "estimators.regressor:AutoRegressor",
-        "coverage keep_examples intensity resolution n_jobs random_state",
+        "coverage pretrained keep_examples intensity resolution n_jobs random_state",
         fitted=f"{_SUBJECTS} familiarity_ fusion_ intervals_",
     ),
     Schema(
         "AutoClassifier",
         "estimators.auto:AutoClassifier",
-        f"keep_examples {_COMMON}",
+        f"pretrained keep_examples {_COMMON}",
         fitted=_OF_VIEWS,
     ),
     Schema(
@@ -57,8 +57,8 @@ SCHEMAS = [
         "estimators.atlas.classifier:AtlasClassifier",
         "criterion n_templates kernel_width regularization control_points n_points feature "
         "atlas_method iterations deformation optimizer levels max_evaluations tolerance "
-        f"intensity resolution {_AIM} n_jobs random_state",
-        fitted=f"{_OF_IMAGES} preparation_ variance_maps_ class_peaks_ model_ n_images_ "
+        f"intensity resolution image_shape {_AIM} n_jobs random_state",
+        fitted=f"{_OF_IMAGES} row_shape_ preparation_ variance_maps_ class_peaks_ model_ n_images_ "
         "control_points_ kernel_width_ regularization_",
     ),
     Schema("AtlasModel", "estimators.atlas.model:AtlasModel", "templates spreads cost_floor"),

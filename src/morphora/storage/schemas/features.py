@@ -20,6 +20,17 @@ SCHEMAS = [
     ),
     Schema("Outliner", "features.measures.view:Outliner", "origin ndim spacing intensity recipe"),
     Schema("GeometryRecipe", "features.measures.geometry:GeometryRecipe", "steepest tail"),
+    Schema(
+        "SkeletonView",
+        "features.skeleton:SkeletonView",
+        "origin ndim side steepest points probes bins",
+    ),
+    Schema("PretrainedView", "features.pretrained.view:PretrainedView", "embedder scales chart"),
+    Schema(
+        "Embedder",
+        "features.pretrained.view:Embedder",
+        "source digest ndim is_masked side cuts directions",
+    ),
     Schema("AnatomyView", "features.anatomy:AnatomyView", "atlas recipe"),
     Schema("AnatomyRecipe", "features.anatomy:AnatomyRecipe", "volume_cells momenta_cells window"),
     Schema("ShapeView", "features.shape.view:ShapeView", "preparation recipe scales"),

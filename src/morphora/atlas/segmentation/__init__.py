@@ -1,0 +1,1 @@
+"""Carrying outlines from a few scans to others."""

@@ -1,0 +1,118 @@
+"""The loops of label fusion: find each patch in each scan, and count the votes.
+
+Arrays are C-ordered and read as if flat, so one loop serves pictures and volumes. A place, a patch
+and a shift are flat offsets, and the caller pads the arrays so that their sums stay inside.
+"""
+
+import numpy as np
+
+from morphora.numerics.arrays import Array
+from morphora.numerics.compiled import compiled, inline
+from morphora.numerics.lanes import (
+    LANES,
+    fill,
+    first,
+    inverse_sqrt,
+    item,
+    lane_numbers,
+    load,
+    store,
+    where,
+)
+
+
+@inline
+def _standardise(values: Array, place: int, patch: Array, noise: float, out: Array) -> float:
+    """Put a patch in `out` with mean 0 and a variance near 1. Returns its mean."""
+    total = squares = 0.0
+    for index in range(len(patch)):
+        value = values[place + patch[index]]
+        out[index] = value
+        total += value
+        squares += value * value
+    mean = total / len(patch)
+    gain = 1 / np.sqrt(max(squares / len(patch) - mean * mean, 0.0) + noise)
+    for index in range(len(patch)):
+        out[index] = (out[index] - mean) * gain
+    return mean
+
+
+@compiled
+def match_patches(
+    target: Array,
+    scans: Array,
+    places: Array,
+    patch: Array,
+    rows: Array,
+    row_costs: Array,
+    reach: int,
+    weights: tuple[float, float, float],
+    shifts: Array,
+    errors: Array,
+) -> None:
+    """Find the shift `(places, scans)` at which each scan is most like the target's patch.
+
+    The shifts tried are each of `rows`, plus up to `reach` either way along the last axis, which
+    the lanes do at once. `errors` `(places, scans, patch)` gets the signed differences there.
+    `weights` are the recipe's noise and brightness, and the cost of a squared step along a row.
+    """
+    noise, brightness, step_cost = weights
+    own, found = np.empty(len(patch), np.float32), np.empty(2 * LANES, np.float32)
+    share, tried = 1 / len(patch), first(2 * reach + 1)
+    steps = lane_numbers() - reach
+    for site, place in enumerate(places):
+        own_mean = _standardise(target, place, patch, noise, own)
+        for scan in range(len(scans)):
+            values, least, best_row = scans[scan], fill(np.inf), fill(0.0)
+            for row in range(len(rows)):
+                start = place + rows[row] - reach
+                total = squares = products = fill(0.0)
+                for index in range(len(patch)):
+                    value = load(values, start + patch[index], tried)
+                    total += value
+                    squares += value * value
+                    products += item(own, index) * value
+                mean = total * share
+                variance = max(squares * share - mean * mean, 0.0)
+                gain, gap = inverse_sqrt(variance + noise), mean - own_mean
+                cost = gain * (variance * gain - products * (2 * share)) + gap * gap * brightness
+                cost += steps * steps * step_cost + row_costs[row]
+                best_row = where(cost < least, fill(row), best_row)
+                least = min(cost, least)
+            store(found, 0, least, tried)
+            store(found, LANES, best_row, tried)
+            lane = np.argmin(found[: 2 * reach + 1])
+            shift = shifts[site, scan] = rows[int(found[LANES + lane])] + lane - reach
+            error = errors[site, scan]
+            offset = _standardise(values, place + shift, patch, noise, error) - own_mean
+            for index in range(len(patch)):
+                error[index] += offset * np.sqrt(brightness) - own[index]
+
+
+@compiled
+def count_votes(
+    labels: Array,
+    site_at: Array,
+    shifts: Array,
+    weights: Array,
+    patch: Array,
+    window: Array,
+    places: Array,
+    winners: Array,
+    shares: Array,
+) -> None:
+    """Let every matched patch that covers a place vote on it, with the label that it has there.
+
+    `site_at` gives the row of `shifts` and `weights` for a patch centred on a place, or -1.
+    """
+    votes = np.empty(labels.max() + 1)
+    for row, place in enumerate(places):
+        votes[:] = 0
+        for index in range(len(patch)):
+            site = site_at[place - patch[index]]
+            if site >= 0:
+                for scan in range(len(labels)):
+                    label = labels[scan, place + shifts[site, scan]]
+                    votes[label] += window[index] * weights[site, scan]
+        winners[row] = np.argmax(votes)
+        shares[row] = votes.max() / np.maximum(votes, 0).sum()

@@ -1,0 +1,180 @@
+"""An image as a network's pooled tokens, and as the covariance of its patch tokens."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from morphora.features.explanation import EvidenceMap, summing_to
+from morphora.features.pretrained.network import network
+from morphora.features.shape.orientations import unpool
+from morphora.features.texture.chart import Chart, charted, moments_of
+from morphora.features.texture.responses import mask_box
+from morphora.features.view import Blocks, Effect, Options, Unlabelled, in_batches, recalled
+from morphora.images.channels import as_viewed
+from morphora.images.contrast import stretch_contrast
+from morphora.images.image import Image, ImageLike
+from morphora.images.resample import reorient
+from morphora.learning.learners.projection import normals
+from morphora.numerics.arrays import Array
+from morphora.runtime.errors import InputError
+
+_TOKENS, _COVARIANCE = "pretrained: tokens", "pretrained: covariance"
+_BATCH = 8
+
+
+@dataclass(frozen=True)
+class Embedder:
+    """Shows an image to a network.
+
+    Attributes
+    ----------
+    source, digest
+        Where the weights are, and which they must be.
+    is_masked
+        Whether an image is cut to its mask's box, as all training images had masks.
+    side
+        Of the square pictures that the network sees.
+    cuts
+        A volume is shown as the slices at these shares of each axis.
+    directions
+        Patch tokens are projected onto so many random directions for their covariance.
+    """
+
+    source: str = field(compare=False)
+    digest: str
+    ndim: int
+    is_masked: bool
+    side: int = 224
+    cuts: tuple[float, ...] = (0.35, 0.65)
+    directions: int = 48
+
+    def __call__(self, image: Image) -> tuple[Array, Array]:
+        """Return the mean class token beside the mean patch token, and the patches' moments."""
+        whole, patches = self.tokens(image)
+        features = self.projected(patches)
+        shares = np.full(len(patches), 1 / len(patches), np.float32)
+        return np.append(whole, patches.mean(axis=0)), moments_of(features, shares)
+
+    def projected(self, patches: Array) -> Array:
+        return np.asarray((patches @ normals("patches", patches.shape[1], self.directions)).T)
+
+    def shown(self, image: Image) -> Image:
+        """Return an image upright, cut to any mask's box, and on the scale 0-1."""
+        if image.ndim != self.ndim or (self.is_masked and image.mask is None):
+            raise InputError(
+                f"An image of shape {image.shape} arrived; expected a {self.ndim}-D one"
+                f"{' with a mask' * self.is_masked}, as in training."
+            )
+        image = reorient(image)
+        planes = image.planes.copy()
+        if image.bit_range != 255:
+            stretch_contrast(planes, image.mask if self.is_masked else None)
+        if self.is_masked:
+            planes = (planes * image.mask)[:, *mask_box(image)]
+        colours = planes if len(planes) == 3 else planes.mean(axis=0, keepdims=True)
+        return Image(colours.clip(0, 1), channel_axis=0)
+
+    def tokens(self, image: Image) -> tuple[Array, Array]:
+        """Return the class token, as a mean over slices, and all patch tokens as rows."""
+        import PIL.Image
+
+        loaded = network(self.source)
+        if loaded.digest != self.digest:
+            raise InputError(
+                f"{self.source} has other weights than the model was fitted with; expected those "
+                f"whose digest starts with {self.digest[:12]}. Name them with "
+                "set_params(pretrained=...), or fit again."
+            )
+        planes = self.shown(image).planes
+        slices = [planes]
+        if self.ndim == 3:
+            places = [
+                (axis, int(cut * planes.shape[axis])) for axis in (1, 2, 3) for cut in self.cuts
+            ]
+            slices = [planes.take(place, axis) for axis, place in places]
+        size = self.side, self.side
+        pictures = np.array(
+            [[PIL.Image.fromarray(p).resize(size) for p in each] for each in slices]
+        )
+        whole, patches = loaded.tokens(np.broadcast_to(pictures, (len(slices), 3, *size)))
+        return whole.mean(axis=0), patches.reshape(-1, patches.shape[-1])
+
+
+@dataclass(frozen=True, eq=False)
+class PretrainedView:
+    """`scales` gives each pooled token's entry a deviation of 1."""
+
+    # The network is too slow for that, and was trained to ignore them.
+    skips_distortions: ClassVar[bool] = True
+
+    embedder: Embedder
+    scales: Array
+    chart: Chart
+
+    @classmethod
+    def fit(cls, sample: Unlabelled, options: Options) -> tuple[Self, Blocks] | None:
+        if options.pretrained is None:
+            return None
+        source, images = source_of(options.pretrained), sample.subjects
+        is_masked = all(getattr(image, "is_masked", False) for image in images)
+        embedder = Embedder(source, network(source).digest, as_viewed(images[0]).ndim, is_masked)
+        found = _summaries(embedder, images)
+        chart, vectors = charted(found[_COVARIANCE])
+        scales = 1 / (found[_TOKENS].std(axis=0) + np.float32(1e-6))
+        return cls(embedder, scales, chart), {
+            _TOKENS: found[_TOKENS] * scales,
+            _COVARIANCE: vectors,
+        }
+
+    def features(self, images: list[Any], names: Collection[str], n_jobs: int | None) -> Blocks:
+        found = _summaries(self.embedder, images)
+        vectors = self.chart.vectors(found[_COVARIANCE])
+        return {_TOKENS: found[_TOKENS] * self.scales, _COVARIANCE: vectors}
+
+    def locate(self, image: ImageLike, effects: Mapping[str, Effect]) -> EvidenceMap | None:
+        """Map what each patch of a picture adds. A volume is seen in too few slices for a map."""
+        if self.embedder.ndim == 3:
+            return None
+        loaded = as_viewed(image)
+        shown, patches = self.embedder.shown(loaded), self.embedder.tokens(loaded)[1]
+        shares, values = np.full(len(patches), 1 / len(patches)), np.zeros(shown.shape)
+        for name, effect in effects.items():
+            if name == _TOKENS:
+                pull = (effect.gradient * self.scales)[-patches.shape[1] :]
+                cells = (patches - patches.mean(axis=0)) @ pull
+            else:
+                features = self.embedder.projected(patches)
+                cells = self.chart.influences(features, shares, effect.gradient)
+            grid = cells.reshape(round(len(cells) ** 0.5), -1)
+            values += summing_to(effect.share, unpool(grid, shown.shape))
+        return EvidenceMap("pretrained", shown, values)
+
+    def describe(self) -> list[str]:
+        return [
+            f"Images are also shown to the network {self.embedder.source}. The model needs those "
+            f"weights, whose digest starts with {self.embedder.digest[:12]}."
+        ]
+
+
+def relocated(view: Any, source: Any) -> Any:
+    """Return any of a model's views, with the weights of its network, if any, in another place."""
+    if not isinstance(inner := getattr(view, "view", None), PretrainedView):
+        return view
+    embedder = replace(inner.embedder, source=source_of(source))
+    return replace(view, view=replace(inner, embedder=embedder))
+
+
+def source_of(given: Any) -> str:
+    return str(Path(given).resolve()) if Path(given).is_dir() else str(given)
+
+
+def _summaries(embedder: Embedder, images: list[Any]) -> Blocks:
+    def work(batch: list[Any]) -> Blocks:
+        pooled, moments = zip(*(recalled(embedder, image) for image in batch), strict=True)
+        return {_TOKENS: np.stack(pooled), _COVARIANCE: np.stack(moments)}
+
+    # PyTorch has threads of its own.
+    return in_batches(work, images, _BATCH, 1, "Running the network")

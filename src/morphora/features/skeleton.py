@@ -1,0 +1,123 @@
+"""The view of an outline as its skeleton: how thick it is along it, and how it winds.
+
+The features do not change when the figure is moved, turned, mirrored or enlarged.
+"""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any, Self
+
+import numpy as np
+
+from morphora.features.explanation import EvidenceMap, summing_to
+from morphora.features.measures.depth import depths, skeleton
+from morphora.features.measures.view import outline_of, outline_origin
+from morphora.features.view import Blocks, Effect, Options, Unlabelled, in_batches, recalled
+from morphora.images.channels import as_viewed
+from morphora.images.image import Image, ImageLike
+from morphora.numerics.arrays import Array
+
+_BLOCK = "shape: skeleton"
+_BATCH = 32
+
+
+@dataclass(frozen=True)
+class SkeletonView:
+    """Soft histograms over the skeleton's points, and over pairs of them.
+
+    Lengths are in units of the figure's radius of gyration.
+
+    Attributes
+    ----------
+    origin
+        Where the outline comes from, as for measures.
+    side
+        A larger figure is thinned to at most this many pixels a side.
+    steepest
+        Prunes the skeleton: see `depth.skeleton`.
+    points, probes
+        So many points are paired, and the way between two is looked at in so many places.
+    bins
+        Of each length. Shares and ratios have half as many.
+    """
+
+    origin: str
+    ndim: int
+    side: int = 128
+    steepest: float = 0.5
+    points: int = 40
+    probes: int = 8
+    bins: int = 6
+
+    @classmethod
+    def fit(cls, sample: Unlabelled, options: Options) -> tuple[Self, Blocks] | None:
+        """Only images that have an outline, or are one, have a skeleton."""
+        if not (origin := outline_origin(sample.subjects, "")):
+            return None
+        view = cls(origin, as_viewed(sample.subjects[0]).ndim)
+        return view, view.features(sample.subjects, [_BLOCK], sample.n_jobs)
+
+    def features(self, images: list[Any], names: Collection[str], n_jobs: int | None) -> Blocks:
+        return in_batches(self._block, images, _BATCH, n_jobs, "Tracing skeletons")
+
+    def locate(self, image: ImageLike, effects: Mapping[str, Effect]) -> EvidenceMap:
+        """Give each point of the skeleton its part of each bin's term."""
+        from scipy.ndimage import gaussian_filter
+
+        loaded, effect = as_viewed(image), effects[_BLOCK]
+        places, parts = self._traced(loaded)
+        values = np.zeros(loaded.shape)
+        values[tuple(places.T)] = parts / (parts.sum(axis=0) + 1e-9) @ effect.terms
+        values = gaussian_filter(values, max(loaded.shape) / 40)
+        return EvidenceMap("shape, of the skeleton", loaded, summing_to(effect.share, values))
+
+    def describe(self) -> list[str]:
+        return []
+
+    def __call__(self, image: Image) -> Array:
+        return np.asarray(np.sqrt(self._traced(image)[1].sum(axis=0)), np.float32)
+
+    def _block(self, images: list[Any]) -> Blocks:
+        return {_BLOCK: np.stack([recalled(self, image) for image in images])}
+
+    def _traced(self, image: Image) -> tuple[Array, Array]:
+        """Return some points of the skeleton, and what each adds to each bin."""
+        bins, half = self.bins, self.bins // 2
+        whole = outline_of(image, self.origin, self.ndim) > 0
+        step = -(-max(whole.shape) // self.side)
+        inside = np.pad(whole[(slice(None, None, step),) * image.ndim], 1)
+        if not inside.any():
+            return np.zeros((0, image.ndim), int), np.zeros((0, bins**2 + bins * half**2))
+        spacing, depth = image.spacing, depths(inside, image.spacing)
+        ridge = skeleton(depth, spacing, self.steepest)
+        # The corner of a jagged edge is a ridge too.
+        ridge = ridge[depth.ravel()[ridge] > min(1.5 * spacing.min(), depth.max() / 2)]
+        ridge = ridge[np.unique(np.linspace(0, len(ridge) - 1, self.points).astype(int))]
+        places, body = np.transpose(np.unravel_index(ridge, inside.shape)), np.argwhere(inside)
+        unit = np.sqrt((body.var(axis=0) + 1 / 12) @ spacing**2)
+        radii = np.linalg.norm((places - body.mean(axis=0)) * spacing, axis=1) / unit
+        widths = depth.ravel()[ridge] / unit
+        alone = _joint(_soft(radii / 2, bins), _soft(np.sqrt(widths), bins))
+
+        ways = places - places[:, None]
+        along = (np.arange(self.probes) + 0.5)[:, None, None, None] / self.probes
+        probed = np.rint(places[:, None] + along * ways).astype(int)
+        paired = _joint(
+            _soft(np.linalg.norm(ways * spacing, axis=2) / unit / 3.5, bins),
+            _soft(inside[tuple(np.moveaxis(probed, -1, 0))].mean(axis=0), half),
+            _soft(np.minimum.outer(widths, widths) / np.maximum.outer(widths, widths), half),
+        )
+        return (places - 1) * step, np.hstack([alone, paired.mean(axis=1)]) / len(ridge)
+
+
+def _soft(values: Array, count: int) -> Array:
+    """Share each value, from 0 to 1, between the two nearest of some bins."""
+    gaps = values.clip(0, 1)[..., None] * (count - 1) - np.arange(count)
+    return np.asarray(np.maximum(1 - np.abs(gaps), 0), np.float32)
+
+
+def _joint(*memberships: Array) -> Array:
+    return reduce(
+        lambda a, b: (a[..., None] * b[..., None, :]).reshape(*a.shape[:-1], -1), memberships
+    )

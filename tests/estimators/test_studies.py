@@ -1,0 +1,161 @@
+"""Subjects, variables, regression, decisions, and what a default model gives away."""
+
+import numpy as np
+import pytest
+from scipy import ndimage
+from sklearn.base import clone
+from sklearn.datasets import load_digits
+from sklearn.ensemble import AdaBoostClassifier, BaggingClassifier
+from sklearn.linear_model import RidgeCV
+from sklearn.model_selection import cross_val_score
+from sklearn.multiclass import OneVsOneClassifier
+
+import morphora as mo
+from morphora.runtime.archive import read_archive
+
+
+def disc(rng, radius):
+    inside = np.hypot(*(np.indices((24, 24)) - 11.5)) < radius
+    return mo.Image(rng.random((24, 24)), np.diag([2.0, 2, 1]), mask=inside)
+
+
+def hearts(rng, count):
+    """Sizes vary widely. Only how far a subject's disc shrinks tells its class."""
+    labels, radii = np.arange(count) % 2, rng.uniform(6, 11, count)
+    subjects = [
+        mo.Subject(
+            {"ed": disc(rng, radius), "es": disc(rng, radius * (0.65, 0.85)[label])},
+            variables={"age": rng.uniform(20, 80)},
+        )
+        for label, radius in zip(labels, radii, strict=True)
+    ]
+    return subjects, labels
+
+
+def noise(rng, count):
+    return np.float32(ndimage.gaussian_filter(rng.random((count, 12, 12)), (0, 0.7, 0.7)))
+
+
+def test_subjects_go_through_scikit_learn_saving_and_explaining(rng, tmp_path):
+    subjects, labels = hearts(rng, 36)
+    assert cross_val_score(mo.AutoClassifier(), subjects, labels, cv=2).mean() > 0.9
+    mo.save(model := mo.AutoClassifier().fit(subjects, labels), tmp_path / "model")
+    again = mo.load(tmp_path / "model")
+    np.testing.assert_allclose(again.predict_proba(subjects), model.predict_proba(subjects))
+    explanation = again.explain(subjects[1])
+    assert "es over ed" in explanation.findings[0].name
+    assert sum(explanation.contributions.values()) == pytest.approx(explanation.margin)
+    names = again.get_feature_names_out()
+    assert again.transform(subjects[:2]).shape == (2, len(set(names)))
+    with pytest.raises(mo.InputError, match="lacks the image 'es'"):
+        again.predict([mo.Subject({"ed": subjects[0].images["ed"]}, variables={"age": 3})])
+
+
+def test_being_missing_does_not_give_the_label_away(rng):
+    def study(count):
+        labels = np.arange(count) % 2
+        ages = [None if label and rng.random() < 0.8 else rng.normal(50, 10) for label in labels]
+        images = noise(rng, count)
+        return [
+            mo.Subject({"": x}, {"age": age}) for x, age in zip(images, ages, strict=True)
+        ], labels
+
+    assert mo.AutoClassifier().fit(*study(100)).score(*study(300)) < 0.62
+
+
+def test_a_meaningless_study_gives_no_confidence(rng):
+    subjects, _ = hearts(rng, 90)
+    model = mo.AutoClassifier().fit(subjects[:40], rng.permutation(np.arange(40) % 2))
+    assert model.predict_proba(subjects[40:]).max(axis=1).mean() < 0.65
+
+
+def test_a_variable_acts_together_with_the_image_and_intervals_hold(rng):
+    def study(count):
+        radii, pixels = rng.uniform(3, 9, count), rng.uniform(0.5, 2, count)
+        away = np.hypot(*(np.indices((20, 20)) - 9.5))
+        images = np.clip(radii[:, None, None] - away, 0, 1) + rng.normal(0, 0.05, (count, 20, 20))
+        subjects = [mo.Subject({"": x}, {"mm": mm}) for x, mm in zip(images, pixels, strict=True)]
+        return subjects, radii * pixels + rng.normal(0, 0.2, count)
+
+    model = mo.AutoRegressor(coverage=0.8).fit(*study(200))
+    subjects, truth = study(400)
+    found = model.assess(subjects)
+    assert np.abs(found.values - truth).mean() < 0.45  # A sum of the two would miss by 0.56.
+    assert np.mean((found.low <= truth) & (truth <= found.high)) == pytest.approx(0.8, abs=0.09)
+    explanation = model.explain(subjects[0])
+    assert explanation.value == pytest.approx(found.values[0])
+
+
+@pytest.mark.parametrize("aim", ["sensitivity", "specificity"])
+def test_a_threshold_reaches_its_aim_on_new_images_and_is_saved(rng, aim, tmp_path):
+    def study(count):
+        labels, images = np.arange(count) % 2, noise(rng, count)
+        images[:, 3:9, 3:9] += (0.1 * (labels + rng.normal(0, 0.8, count)))[:, None, None]
+        return images, np.array(["well", "ill"])[labels]
+
+    mo.save(mo.ShapeClassifier(positive="ill", **{aim: 0.9}).fit(*study(300)), tmp_path / "model")
+    images, labels = study(1000)
+    chosen = (labels == "ill") == (aim == "sensitivity")
+    assert mo.load(tmp_path / "model").score(images[chosen], labels[chosen]) == pytest.approx(
+        0.9, abs=0.06
+    )
+
+
+def arrays_in(value):
+    if isinstance(value, np.ndarray):
+        yield value
+    for item in (
+        value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    ):
+        yield from arrays_in(item)
+
+
+@pytest.mark.parametrize("keep_examples", [True, False])
+def test_only_a_model_that_keeps_examples_gives_its_pictures_back(keep_examples, tmp_path):
+    """Map any stored rows that are as wide as a block to pictures, as learnt from other digits."""
+    digits = load_digits()
+    images, labels = ndimage.zoom(digits.images[:900] / 16, (1, 2, 2), order=1), digits.target
+    own, others = images[:100], images[100:]
+    model = mo.ShapeClassifier(keep_examples=keep_examples).fit(own, labels[:100])
+    mo.save(model, tmp_path / "model")
+    stored = list(arrays_in(read_archive(tmp_path / "model", "saved object")[0]))
+    # What sets an image apart from its class. An average of the class rightly has none of it.
+    means = np.array([others[labels[100:900] == k].mean(axis=0).ravel() for k in range(10)])
+    apart = own.reshape(100, -1) - means[labels[:100]]
+    best = np.zeros(100)
+    for block in model.fusion_.blocks(list(others), None).values():
+        drawing = RidgeCV([0.01, 1]).fit(block, others.reshape(800, -1))
+        for rows in (a for a in stored if a.dtype.kind == "f" and block.shape[1] in a.shape):
+            rows = np.moveaxis(rows, rows.shape.index(block.shape[1]), -1)
+            drawn = drawing.predict(rows.reshape(-1, block.shape[1]))
+            for k in range(10):
+                mine = labels[:100] == k
+                found = np.corrcoef(apart[mine], drawn - means[k])[: mine.sum(), mine.sum() :]
+                best[mine] = np.maximum(best[mine], found.max(axis=1))
+    assert np.median(best) > 0.9 if keep_examples else best.max() < 0.75
+
+
+def test_a_skeleton_is_the_same_however_the_figure_lies():
+    from morphora.features.skeleton import SkeletonView
+
+    hook, bar = np.zeros((2, 60, 60))
+    hook[10:50, 10:16] = hook[44:50, 10:40] = bar[5:55, 20:28] = 1
+    view = SkeletonView("figure", 2)
+    turned = ndimage.rotate(ndimage.zoom(hook[::-1], 1.5, order=0), 35, order=0)
+    own, same, other = (view(mo.Image(each)) for each in (hook, turned, bar))
+    assert np.linalg.norm(own - same) < np.linalg.norm(own - other) / 2.5
+
+
+@pytest.mark.parametrize(
+    "meta",
+    [
+        lambda base: BaggingClassifier(base, n_estimators=2, random_state=0),
+        lambda base: AdaBoostClassifier(base, n_estimators=2, random_state=0),
+        OneVsOneClassifier,
+    ],
+)
+def test_scikit_learns_ensembles_take_the_atlas_classifier(meta):
+    digits = load_digits(n_class=3)
+    rows = digits.data / 16
+    model = clone(meta(mo.AtlasClassifier())).fit(rows[:45], digits.target[:45])
+    assert model.score(rows[45:120], digits.target[45:120]) > 0.8

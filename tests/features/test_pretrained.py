@@ -1,0 +1,54 @@
+"""The view through a network, on a tiny transformer with random weights."""
+
+import numpy as np
+import pytest
+from figures import figures
+
+import morphora as mo
+from morphora.features.pretrained.view import PretrainedView
+from morphora.features.view import Options, Unlabelled
+
+torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
+
+
+@pytest.fixture(scope="module")
+def networks(tmp_path_factory):
+    folders = [tmp_path_factory.mktemp("network") for _ in range(3)]
+    for seed, folder in zip((0, 0, 1), folders, strict=True):
+        torch.manual_seed(seed)
+        sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+        transformers.Dinov2Model(transformers.Dinov2Config(patch_size=32, **sizes)).save_pretrained(
+            folder
+        )
+    return folders
+
+
+def test_a_model_needs_its_own_weights_wherever_they_lie(networks, tmp_path, monkeypatch):
+    monkeypatch.setattr(mo.AutoClassifier, "_views", ("pretrained",))
+    (images, labels), test = figures(10), figures(5, seed=1)
+    mo.save(mo.AutoClassifier(pretrained=networks[0]).fit(images, labels), tmp_path / "model")
+    model = mo.load(tmp_path / "model")
+    assert model.score(*test) > 0.7
+    explanation = model.explain(test[0][0])
+    assert explanation.maps[0].values.sum() == pytest.approx(explanation.views["pretrained"])
+    before = model.predict_proba(test[0])
+    np.testing.assert_allclose(
+        model.set_params(pretrained=networks[1]).predict_proba(test[0]), before
+    )
+    with pytest.raises(mo.InputError, match="other weights"):
+        model.set_params(pretrained=networks[2]).predict(test[0])
+
+
+def test_volumes_go_by_slices(networks, rng):
+    volumes = list(rng.random((3, 10, 12, 14)))
+    view, blocks = PretrainedView.fit(
+        Unlabelled(volumes, np.arange(3)), Options(pretrained=networks[0])
+    )
+    for name, block in view.features(volumes[1:], list(blocks), None).items():
+        np.testing.assert_allclose(block, blocks[name][1:], atol=1e-4)
+        assert np.ptp(block, axis=0).any()
+
+
+def test_a_folder_without_a_network_is_named(tmp_path):
+    with pytest.raises(mo.InputError, match="could not be loaded"):
+        mo.AutoClassifier(pretrained=tmp_path).fit(*figures(3))
