@@ -4,7 +4,7 @@ import pytest
 from shell import refusal, run
 
 import morphora as mo
-from morphora.cli.outputs import ResultFolder
+from morphora.cli.outputs import Outputs, ResultFolder
 
 IMAGE, OTHER = "data/tall/00.png", "data/tall/01.png"
 
@@ -114,3 +114,19 @@ def test_results_never_become_data(command):
     before = mo.load_dataset("data").names
     run(*command)
     assert mo.load_dataset("data").names == before
+
+
+def test_results_among_the_images_of_a_table_never_become_data():
+    before = mo.load_dataset("data").names
+    Path("t.csv").write_text("\n".join(["file", *(f"data/{name}" for name in before)]))
+    with (outputs := Outputs()).guarding([Path("t.csv")]):
+        outputs.spare(mo.load_dataset("t.csv"))
+        with outputs.folder(Path("data/maps"), ["t.png"]).writing() as folder:
+            (folder / "t.png").touch()
+    assert mo.load_dataset("data").names == before
+
+
+def test_a_result_with_brackets_in_its_name_is_not_replaced():
+    Path("scan[1].png").write_text("earlier")
+    with (outputs := Outputs()).guarding([]), pytest.raises(mo.InputError, match="exists"):
+        outputs.folder(Path(), ["scan[1].png"])

@@ -10,6 +10,7 @@ import pytest
 from image_files import dicom, tree
 
 import morphora as mo
+from morphora.datasets.arguments import as_dataset
 
 
 def nifti(path, values=None):
@@ -27,7 +28,7 @@ def bids(tmp_path):
         nifti(tmp_path / f"derivatives/brain/{start}_desc-brain_mask.nii.gz", np.ones((4, 5, 6)))
         nifti(tmp_path / f"sub-{session}/func/sub-{session.replace('/', '_')}_bold.nii.gz")
     nifti(tmp_path / "sub-02/ses-a/anat/sub-02_ses-a_T2w.nii.gz")
-    rows = ["participant_id\tgroup\tage", "sub-02\tcontrol\tn/a", "sub-01\tpatient\t61", "03\tx\t9"]
+    rows = ["participant_id\tgroup\tage", "sub-02\tcontrol\tn/a", "1\tpatient\t61", "03\tx\t9"]
     (tmp_path / "participants.tsv").write_text("\n".join(rows))
     return tmp_path
 
@@ -68,15 +69,27 @@ def test_a_task_has_the_channels_that_it_names(tmp_path, key):
     assert (len(data), data.labels, data.images[1].mask_path.name) == (2, None, "a_2.nii.gz")
     np.testing.assert_array_equal(data.images[1], values)
     np.testing.assert_array_equal(mo.load_dataset(tmp_path / "imagesTs").images, [values])
+    files = sorted((tmp_path / "imagesTr").iterdir())
+    (tmp_path / "t.csv").write_text(f"file,label,age\nimagesTr/{files[0].name},x,3")
+    (subject,) = mo.load_dataset(tmp_path / "t.csv", variables="age").images
+    np.testing.assert_array_equal(*subject.images.values(), values)
+    np.testing.assert_array_equal(mo.load_dataset(files, labelled=False).images, [values] * 2)
     if key != "modality":
         (tmp_path / "imagesTr/a_2_0000.nii.gz").unlink()
-        with pytest.raises(mo.InputError, match="a_2 arrived without one file for each"):
+        with pytest.raises(mo.InputError, match="a_2 arrived without a_2_0000"):
             mo.load_dataset(tmp_path)
 
 
 @pytest.mark.parametrize(
     "layout",
-    ["fold_{k}/{label}", "Fold {k}/{label}", "train/cv{k}/{label}", "fold{k}/images/{label}"],
+    [
+        "fold_{k}/{label}",
+        "Fold {k}/{label}",
+        "train/cv{k}/{label}",
+        "fold{k}/images/{label}",
+        "subset{k}/{label}",
+        "fold_no{k}/{label}",
+    ],
 )
 def test_folds_are_groups_and_no_classes(tmp_path, layout):
     tree(tmp_path, *(f"{layout.format(k=k, label=c)}/1.png" for k in range(3) for c in "ab"))
@@ -104,6 +117,24 @@ def test_site_folders_are_sites_only_above_classes(tmp_path):
 def test_class_folders_that_differ_in_case_between_splits_are_one(tmp_path):
     tree(tmp_path, "train/Tumour/1.png", "train/Tumour/2.png", "test/tumour/3.png")
     assert list(mo.load_dataset(tmp_path, split="test").labels) == ["Tumour"]
+    assert set(mo.load_dataset([tmp_path / "train", tmp_path / "test"]).labels) == {"Tumour"}
+
+
+def test_labels_in_arrays_that_differ_in_case_are_never_silent(tmp_path):
+    images, labels = np.zeros((3, 4, 5)), ["Tumour", "tumour", "Tumour"]
+    np.savez(tmp_path / "a.npz", images=images, labels=labels)
+    assert set(mo.load_dataset(tmp_path / "a.npz").labels) == {"Tumour"}
+    with pytest.warns(UserWarning, match="Tumour and tumour"):
+        as_dataset((images, labels))
+
+
+@pytest.mark.parametrize("suffix", [".ome.tif", ".rec"])
+def test_a_mask_is_known_before_any_suffix(tmp_path, suffix):
+    for name in ("1", "1_mask"):
+        tree(tmp_path, f"a/{name}.png").joinpath(f"a/{name}.png").rename(
+            tmp_path / f"a/{name}{suffix}"
+        )
+    assert mo.load_dataset(tmp_path).names == [f"a/1{suffix}"]
 
 
 @pytest.mark.parametrize(

@@ -211,8 +211,8 @@ def test_label_in_a_radiomics_table_picks_the_region(tmp_path):
     tree(tmp_path, "a.png")
     picture(tmp_path / "m.png", np.uint8([[1, 2, 2, 0, 0, 0]] * 4))
     rows = "\na.png,m.png,1,x\na.png,m.png,2,y"
-    for header in ("Image,Mask,Label,Diagnosis", "image,mask,label,class"):
-        data = load(tmp_path, header + rows)
+    for header, two in (("Image,Mask,Label,Diagnosis", "2.0"), ("image,mask,label,class", "2")):
+        data = load(tmp_path, header + rows.replace("2", two))
         assert [image.load().mask.sum() for image in data.images] == [4, 8]
         assert list(data.labels) == ["x", "y"]
     assert load(tmp_path, "Image,Mask,Label,Reader" + rows).labels is None
@@ -272,3 +272,13 @@ def test_public_studies(data_folder):
     assert np.unique(first.images["es"].load().structures).tolist() == [0, 1, 2, 3]
     heads = mo.load_dataset(data_folder / "fetal-head/table.csv", target="circumference_mm")
     assert (len(heads), heads.targets[0], heads.groups[0]) == (500, 56.81, "1")
+
+
+def test_a_small_workbook_cannot_stand_for_very_many_cells(tmp_path, monkeypatch):
+    monkeypatch.setattr("morphora.datasets.workbook._UNSTORED_CELLS", 2**10)
+    book = openpyxl.Workbook()
+    for row in range(1, 5):
+        book.active.cell(row, 16384, "x")
+    book.save(tmp_path / "a.xlsx")
+    with pytest.raises(mo.InputError, match="cells arrived"):
+        mo.load_dataset(tmp_path / "a.xlsx")

@@ -179,3 +179,41 @@ def test_a_slice_written_for_itk_is_still_its_own_mask(tmp_path):
     for name in ("m.nii", "m.nrrd", "m.mha"):
         mo.write_image(mo.read_image(source), tmp_path / name)
         np.testing.assert_array_equal(mo.read_image(source, tmp_path / name).mask, LABELS[0] > 0)
+
+
+@pytest.mark.parametrize("place", ["ct/1-1.dcm", "ct/seg.dcm", "300-outline/1-1.dcm"])
+def test_an_outline_belongs_to_the_series_that_it_lies_with(tmp_path, place):
+    first, second = tmp_path / "a" / "p1", tmp_path / "b" / "p2"
+    files = series(first / "ct", VOLUME, **CT)
+    series(second / "ct", VOLUME, **CT)
+    for folder in (first, second):
+        (folder / place).parent.mkdir(exist_ok=True)
+        dicom(folder / "ct" / "dose.dcm", VOLUME[0], Modality="RTDOSE")
+    segmentation(None, files, LABELS).save_as(first / place)
+    with pytest.raises(mo.InputError, match="p2"):
+        mo.load_dataset(tmp_path, masks=True)
+    structure_set(second / place, {1: [(2, (2, 4), (2, 4))]})
+    masks = [image.load().mask for image in mo.load_dataset(tmp_path, masks=True).images]
+    assert [mask.sum() for mask in masks] == [np.count_nonzero(LABELS), 4]
+
+
+def test_unmarked_pictures_about_a_series_are_left_out(tmp_path):
+    series(folder := tmp_path / "a" / "p1", VOLUME, **CT)
+    across = {"ImagePositionPatient": [0, 0, 0], "ImageOrientationPatient": [1, 0, 0, 0, 0, -1]}
+    dicom(folder / "across.dcm", VOLUME[0], **across)
+    dicom(folder / "capture.dcm", VOLUME[0], SeriesInstanceUID="1.9")
+    dicom(folder / "999" / "1.dcm", VOLUME[0], SeriesDescription="Dose Report")
+    data = mo.load_dataset(tmp_path)
+    np.testing.assert_array_equal([*data.images, mo.read_image(folder)], [VOLUME] * 2)
+    assert "capture.dcm" in " ".join(data.notes)
+    dicom(folder / "lost.dcm", VOLUME[0])  # Of the series itself, so perhaps its last slice.
+    with pytest.raises(mo.InputError, match=r"lost\.dcm"):
+        mo.read_image(folder)
+
+
+def test_a_pattern_finds_companions_only_if_it_finds_nothing_else(tmp_path):
+    dicom(tmp_path / "p1" / "ct.dcm", VOLUME[0])
+    dicom(tmp_path / "p1" / "rd.dcm", VOLUME[0], Modality="RTDOSE")
+    (table := tmp_path / "t.csv").write_text("id,label\np1,a")
+    assert mo.load_dataset(table, file_pattern="{id}/*.dcm").names == ["p1/ct.dcm"]
+    assert mo.load_dataset(table, file_pattern="{id}/r*.dcm").names == ["p1/rd.dcm"]

@@ -81,6 +81,8 @@ def volumes(folder):
     (folder / "b.nrrd").write_bytes(raw + b"\n\n1234")
     mrcfile.write(folder / "a.mrc", SMALL)
     patch(folder / "a.mrc", 0, struct.pack("<3i", *VOLUME))
+    mrcfile.write(folder / "b.mrc", SMALL)
+    patch(folder / "b.mrc", 92, struct.pack("<i", 2 * 10**9))
     dicom(folder / "a.dcm", SMALL[0], Rows=SIDE, Columns=SIDE)
     frames = {"SliceVector": [1], "SpacingBetweenSlices": 1}
     dicom(folder / "b.dcm", SMALL[0], NumberOfFrames=10**7, **frames)

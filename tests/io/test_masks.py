@@ -32,6 +32,12 @@ def test_interpolated_edges_are_cut_at_half(order, top, kind, region):
     assert (labels != (soft >= top / 2)).sum() <= 0.03 * region.sum()
 
 
+@pytest.mark.parametrize("order", [1, 3])
+def test_edges_that_were_shifted_along_one_axis_are_cut_at_half(order):
+    soft = ndimage.shift(255.0 * (RADII < 4), (0.3, 0), order=order).clip(0, 255).astype(np.uint8)
+    np.testing.assert_array_equal(labels_of(mo.Image(soft), is_lossy=False), RADII < 4)
+
+
 @pytest.mark.parametrize("scale", [1, 3.7, 1 / 255])
 def test_an_image_with_its_background_cut_away_is_its_own_mask(scale):
     np.testing.assert_array_equal(labels_of(mo.Image(GREY * DISC * float(scale)), False), DISC)

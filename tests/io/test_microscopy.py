@@ -153,6 +153,17 @@ def test_ome_zarr(tmp_path, version):
         (file,) = mo.load_dataset(source, labelled=False).images
         np.testing.assert_array_equal(file, mo.Image(values[0], channel_axis=0))
     np.testing.assert_allclose(mo.read_image(file.path, resolution=6).spacing, [5e-3, 2e-3, 2e-3])
+    file.path.rename(file.path.with_name("bare"))
+    assert mo.load_dataset(tmp_path).names == ["a/bare"]
+
+
+@pytest.mark.parametrize(("shape", "chunk"), [((256, 256, 512), 256), ((64, 64, 64), 4)])
+def test_an_empty_zarr_store_cannot_claim_much(tmp_path, shape, chunk):
+    group = pytest.importorskip("zarr").open_group(tmp_path / "a.zarr", mode="w")
+    group.create_array("0", shape=shape, dtype="f8", chunks=(chunk, chunk, 4))
+    group.attrs["multiscales"] = [{"axes": list("zyx"), "datasets": [{"path": "0"}]}]
+    with pytest.raises(mo.InputError, match="header claims"):
+        mo.read_image(tmp_path / "a.zarr")
 
 
 def test_czi(tmp_path):

@@ -131,6 +131,8 @@ def test_mrc_follows_its_axis_order_and_angstroms(tmp_path):
     image = mo.read_image(tmp_path / "a.map")
     np.testing.assert_array_equal(image, VOXELS)
     np.testing.assert_allclose(image.affine[:3, :3], np.diag([1e-6, 2e-6, 4e-6]), rtol=1e-6)
+    mrcfile.write(tmp_path / "a.map.gz", VOXELS)
+    np.testing.assert_array_equal(mo.read_image(tmp_path / "a.map.gz"), VOXELS)
     mrcfile.write(tmp_path / "b.mrc", VOXELS[0], voxel_size=(10, 20, 40))
     np.testing.assert_allclose(mo.read_image(tmp_path / "b.mrc").spacing, [2e-6, 1e-6], rtol=1e-6)
 

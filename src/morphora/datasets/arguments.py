@@ -1,17 +1,20 @@
 """A labelled set of images, in whichever form a function was given it."""
 
+import warnings
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from morphora.datasets.cells import spellings
 from morphora.datasets.dataset import Dataset
 from morphora.datasets.load import load_dataset
 from morphora.datasets.table import is_frame
 from morphora.images.image import as_list
 from morphora.numerics.arrays import Array
 from morphora.runtime.errors import InputError
+from morphora.runtime.wording import listed
 
 Labelled = Dataset | tuple[Any, ArrayLike] | tuple[Any, ArrayLike, ArrayLike | None]
 # Bytes. A larger stack is held as a list of views, since each fold would copy it.
@@ -57,4 +60,13 @@ def one_each(values: ArrayLike, count: int, what: str) -> Array:
     array = array.reshape(count)
     if any(value is None or value != value for value in array.tolist()):
         raise InputError(f"{what} with missing values arrived; expected one for each image.")
-    return np.array(array.tolist()) if array.dtype == object else array
+    array = np.array(array.tolist()) if array.dtype == object else array
+    if what == "Labels" and array.dtype.kind == "U":
+        for alike in spellings(set(array.tolist())):
+            if len(alike[0]) > 2:  # In `a` and `A`, case may be the difference.
+                warnings.warn(
+                    f"The labels {listed(alike)} are taken as different classes. If they are one, "
+                    "spell them alike.",
+                    stacklevel=2,
+                )
+    return array

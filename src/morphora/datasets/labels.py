@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from morphora.datasets import cells
-from morphora.datasets.layouts.found import Found, as_typed
+from morphora.datasets.layouts.found import Found
 from morphora.datasets.table import header_of
 from morphora.runtime.errors import InputError
 from morphora.runtime.wording import listed, some
@@ -23,7 +23,7 @@ def are_integers(found: Found) -> bool:
 
 def with_one_spelling(found: Found, strict: bool, notes: list[str]) -> Found:
     """Join classes such as `Tumour` and `tumour`. In `a` and `A`, case may be the difference."""
-    if found.labels is None or found.labels.dtype != object:
+    if found.labels is None or found.labels.dtype.kind not in "OU":
         return found
     joined = []
     for alike in cells.spellings(found.labels):
@@ -36,7 +36,9 @@ def with_one_spelling(found: Found, strict: bool, notes: list[str]) -> Found:
                 "spelling for each class. Spell them alike, or give them different names."
             )
     notes += [f"The labels {listed(alike)} are one class, {alike[0]}." for alike in joined]
-    return replace(found, labels=as_typed(cells.respelled(found.labels, joined)))
+    return replace(
+        found, labels=np.array(cells.respelled(found.labels, joined), found.labels.dtype)
+    )
 
 
 def with_targets(found: Found, column: str | None) -> Found:

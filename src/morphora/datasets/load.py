@@ -12,8 +12,9 @@ import numpy as np
 from morphora.datasets import labels, patients
 from morphora.datasets.dataset import Dataset
 from morphora.datasets.layouts.bids import is_bids, read_bids
+from morphora.datasets.layouts.decathlon import with_channels
 from morphora.datasets.layouts.folders import read_folder
-from morphora.datasets.layouts.found import Found, files_of, joined, split_named
+from morphora.datasets.layouts.found import Found, files_of, joined, split_named, with_files
 from morphora.datasets.layouts.manifest import read_manifest
 from morphora.datasets.layouts.masks import with_masks
 from morphora.datasets.layouts.packed import read_npz, read_usps
@@ -110,6 +111,9 @@ def load_dataset(
     are_integers, notes = all(map(labels.are_integers, parts)), reading.notes
     found = joined(_in_split(parts, paths, split, notes), paths)
     with nullcontext() if is_frame(source) else naming_failures(paths[0]):
+        found = with_channels(found, notes)
+        if len(parts) > 1:
+            found = labels.with_one_spelling(found, labelled, notes)
         found = labels.without_blanks(found, labelled, drop_unlabelled, notes)
     if masks:
         found = _masked(found, paths[0] if masks is True else Path(masks), paths, notes)
@@ -235,23 +239,17 @@ def _masked(found: Found, folder: Path, sources: list[Path], notes: list[str]) -
     if not files or not all(isinstance(file, ImageFile) for file in files):
         raise InputError("A folder of masks arrived for packed arrays; expected image files.")
     notes.append(f"Masks are from {folder}.")
-    if folder.is_file():
+    if folder.is_file() or is_image_folder(folder):
         files = [replace(file, mask_path=folder.absolute()) for file in files]
     elif folder.resolve() in [source.resolve() for source in sources]:
-        files = with_masks(files, found.set_aside, str(folder))
+        files = with_masks(files, found.set_aside, folder)
     else:
         root, own = folder.resolve(), {file.path.resolve() for file in files}
         listed = list_folder(folder).images
         paths = [root.joinpath(*parts, name) for parts in listed for name in listed[parts]]
         # The folder may hold the images too, and none is its own mask.
-        files = with_masks(
-            files, [path for path in paths if path.resolve() not in own], str(folder)
-        )
-    rest = iter(files)
-    images = [
-        s.map(lambda _: next(rest)) if isinstance(s, Subject) else next(rest) for s in found.images
-    ]
-    return replace(found, images=images)
+        files = with_masks(files, [path for path in paths if path.resolve() not in own], folder)
+    return with_files(found, files)
 
 
 def _check_masks(found: Found) -> None:

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import os
 import re
 import unicodedata
 from collections.abc import Collection, Sequence
@@ -140,15 +139,14 @@ def table_of(frame: Any) -> Table:
             "expected a row for each image, and no two columns of one name."
         )
     columns = {}
-    for header, column in frame.items():
-        values = column.astype(object).where(column.notna(), None).tolist()
+    cells: Array = np.where(frame.notna().to_numpy(), frame.to_numpy(object), np.array(None))
+    for header, values in zip(frame.columns, cells.T.tolist(), strict=True):
         if any(np.ndim(value) or hasattr(value, "load") for value in values[:1]):
             raise InputError(
                 f"The column {header} arrived with arrays or images; expected text, numbers or "
                 "paths. Give images in memory as a list, or each row as a Subject."
             )
-        texts = (os.fspath(v) if isinstance(v, os.PathLike) else cell_text(v) for v in values)
-        columns[str(header).strip(_PADDING)] = [text.strip(_PADDING) for text in texts]
+        columns[str(header).strip(_PADDING)] = [cell_text(v).strip(_PADDING) for v in values]
     return Table(columns, list(range(2, len(frame) + 2)), Path.cwd())
 
 

@@ -14,6 +14,8 @@ Row = tuple[int, list[str]]
 _MOST_CELLS = 2**26
 # Real workbooks unpack to about ten times their size.
 _EXPANSION, _ALLOWANCE = 100, 2**24
+# The blanks between cells are not stored, so a small file can stand for very many.
+_UNSTORED_CELLS = 2**21
 
 
 def sheets(path: Path) -> dict[str, list[Row]]:
@@ -37,16 +39,16 @@ def sheets(path: Path) -> dict[str, list[Row]]:
             sheet.reset_dimensions()  # The size that a sheet states is often wrong.
             rows = found[sheet.title] = []
             for line, cells in enumerate(sheet.rows, start=1):
-                check_cell_count(count := count + len(cells) + 1)
+                check_cell_count(count := count + len(cells) + 1, size + _UNSTORED_CELLS)
                 if cells:
-                    rows.append((line, [_shown(cell) for cell in cells]))
+                    rows.append((line, ["" if c.value is None else _shown(c) for c in cells]))
     return found
 
 
-def check_cell_count(count: int) -> None:
-    if count > _MOST_CELLS:
+def check_cell_count(count: int, most: int = _MOST_CELLS) -> None:
+    if count > (most := min(most, _MOST_CELLS)):
         raise InputError(
-            f"A table of over {_MOST_CELLS:,} cells arrived, which is the limit. Delete the "
+            f"A table of over {most:,} cells arrived, which is the limit. Delete the "
             "columns that are not needed."
         )
 

@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from morphora.io.formats.table import header_of, is_image_file
+from morphora.io.formats.table import ZARR_MARKS, header_of, is_image_file
 from morphora.runtime.errors import InputError
 
 Parts = tuple[str, ...]
@@ -52,6 +52,9 @@ def list_folder(root: Path, *, recursive: bool = True) -> Listing:
         except OSError as error:
             raise InputError(f"{folder} cannot be listed: {error.strerror}.") from None
         names = {entry.name for entry in entries}
+        if parts and not names.isdisjoint(ZARR_MARKS):
+            listing.images.setdefault(parts[:-1], []).append(parts[-1])
+            return
         for entry in entries:
             is_voxels = (
                 ".img" in entry.name.lower() and entry.name != header_of(entry.name) in names

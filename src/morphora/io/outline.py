@@ -12,7 +12,7 @@ _LEAST_SOFT_TOP = 64
 # An outline that was interpolated had at most this many values, each with this share of its flats.
 _MOST_LEVELS, _LEAST_SHARE = 6, 0.02
 # On a soft edge nearly every pixel has a higher neighbour; of labels, only those that touch.
-_RISING = 0.6
+_RISING, _RIPPLE = 0.6, 0.05
 # In a scan few neighbours are equal, and its rim is not much darker than its bright half.
 _MOST_FLAT, _ABRUPT = 0.15, 0.2
 _MOST_COLOURS = 32
@@ -45,7 +45,7 @@ def _of_plane(values: Array) -> Array:
     is_fraction = not is_whole and top < 1.5
     if is_fraction:
         whole = np.rint(values * (255 / min(top, 1))) if top > 0 else np.zeros_like(values)
-    if is_whole and len(np.unique(whole[(whole > 0) & (whole < top)])) < 3:
+    if is_whole and len(np.unique(whole[(whole > 0) & (whole < top)])) < 2:
         return whole
     if _is_cut_out(whole):
         return np.asarray(values != 0)
@@ -84,7 +84,10 @@ def _levels(whole: Array) -> tuple[Array, bool]:
     if not len(levels):  # Too small or too thin to be flat anywhere, or in very many parts.
         levels = np.quantile(whole[whole >= whole.max() / 2], [0.6], method="higher")
     others = (whole > 0) & ~np.isin(whole, levels)
-    is_soft = len(levels) <= _MOST_LEVELS and others.any() and rises[others].mean() > _RISING
+    # A spline also leaves ripples just over zero and under the top, which rise to nothing.
+    slopes = others & (np.minimum(whole, np.abs(whole - levels[-1])) > _RIPPLE * levels[-1])
+    slopes = slopes if slopes.any() else others
+    is_soft = len(levels) <= _MOST_LEVELS and others.any() and rises[slopes].mean() > _RISING
     return levels, bool(is_soft and is_flat[others].mean() < _LEAST_SHARE)
 
 

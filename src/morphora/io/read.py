@@ -16,7 +16,7 @@ from morphora.io.formats.stored import Request, Stored, naming_failures
 from morphora.io.formats.table import DICOM, FORMATS, format_of, may_be_dicom
 from morphora.io.listing import list_folder
 from morphora.io.region import volume_grid, with_mask
-from morphora.io.series import samples_among
+from morphora.io.series import Samples, gather_series, samples_among
 from morphora.numerics.arrays import Array
 from morphora.runtime.archive import PathLike
 from morphora.runtime.errors import InputError
@@ -164,20 +164,21 @@ def _open(path: Path, slices: tuple[str, ...], request: Request) -> AbstractCont
     if row := format_of(path):
         return row.open(path, request)
     if path.is_dir():
-        paths = [path / name for name in slices or _slices_in(path)]
-        return open_series(paths) if paths[1:] else DICOM.open(paths[0], request)
+        samples = dict.fromkeys(slices) or _slices_in(path)
+        paths = [path / name for name in samples]
+        return open_series(paths, samples) if paths[1:] else DICOM.open(paths[0], request)
     found = "An empty file" if path.stat().st_size == 0 else "An unknown format"
-    known = ", ".join(row.name for row in FORMATS)
+    known = ", ".join(dict.fromkeys(row.name for row in FORMATS))
     raise InputError(f"{found} arrived; expected one of {known}. Convert or remove it.")
 
 
-def _slices_in(folder: Path) -> list[str]:
+def _slices_in(folder: Path) -> Samples:
     listed = list(filter(may_be_dicom, list_folder(folder, recursive=False).images.get((), [])))
     # A segmentation or a dose often has a folder to itself.
-    names = samples_among(folder, listed)[0] or (listed if len(listed) == 1 else [])
-    if not names:
+    samples = samples_among(folder, listed)[0] or dict.fromkeys(listed * (len(listed) == 1))
+    if not samples:
         raise InputError(
             "A folder without DICOM images arrived; expected an image file, or a folder that "
             "holds one series. Name a file in it."
         )
-    return names
+    return {name: samples[name] for members in gather_series(samples) for name in members}

@@ -4,28 +4,36 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from morphora.io.formats.dicom.header import Header, WithoutPixelsError, read_header
+from morphora.io.formats.dicom.header import Header, WithoutPixelsError, dataset_of, read_header
 from morphora.io.formats.table import may_be_dicom
 from morphora.io.formats.tiff_metadata import linked_files
 from morphora.runtime.errors import InputError
 
+# By its name, each DICOM file's header or what kept it from being read. None for other formats.
+Samples = dict[str, Header | Exception | None]
 
-def samples_among(folder: Path, names: Sequence[str]) -> tuple[list[str], list[str]]:
+_SLICER = ".seg.nrrd"
+
+
+def samples_among(folder: Path, names: Sequence[str]) -> tuple[Samples, list[str]]:
     """Return the image files that are samples or their slices, and those that only lie beside them.
 
     A linked OME set is named by its first file. A damaged file stays, so that it fails by name.
     """
-    samples, companions = [], []
+    samples: Samples = {}
+    companions = []
     linked: set[str] = set()
     may_be_linked = True
     for name in names:
         lower = name.lower()
         if name in linked:
             continue
-        if lower.endswith(".seg.nrrd") or (may_be_dicom(name) and _is_companion(folder / name)):
+        header = _header(folder / name) if may_be_dicom(name) else None
+        is_companion = isinstance(header, Header) and header.is_companion
+        if is_companion or isinstance(header, WithoutPixelsError) or lower.endswith(_SLICER):
             companions.append(name)
             continue
-        samples.append(name)
+        samples[name] = header
         if lower.endswith((".tif", ".tiff")) and (may_be_linked or ".ome." in lower):
             with suppress(Exception):
                 others = linked_files(folder / name)
@@ -35,57 +43,59 @@ def samples_among(folder: Path, names: Sequence[str]) -> tuple[list[str], list[s
     return samples, companions
 
 
-def _is_companion(path: Path) -> bool:
+def _header(path: Path) -> Header | Exception:
     try:
-        return read_header(path).is_companion
-    except WithoutPixelsError:
-        return True
-    except Exception:  # The cause is reported when the file is read.
-        return False
+        return read_header(path)
+    except Exception as error:  # The cause is reported when the file is read.
+        return error.with_traceback(None)
 
 
-def gather_series(folder: Path, names: Sequence[str]) -> list[tuple[str, ...]]:
+def is_outline(path: Path) -> bool:
+    """Tell segmentations and structure sets from the other files that lie beside scans."""
+    if may_be_dicom(path.name):
+        with suppress(Exception):
+            return dataset_of(path, stop_before_pixels=True).Modality in ("SEG", "RTSTRUCT")
+    return path.name.lower().endswith(_SLICER)
+
+
+def gather_series(samples: Samples) -> list[tuple[str, ...]]:
     """Group the image files of a folder: several names are a series, and one is an image.
 
-    Whether a series is complete is judged when it is read, so that it fails as one file does.
+    A few pictures that only accompany a series are left out. Whether a series is complete is judged
+    when it is read, so that it fails as one file does.
     """
     gathered: list[tuple[Header | None, list[str]]] = []
     damaged = []
-    for name in names:
-        try:
-            header = read_header(folder / name) if may_be_dicom(name) else None
-        except WithoutPixelsError:
-            continue
-        except InputError:
-            header = None
-        except Exception:  # The cause is reported when the file is read.
-            damaged.append(name)
-            continue
+    for name, read in samples.items():
+        header = read if isinstance(read, Header) else None
         joined = (m for first, m in gathered if header and first and header.stacks_with(first))
-        if header and header.is_slice and (members := next(joined, None)):
+        if isinstance(read, Exception) and not isinstance(read, InputError):
+            damaged.append(name)
+        elif header and header.is_slice and (members := next(joined, None)):
             members.append(name)
         else:
             gathered.append((header, [name]))
-    stacks = [members for _, members in gathered if len(members) > 1]
+    stacks = [(first, members) for first, members in gathered if first and members[1:]]
     if not stacks:
-        return [(name,) for name in names]
+        return [(name,) for name in samples]
     # A damaged slice at either end would leave no gap, so it has to spoil the volume.
-    stacks[0] += damaged
-    return [tuple(members) for _, members in gathered]
+    stacks[0][1].extend(damaged)
+    kept = [
+        tuple(members)
+        for own, members in gathered
+        if members[1:] or not (own and all(own.accompanies(first) for first, _ in stacks))
+    ]
+    are_few = len(gathered) - len(kept) < len(stacks[0][1])
+    return kept if are_few else [tuple(members) for _, members in gathered]
 
 
-def is_one_series(folder: Path, names: Sequence[str]) -> bool:
-    """Say whether a folder holds a single series and no other image. A no is usually quick."""
-    if len(names) < 2 or not all(map(may_be_dicom, names)):
-        return False
-    headers: list[Header] = []
-    for name in sorted(names, key=lambda name: name not in (names[0], names[-1])):
-        try:
-            headers.append(read_header(folder / name))
-        except Exception:  # As in `gather_series`, neither a plan nor a damaged file decides.
-            continue
-        if not headers[-1].stacks_with(headers[0]):
-            return False
-        if len(headers) == 2 and headers[1].position == headers[0].position:
-            return False  # Pictures that were saved with a copy of one header.
-    return len(headers) > 1
+def is_one_series(samples: Samples) -> bool:
+    """Say whether a folder holds a single series and no other image."""
+    headers = [header for header in samples.values() if isinstance(header, Header)]
+    return (
+        len(headers) > 1
+        and None not in samples.values()
+        and all(header.stacks_with(headers[0]) for header in headers)
+        # Pictures that were saved with a copy of one header are no series.
+        and headers[0].position != headers[-1].position
+    )

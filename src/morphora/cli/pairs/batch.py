@@ -18,6 +18,7 @@ from morphora.cli.terminal import say, show
 from morphora.datasets.table import read_table
 from morphora.io.formats.stored import naming_failures
 from morphora.io.formats.table import stem
+from morphora.io.listing import composed
 from morphora.runtime.checkpoint import fingerprint
 from morphora.runtime.errors import InputError
 from morphora.runtime.parallel import spread
@@ -142,7 +143,7 @@ def _read_pairs(path: Path, shared: Companions) -> dict[str, Pair]:
                 )
             given = table.columns[header][row] if header else ""
             given = given or f"{stem(moving.name)}_to_{stem(fixed.name)}"
-            name = first = re.sub(r"[^\w.-]+", "_", given)[:100].strip(".") or "pair"
+            name = first = re.sub(r"[^\w.-]+", "_", composed(given))[:100].strip(".") or "pair"
             repeats = 1
             while name.casefold() in taken:
                 repeats += 1

@@ -58,13 +58,19 @@ def read_bids(root: Path, named: Columns, own_masks: bool, notes: list[str]) -> 
 
 def _participants(root: Path, named: Columns) -> Table:
     path = root / "participants.tsv"
+    subjects = sorted(folder.name for folder in root.glob("sub-*") if folder.is_dir())
     if not path.exists():
-        subjects = sorted(folder.name for folder in root.glob("sub-*") if folder.is_dir())
         return Table({_ID: subjects}, list(range(len(subjects))), root)
     with naming_failures(path):
         table = read_table(path, named.expected)
         given = table.columns.pop(table.require(_ID))
-        ids = [f"sub-{cell.removeprefix('sub-')}" for cell in given]
+        if "" in given:
+            line = table.lines[given.index("")]
+            raise InputError(f"Line {line} arrived without a {_ID}; expected one in every row.")
+        # A spreadsheet turns 01 into 1.
+        folders = {f"sub-{name[4:].lstrip('0')}": name for name in subjects}
+        folders |= {name: name for name in subjects}
+        ids = [folders.get(each := f"sub-{cell.removeprefix('sub-')}", each) for cell in given]
         if repeated := [each for each, count in Counter(ids).items() if count > 1]:
             raise InputError(f"{some(repeated)} arrived twice; expected one row a participant.")
     return Table({_ID: ids} | table.columns, table.lines, root)
@@ -130,6 +136,8 @@ def _joined(participants: Table, scans: Scans, kinds: list[str], notes: list[str
     subjects = [subject for subject, _ in scans]
     if absent := sorted(place.keys() - set(subjects)):
         notes.append(f"Participants without scans: {some(absent)}.")
+    if unlisted := sorted(set(subjects) - place.keys()):
+        notes.append(f"Not in participants.tsv: {some(unlisted)}.")
     columns = {
         header: [column[place[subject]] if subject in place else "" for subject in subjects]
         for header, column in participants.columns.items()

@@ -2,13 +2,14 @@
 
 import json
 import re
-from collections import defaultdict
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
-from morphora.datasets.layouts.found import Found
+from morphora.datasets.layouts.found import Found, files_of, with_files
 from morphora.io.formats.stored import naming_failures
 from morphora.io.formats.table import stem
+from morphora.io.read import ImageFile
 from morphora.runtime.errors import InputError
 from morphora.runtime.wording import listed, some
 
@@ -18,38 +19,49 @@ _CHANNEL = re.compile(r"(.+)_([0-9]{4})")
 _COLOUR_SUFFIXES = (".png", ".bmp", ".tif", ".tiff", ".jpg")
 
 
-def channel_names(folder: Path) -> list[str]:
-    """Return the channels of a task, given its folder or `imagesTr`; none for any other folder."""
-    root = folder.parent if folder.name in _FOLDERS else folder
-    path = root / "dataset.json"
-    if not (path.is_file() and any((root / name).is_dir() for name in _FOLDERS)):
-        return []
+def with_channels(found: Found, notes: list[str]) -> Found:
+    """Join a case's files `_0000`, `_0001` and so on, or else take a fourth axis for channels.
+
+    This holds for a task's files however they were listed: by folder, in a table or by name.
+    """
+    files = [row[0] for row in files_of(found) if len(row) == 1]
+    if not any("imagesT" in str(getattr(file, "path", "")) for file in files):
+        return found
+    task_of, paths = cache(_task), {file.path for file in files}
+    joined: dict[int, ImageFile] = {}
+    for row, file in enumerate(files):
+        channels, is_in_files = task_of(file.path.parent)
+        match = _CHANNEL.fullmatch(bare := stem(file.path.name))
+        joined[row] = file
+        if len(channels) < 2:
+            continue
+        notes.append(f"The channels are {listed(channels)}, as dataset.json says.")
+        if not (match and is_in_files):
+            joined[row] = replace(file, fourth_axis_is_channels=True)
+            continue
+        names = (f"{match[1]}_{n:04}{file.path.name[len(bare) :]}" for n in range(len(channels)))
+        first, *rest = own = list(map(file.path.with_name, names))
+        if missing := [path.name for path in own if not path.exists()]:
+            raise InputError(
+                f"{match[1]} arrived without {some(missing)}; expected a file for each of the "
+                f"{len(channels)} channels in dataset.json. Add them, or drop the case."
+            )
+        if file.path == first:
+            joined[row] = replace(file, channels=tuple(rest))
+        elif first in paths:
+            del joined[row]
+    return with_files(found[list(joined)], joined.values())
+
+
+def _task(folder: Path) -> tuple[list[str], bool]:
+    """Return the channels of the task around a folder, and whether each has a file of its own."""
+    root = next((each.parent for each in (folder, *folder.parents) if each.name in _FOLDERS), None)
+    if root is None or not (path := root / "dataset.json").is_file():
+        return [], False
     with naming_failures(path):
         description = json.loads(path.read_text(encoding="utf-8-sig"))
         names = description.get("channel_names") or description.get("modality") or {}
-        return [str(name) for name in (names.values() if isinstance(names, dict) else [names])]
-
-
-def with_channels(found: Found, channels: list[str], notes: list[str]) -> Found:
-    """Join a case's files `_0000`, `_0001` and so on, or else take a fourth axis for channels."""
-    if len(channels) < 2:
-        return found
-    notes.append(f"The channels are {listed(channels)}, as dataset.json says.")
-    matches = [_CHANNEL.fullmatch(stem(name)) for name in found.names]
-    if not (all(matches) and any(match and match[2] == "0000" for match in matches)):
-        return replace(
-            found, images=[replace(i, fourth_axis_is_channels=True) for i in found.images]
-        )
-    cases: dict[str, dict[int, int]] = defaultdict(dict)
-    for row, match in enumerate(filter(None, matches)):
-        cases[match[1]][int(match[2])] = row
-    if len(cases) == len(found) and found.names[0].lower().endswith(_COLOUR_SUFFIXES):
-        return found
-    if partial := [case for case, own in cases.items() if sorted(own) != [*range(len(channels))]]:
-        raise InputError(
-            f"{some(partial)} arrived without one file for each of the {len(channels)} channels in "
-            f"dataset.json; expected _0000 to _{len(channels) - 1:04}. Add them, or drop the case."
-        )
-    files = [[found.images[own[index]] for index in sorted(own)] for own in cases.values()]
-    images = [replace(first, channels=tuple(each.path for each in rest)) for first, *rest in files]
-    return replace(found[[own[0] for own in cases.values()]], images=images)
+    first = next(folder.glob("*_0000.*"), None)
+    if first and first.suffix.lower() in _COLOUR_SUFFIXES and not any(folder.glob("*_0001.*")):
+        return [], False
+    return list(map(str, names.values() if isinstance(names, dict) else [names])), bool(first)

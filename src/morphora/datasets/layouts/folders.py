@@ -4,16 +4,15 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
-from morphora.datasets.layouts.decathlon import channel_names, with_channels
 from morphora.datasets.layouts.found import Found, as_typed, split_named
 from morphora.datasets.layouts.masks import IMAGE_FOLDERS, set_aside, set_aside_note
 from morphora.datasets.layouts.outer import Outer
 from morphora.datasets.layouts.results import without_results
 from morphora.datasets.table import TABLE_SUFFIXES
-from morphora.io.formats.table import may_be_dicom
+from morphora.io.formats.dicom.header import Header
 from morphora.io.listing import Parts, composed, list_folder
 from morphora.io.read import ImageFile
-from morphora.io.series import gather_series, is_one_series, samples_among
+from morphora.io.series import Samples, gather_series, is_one_series, is_outline, samples_among
 from morphora.runtime.errors import InputError
 from morphora.runtime.wording import some
 
@@ -41,14 +40,15 @@ def read_folder(
         )
     if listing.others:
         notes.append(f"Ignored files that are not images: {some(listing.others)}.")
-    files = _samples(root, files, notes)
-    outer = Outer.among(files)
-    files = outer.once(files, notes)
-    places = _places({parts: outer.removed(parts) for parts in files})
+    samples, companions = _samples(root, files, notes)
+    outer = Outer.among(samples)
+    samples = outer.once(samples, notes)
+    places = _places({parts: outer.removed(parts) for parts in samples})
     if labelled:
-        files = _without_strays(files, places, notes)
-    found = outer.noted(_listed(root, files, places, ndim, notes), notes)
-    found = with_channels(found, channel_names(root), notes)
+        samples = _without_strays(samples, places, notes)
+    found = outer.noted(_listed(root, samples, places, ndim, notes), notes)
+    if masks == root:
+        aside += [parts for parts in companions if is_outline(root.joinpath(*parts))]
     if aside and masks is None:
         notes.append(set_aside_note(aside, "give --own-masks (masks=True)"))
     if found.labels is None and tables and labelled:
@@ -87,8 +87,8 @@ def _split_depth(folders: list[Parts]) -> int | None:
 
 
 def _without_strays(
-    files: dict[Parts, list[str]], places: dict[Parts, tuple[str, Parts]], notes: list[str]
-) -> dict[Parts, list[str]]:
+    files: dict[Parts, Samples], places: dict[Parts, tuple[str, Parts]], notes: list[str]
+) -> dict[Parts, Samples]:
     """Leave out images outside the splits, and a few beside the class folders, such as a figure."""
     has_splits = any(split for split, _ in places.values())
     counts: Counter[tuple[str, bool]] = Counter()
@@ -104,12 +104,15 @@ def _without_strays(
     return {parts: names for parts, names in files.items() if parts not in strays}
 
 
-def _samples(root: Path, files: dict[Parts, list[str]], notes: list[str]) -> dict[Parts, list[str]]:
+def _samples(
+    root: Path, files: dict[Parts, list[str]], notes: list[str]
+) -> tuple[dict[Parts, Samples], list[Parts]]:
     """Leave out what only lies beside the scans, and the folders that held nothing else."""
     sorted_out = {
         parts: samples_among(root.joinpath(*parts), names) for parts, names in files.items()
     }
-    aside = ["/".join((*parts, name)) for parts, (_, names) in sorted_out.items() for name in names]
+    companions = [(*parts, name) for parts, (_, names) in sorted_out.items() for name in names]
+    aside = list(map("/".join, companions))
     kept = {parts: names for parts, (names, _) in sorted_out.items() if names}
     if not kept:
         raise InputError(
@@ -117,31 +120,33 @@ def _samples(root: Path, files: dict[Parts, list[str]], notes: list[str]) -> dic
             f"{some(aside)}; expected scans. To use such files as images, name them in a table."
         )
     if aside:
-        notes.append(f"Ignored segmentations, doses, localisers and the like: {some(aside)}.")
-    return kept
+        notes.append(f"Set aside segmentations, doses, localisers and the like: {some(aside)}.")
+    return kept, companions
 
 
 def _listed(
     root: Path,
-    files: dict[Parts, list[str]],
+    files: dict[Parts, Samples],
     places: dict[Parts, tuple[str, Parts]],
     ndim: int | None,
     notes: list[str],
 ) -> Found:
     images, shown, labels, groups, splits = [], [], [], [], []
     volumes = slices = separate = 0
+    beside: list[str] = []
     for parts in sorted(files, key=lambda parts: tuple(map(composed, parts))):
         folder, names, (split, rest) = root.joinpath(*parts), files[parts], places[parts]
         prefix = "".join(f"{part}/" for part in parts)
-        if len(rest) > 1 or ndim == 3 or (not rest and ndim != 2 and is_one_series(folder, names)):
-            gathered = gather_series(folder, names)
+        if len(rest) > 1 or ndim == 3 or (not rest and ndim != 2 and is_one_series(names)):
+            gathered = gather_series(names)
+            beside += [prefix + name for name in sorted(set(names).difference(*gathered))]
         else:
             gathered = [(name,) for name in names]
         for members in gathered:
             if len(members) == 1:
                 images.append(ImageFile(folder / members[0]))
                 shown.append(composed(prefix + members[0]))
-                separate += may_be_dicom(members[0])
+                separate += isinstance(names[members[0]], Header)
             else:
                 images.append(ImageFile(folder, slices=members))
                 name = prefix[:-1] or root.name
@@ -155,6 +160,8 @@ def _listed(
         splits += [split] * len(gathered)
     if volumes:
         notes.append(f"Stacked {slices} DICOM files into {volumes} volume(s), one a series.")
+    if beside:
+        notes.append(f"Ignored single pictures beside a series: {some(beside)}.")
     if separate:
         notes.append(
             f"Read {separate} DICOM file(s) as separate images; a series in a subfolder of its "

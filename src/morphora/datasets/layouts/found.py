@@ -60,6 +60,15 @@ def files_of(found: Found) -> list[list[Any]]:
     return [list(s.images.values()) if isinstance(s, Subject) else [s] for s in found.images]
 
 
+def with_files(found: Found, files: Iterable[ImageFile]) -> Found:
+    """Put these in the place of all of `files_of`, in their order."""
+    rest = iter(files)
+    images = [
+        s.map(lambda _: next(rest)) if isinstance(s, Subject) else next(rest) for s in found.images
+    ]
+    return replace(found, images=images)
+
+
 def joined(parts: list[Found], sources: list[Path]) -> Found:
     """Put several sources end to end, and start each name with its source."""
     if len(parts) == 1:

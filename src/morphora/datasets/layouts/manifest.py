@@ -1,6 +1,7 @@
 """Data sets that a table describes: a row names its images, their masks, a label and a patient."""
 
 import glob
+import re
 from collections import defaultdict
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from morphora.datasets.table import Table, forward, located, names_image
 from morphora.images.subject import Subject
 from morphora.io.listing import Parts
 from morphora.io.read import ImageFile
+from morphora.io.series import samples_among
 from morphora.numerics.arrays import Array
 from morphora.runtime.errors import InputError
 from morphora.runtime.wording import listed, some
@@ -77,7 +79,8 @@ def _samples(
     table: Table, images: dict[str, str], masks: dict[str, str], region: str | None
 ) -> list[ImageFile] | list[Subject]:
     nothing = [None] * len(table.lines)
-    regions = [int(cell) if cell else None for cell in table.columns[region]] if region else nothing
+    numbers = [re.split("[.,]", cell)[0] for cell in table.columns[region]] if region else nothing
+    regions = [int(number) if number else None for number in numbers]
     files = {}
     for name, header in images.items():
         drawn = table.paths(masks[name]) if name in masks else nothing
@@ -121,7 +124,10 @@ def _matching(pattern: str, folder: Path) -> tuple[list[str], list[Parts]]:
             *parts, name = match.rstrip("/").split("/")
             by_folder[tuple(parts)].append(name)
     images, masks = set_aside(by_folder)
-    return ["/".join((*parts, name)) for parts, names in images.items() for name in names], masks
+    # A pattern that finds nothing but doses, say, asks for them.
+    samples = {p: samples_among(folder / "/".join((*p, "")), own)[0] for p, own in images.items()}
+    kept = samples if any(samples.values()) else images
+    return ["/".join((*parts, name)) for parts, names in kept.items() for name in names], masks
 
 
 def _check_repeats(found: Found, notes: list[str]) -> None:

@@ -10,6 +10,7 @@ from morphora.datasets.layouts.found import split_named
 from morphora.io.formats.table import NIFTI, stem
 from morphora.io.listing import Parts, composed
 from morphora.io.read import ImageFile
+from morphora.io.series import is_outline
 from morphora.runtime.errors import InputError
 from morphora.runtime.wording import some
 
@@ -52,8 +53,11 @@ def set_aside_note(masks: Sequence[Parts], way_in: str) -> str:
     )
 
 
-def with_masks(images: Sequence[ImageFile], masks: Sequence[Path], origin: str) -> list[ImageFile]:
-    """Give each image the mask of its name; among several, the one whose folders are most alike."""
+def with_masks(images: Sequence[ImageFile], masks: Sequence[Path], origin: Path) -> list[ImageFile]:
+    """Give each image the mask of its name, or else the outline that shares a folder with it alone.
+
+    Among several of its name, it is the one whose folders are most alike.
+    """
     by_key, by_start = defaultdict(list), defaultdict(list)
     keys = {_key(image.path.name) for image in images}
     recurring = _recurring(mask.name for mask in masks)
@@ -67,15 +71,17 @@ def with_masks(images: Sequence[ImageFile], masks: Sequence[Path], origin: str) 
             by_start[_without_last_word(key)].append(mask)
     paired, missing = [], []
     owners: dict[Path, Path] = {}
+    near = _nearest(images, [mask for mask in masks if _key(mask.name) not in keys], origin)
     for image in images:
         key = _key(image.path.name)
-        beside = f"{composed(image.path.parent.name).lower()}/"
+        beside = f"{composed((image.path if image.slices else image.path.parent).name).lower()}/"
         start = _without_last_word(key)
         candidates = by_key[key] or by_key[start] or by_start[key] or by_key[beside]
         folders = set(image.path.parts[:-1])
         likeness = [len(folders & set(map(_unmarked, mask.parts))) for mask in candidates]
         most = max(likeness, default=0)
         best = [mask for mask, n in zip(candidates, likeness, strict=True) if n == most]
+        best = best or near[image]
         if len(best) > 1:
             raise InputError(
                 f"{image.path} has several masks: {some([str(mask) for mask in best])}; expected "
@@ -96,6 +102,21 @@ def with_masks(images: Sequence[ImageFile], masks: Sequence[Path], origin: str) 
             "with or without an ending such as _mask or _seg. Add the masks, or use a table."
         )
     return paired
+
+
+def _nearest(
+    images: Sequence[ImageFile], masks: Sequence[Path], origin: Path
+) -> dict[ImageFile, list[Path]]:
+    """Give an outline to the only image in the nearest folder around it that has any."""
+    holders, near, top = defaultdict(list), defaultdict(list), origin.resolve()
+    for image in images if masks else ():
+        for folder in (image.path, *image.path.parents):
+            holders[folder].append(image)
+    for mask in masks:
+        folder = next((each for each in mask.parents if each in holders), mask)
+        if folder.is_relative_to(top) and len(holders.get(folder, ())) == 1 and is_outline(mask):
+            near[holders[folder][0]].append(mask)
+    return near
 
 
 def _key(name: str) -> str:

@@ -8,9 +8,15 @@ from dataclasses import dataclass, replace
 from morphora.datasets.layouts.found import Found, as_typed, split_named
 from morphora.datasets.layouts.masks import IMAGE_FOLDERS
 from morphora.io.listing import Parts
+from morphora.io.series import Samples
 
+_FOLD = r"(?:(?:cv|k)?[ _-]?fold|cv|split)[ _-]?[0-9]+|[0-9]+[ _-]?fold"
 _KINDS = {
-    "fold": re.compile(r"(?:(?:cv|k)?[ _-]?fold|cv|split)[ _-]?[0-9]+|[0-9]+[ _-]?fold", re.I),
+    "fold": re.compile(
+        rf"{_FOLD}|(?:fold|part(?:ition)?|(?:sub)?set|shard)(?:[ _-]?[0-9]+|[ _-][a-z])"
+        r"|fold(?:[ _-].+|.)|[0-9]+(?:st|nd|rd|th)[ _-]?fold",
+        re.I,
+    ),
     "site": re.compile(
         r"(?:site|cent(?:re|er)|hospital|scanner|vendor|batch)(?:[ _-].+|[0-9]+|.)", re.I
     ),
@@ -45,9 +51,9 @@ class Outer:
             others = inside.keys() - names
             if not names or not (is_wrapped or all(map(split_named, others))):
                 continue
-            # Sites may be the classes, with patients inside. Classes recur from site to site.
+            # Sites or parts may be the classes, with patients inside. Classes recur in each.
             below = [each for name in names for each in inside[name]]
-            if kind == "fold" or len(set(below)) < len(below):
+            if re.fullmatch(_FOLD, min(names), re.I) or len(set(below)) < len(below):
                 return cls(kind, depth, names, ("train",) if others and not is_wrapped else ())
         return cls()
 
@@ -61,7 +67,7 @@ class Outer:
             return parts
         return (*parts[: self.depth], *self.stand_in, *parts[self.depth + 1 :])
 
-    def once(self, files: dict[Parts, list[str]], notes: list[str]) -> dict[Parts, list[str]]:
+    def once(self, files: dict[Parts, Samples], notes: list[str]) -> dict[Parts, Samples]:
         """Folds that each have a `train` folder divide the same images again, so keep the first."""
         below = {
             split_named(p[self.depth + 1]) for p in files if self.of(p) and p[self.depth + 1 :]

@@ -8,8 +8,8 @@ from morphora.runtime.wording import some
 
 # A folder of these commands is known by its saved file, wherever it was written or moved from.
 _STARTS = {
-    "atlas.morphora": ("template.", "modes.", "momenta.", "control_points."),
-    "registration.morphora": ("warped.", "displacement."),
+    "atlas.morphora": ("template.", "modes.", "momenta.", "control_points.", "probability_"),
+    "registration.morphora": ("warped", "displacement.", "inverse_displacement.", "jacobian."),
 }
 
 

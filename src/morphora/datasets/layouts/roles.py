@@ -160,7 +160,9 @@ def region_column(
     if header in (table.find([name]) for name in (named.label or "", *named.others)):
         return None
     has_outcome = named.label or named.target or table.find(LABEL_NAMES[2:])
-    are_values = all(re.fullmatch(r"[1-9][0-9]{0,8}|", cell) for cell in table.columns[header])
+    are_values = all(
+        re.fullmatch(r"[1-9][0-9]{0,8}(?:[.,]0+)?|", cell) for cell in table.columns[header]
+    )
     if not (are_values and (has_outcome or [*files, header] == ["Image", "Mask", "Label"])):
         return None
     notes.append(

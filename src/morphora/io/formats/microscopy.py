@@ -18,6 +18,8 @@ from morphora.runtime.errors import InputError
 
 # For the axes X, Y and Z: the step between pixels, and its unit.
 Steps = Mapping[str, tuple[float | None, object]]
+# Chunks of nothing but the fill value need not be stored, but each takes time to look for.
+_ABSENT_CHUNKS = 2**10
 
 
 @contextmanager
@@ -109,7 +111,13 @@ def open_zarr(path: Path, request: Request) -> Iterator[Stored]:
             scale *= change.get("scale", 1)
     steps = {a: (step, axis.get("unit")) for a, step, axis in zip(axes, scale, named, strict=True)}
     size = array.nbytes_stored()
-    limits.check_room(math.prod(array.chunks) * array.dtype.itemsize, size, limits.MOST_COMPRESSION)
+    claimed = max(math.prod(array.chunks) * array.dtype.itemsize, array.nbytes)
+    limits.check_room(claimed, size, limits.MOST_COMPRESSION)
+    if array.nchunks > _ABSENT_CHUNKS + size:
+        raise InputError(
+            f"The header claims {array.nchunks:,} chunks, but the data has {size:,} bytes; the "
+            f"limit is {_ABSENT_CHUNKS:,} and one for each byte. Copy the whole store."
+        )
     yield _stored(axes, array.shape, lambda: array[...], steps, size, arrays[0].shape)
 
 

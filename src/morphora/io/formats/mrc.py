@@ -1,5 +1,6 @@
 """MRC, the maps and tomograms of electron microscopy. Arrays are `(section, row, column)`."""
 
+import gzip
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,10 +18,17 @@ _VOLUME_STACKS = range(401, 631)
 
 @contextmanager
 def open_file(path: Path, request: Request) -> Iterator[Stored]:
-    from mrcfile.mrcfile import MrcFile
+    import mrcfile
     from mrcfile.utils import data_dtype_from_header
 
-    with MrcFile(path, header_only=True) as file:
+    is_packed = path.suffix.lower() == ".gz"
+    compression = limits.DEFLATE if is_packed else 1
+    with (gzip.open if is_packed else open)(path, "rb") as stream:
+        start = stream.read(213)
+    # The library allocates the extended header at once, whatever length is claimed for it.
+    extended = int.from_bytes(start[92:96], "big" if start.endswith(b"\x11") else "little")
+    limits.check_room(extended, path, compression)
+    with mrcfile.open(path, header_only=True) as file:
         header = file.header
     sides = int(header.nz), int(header.ny), int(header.nx)
     if int(header.ispg) in _VOLUME_STACKS and sides[0] > header.mz:
@@ -28,8 +36,9 @@ def open_file(path: Path, request: Request) -> Iterator[Stored]:
     shape = sides[sides[0] == 1 :]
 
     def decode() -> Image:
-        limits.check_room(math.prod(sides) * data_dtype_from_header(header).itemsize, path)
-        with MrcFile(path) as file:
+        claimed = math.prod(sides) * data_dtype_from_header(header).itemsize
+        limits.check_room(claimed, path, compression)
+        with mrcfile.open(path) as file:
             values = np.array(file.data).reshape(*shape, 1)
         steps = np.divide(header.cella.item(), np.maximum([header.mx, header.my, header.mz], 1))
         has_size = bool((steps[:2] > 0).all())

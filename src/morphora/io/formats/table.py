@@ -56,12 +56,14 @@ NIFTI = Format(
     (".nii.gz", ".nii"),
 )
 ZARR = Format("OME-Zarr", (".zarr",), None, microscopy.open_zarr)
+ZARR_MARKS = ("zarr.json", ".zgroup")
 FORMATS = (
     DICOM,
     NIFTI,
     Format("NRRD", (".nrrd", ".nhdr"), rb"NRRD000\d", nrrd.open_file, nrrd.write, (".nrrd",)),
     Format("MetaImage", (".mha", ".mhd"), None, metaimage.open_file, metaimage.write, (".mha",)),
     Format("MRC", (".mrc", ".mrcs"), rb".{208}MAP[ \0]", mrc.open_file),
+    Format("MRC", (".mrc.gz", ".map.gz"), None, mrc.open_file),
     Format(
         "TIFF",
         (".tif", ".tiff", ".svs", ".ndpi", ".scn", ".qptiff", ".btf"),
@@ -94,6 +96,8 @@ _OTHER_SUFFIXES = (
     *(".csv", ".db", ".ini", ".json", ".md", ".tsv", ".txt", ".xml", ".xlsx"),
     *(".raw", ".raw.gz", ".zraw"),
 )
+# These also end the names of other formats than MRC, so they make no file an image.
+_ENDINGS = (*IMAGE_SUFFIXES, ".map", ".rec", ".st", ".ali")
 _SIGNED = [(re.compile(row.signature, re.DOTALL), row) for row in FORMATS if row.signature]
 _NAMED = [row for row in FORMATS if row.signature is None]
 
@@ -122,7 +126,7 @@ def header_of(name: str) -> str:
 
 def is_image_folder(path: Path) -> bool:
     """Say whether a folder is a Zarr store, or a group inside one."""
-    return any((path / name).is_file() for name in ("zarr.json", ".zgroup"))
+    return any((path / name).is_file() for name in ZARR_MARKS)
 
 
 def is_image_file(folder: Path, name: str) -> bool:
@@ -147,4 +151,5 @@ def may_be_dicom(name: str) -> bool:
 def stem(name: str) -> str:
     """Return a file's name without its image suffix."""
     lower = name.lower()
-    return name[: len(name) - max(len(s) * lower.endswith(s) for s in IMAGE_SUFFIXES)]
+    end = len(name) - max(len(suffix) * lower.endswith(suffix) for suffix in _ENDINGS)
+    return name[: end - len(".ome") * lower[:end].endswith(".ome")]

@@ -22,6 +22,7 @@ _STANDARD = "1.2.840.10008."
 _VENDORS = ("1.3.46.670589.", "1.3.12.2.1107.", "1.2.840.113619.", "1.2.392.200036.")
 # Many scanners mark a localiser only by the name of its series.
 _LOCALISER = re.compile(r"locali[sz]er|scout|survey|topogram|surview|3.?pl(ane)?.?loc", re.I)
+_REPORT = re.compile(r"dose.?(report|info|record)|patient.?protocol|screen.?save", re.I)
 _NOT_SCANS = {"LOCALIZER", "SCOUT", "SCREEN SAVE", "DOSE_INFO"}
 _MOSAIC_COUNT = 0x0019100A
 
@@ -62,6 +63,13 @@ class Header(NamedTuple):
         if not (self.is_slice and other.is_slice and self[:3] == other[:3]):
             return False
         return are_parallel(self.planes[0], other.planes[0])
+
+    def accompanies(self, series: "Header") -> bool:
+        """Say whether this is a picture about a series: one without a place, or one across it."""
+        if not self.is_slice:
+            return len(self.planes) == 1 and self.series != series.series
+        own, other = (np.asarray(h.planes[0].directions).reshape(2, 3) for h in (self, series))
+        return bool(abs(np.cross(*own) @ np.cross(*other)) < 0.5)
 
 
 def read_header(path: Path, dataset: Any = None) -> Header:
@@ -107,15 +115,13 @@ def _has_no_pixels(dataset: Any) -> bool:
 
 
 def _is_companion(dataset: Any) -> bool:
-    modality = dataset.get("Modality")
-    return (
+    modality, description = dataset.get("Modality"), str(dataset.get("SeriesDescription") or "")
+    return bool(
         modality == "RTDOSE"
         or str(dataset.get("SOPClassUID", "")).startswith(_VENDORS)
         or not _NOT_SCANS.isdisjoint(_image_type(dataset))
-        or (
-            modality in ("CT", "MR")
-            and bool(_LOCALISER.search(dataset.get("SeriesDescription") or ""))
-        )
+        or (modality in ("CT", "MR") and _LOCALISER.search(description))
+        or _REPORT.search(description)
     )
 
 

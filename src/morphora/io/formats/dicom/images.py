@@ -1,6 +1,6 @@
 """One frame is a picture, and frames at even steps through space are a volume."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -35,11 +35,13 @@ def open_file(path: Path, request: Request) -> Iterator[Stored]:
 
 
 @contextmanager
-def open_series(paths: Sequence[Path]) -> Iterator[Stored]:
+def open_series(paths: Sequence[Path], known: Mapping[str, object]) -> Iterator[Stored]:
+    """`known` has the headers that were read already, by the names of their files."""
     headers = []
     for path in paths:
         with naming_failures(path):
-            headers.append(read_header(path))
+            header = known.get(path.name)
+            headers.append(header if isinstance(header, Header) else read_header(path))
     for path, header in zip(paths[1:], headers[1:], strict=True):
         if not header.stacks_with(headers[0]):
             raise InputError(
