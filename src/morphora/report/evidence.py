@@ -36,8 +36,8 @@ class CohortMap:
 
     @property
     def in_margin(self) -> float:
-        """The share of the evidence that lies in the outer half of the image."""
-        values = self.evidence.values
+        """The share of the evidence above its usual level that lies in the outer half."""
+        values = np.maximum(self.evidence.values - np.median(self.evidence.values), 0) + 1e-30
         offsets = np.ix_(*(np.abs(2 * (np.arange(side) + 0.5) / side - 1) for side in values.shape))
         reach = np.max(np.broadcast_arrays(*offsets), axis=0)
         return float(values[reach**values.ndim > 1 - _MARGIN].sum() / values.sum())

@@ -148,7 +148,7 @@ class AtlasClassifier(ImageClassifier):
         if X.shape[1] != math.prod(self.row_shape_):
             raise InputError(
                 f"An array of shape {X.shape} arrived; expected a list of images, or rows of "
-                f"pixels that each make an image of shape {self.row_shape_}. Give their image_shape."
+                f"pixels that make images of shape {self.row_shape_}. Give their image_shape."
             )
         return X.reshape(len(X), *self.row_shape_)
 

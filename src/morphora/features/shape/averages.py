@@ -1,20 +1,20 @@
 """The shape classifier's templates: averages of like images, or the images themselves."""
 
 from dataclasses import replace
-from functools import partial
+from typing import Any
 
 import numpy as np
 
+from morphora.atlas.recipe import TemplateRecipe
+from morphora.atlas.template import fit_templates
 from morphora.features.shape.mixture import split_classes
-from morphora.features.shape.templates import Channels, Templates, deformed, stiffened
+from morphora.features.shape.templates import Channels, Templates, stiffened
 from morphora.features.view import LEAST_AVERAGED
 from morphora.learning.training import Training
 from morphora.numerics.arrays import Array
 from morphora.registration.lattice import Lattice
-from morphora.registration.plan import Plan, plan_for
+from morphora.registration.plan import plan_for
 from morphora.registration.settings import Settings
-from morphora.registration.stacks import batch_size, register_stacks
-from morphora.runtime.parallel import chunks, spread
 
 # These shape only the fit, whose results the templates hold.
 _SETTINGS = Settings(deformation="small", similarity="squared", prealign="none", max_evaluations=12)
@@ -48,25 +48,13 @@ def averages(stack: Array, training: Training, *, is_draft: bool = False) -> Tem
         return None
     templates = examples(stack, training)
     stack, subjects, clusters = (a[clusters >= 0] for a in (stack, training.subjects, clusters))
-    means = _means(stack, subjects, clusters)
-    if not is_draft:
-        parts = chunks(len(stack), batch_size(stack[0, 0].size))
-        items = [(stack[part], means[clusters[part]]) for part in parts]
-        done = spread(partial(_align, templates.plan), items, training.n_jobs, "Aligning images")
-        means = _means(np.concatenate(list(done)), subjects, clusters)
-    return replace(templates, images=means, codes=codes)
-
-
-def _align(plan: Plan, item: tuple[Array, Array]) -> Array:
-    return deformed(item[0], register_stacks(_CHANNELS(item[0]), _CHANNELS(item[1]), plan))
-
-
-def _means(stack: Array, subjects: Array, clusters: Array) -> Array:
-    means = []
+    weights = np.empty(len(stack))
     for rows in clusters == np.arange(clusters.max() + 1)[:, None]:
-        weights = _even_weights(stack[rows], subjects[rows])
-        means.append(np.tensordot((weights / weights.sum()).astype(stack.dtype), stack[rows], 1))
-    return np.stack(means)
+        weights[rows] = _even_weights(stack[rows], subjects[rows])
+    recipe = TemplateRecipe("warping", iterations=0 if is_draft else 1)
+    options: dict[str, Any] = {"weights": weights, "channels": _CHANNELS, "n_jobs": training.n_jobs}
+    means = fit_templates(stack, clusters, templates.plan, recipe, **options).images
+    return replace(templates, images=means, codes=codes)
 
 
 def _even_weights(stack: Array, subjects: Array) -> Array:
