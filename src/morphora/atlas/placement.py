@@ -54,7 +54,7 @@ class Placement:
             return self.registration.verdict
         own, usual = np.asarray(self.structures), self._outlines
         shared = np.count_nonzero((own == usual) & (usual > 0))
-        dice = 2 * shared / max(np.count_nonzero(own) + np.count_nonzero(usual), 1)
+        dice = 2 * shared / (np.count_nonzero(own) + np.count_nonzero(usual) or 1)
         reason = (
             f"Its structures overlap the template's with a Dice of only {dice:.2f}. Check its "
             "label map's numbers, and the image's orientation."
