@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 from morphora.datasets.dataset import Dataset
 from morphora.datasets.digest import digest
@@ -16,6 +17,7 @@ from morphora.report.parts.canvas import BLUE, GREY, VERMILION, as_text, axes_or
 from morphora.report.parts.panels import (
     Panel,
     Row,
+    columns_for,
     draw_rows,
     grid_panel,
     momenta_panel,
@@ -29,6 +31,7 @@ from morphora.runtime.wording import Table, number, signed
 
 MOST_EXAMPLES, MOST_FINDINGS = 6, 8
 _MOST_MAPS = 5
+_LINE = 0.2  # Inches for each sentence under the pictures.
 # The least log odds that a full bar stands for, so that a toss-up looks like one.
 _FULL_BAR = 0.5
 # A source with less than this share of all the evidence is not shown.
@@ -36,19 +39,29 @@ _NEGLIGIBLE = 0.005
 
 
 def plot_explanation(
-    explanation: Explanation, ax: Axes | None = None, training: Dataset | Images | None = None
+    explanation: Explanation,
+    ax: Axes | None = None,
+    training: Dataset | Images | None = None,
+    sample: Any = None,
 ) -> Axes:
-    """Draw all of an explanation. Its examples appear if `training` is what `fit` was given."""
-    evidence = evidence_panels(explanation)
+    """Draw all of an explanation. Its examples appear if `training` is what `fit` was given.
+
+    `sample` is the image or subject that was explained, to be shown with its outlines.
+    """
+    evidence = evidence_panels(explanation, sample)
     aspect = evidence[0].aspect if evidence else 1.0
     bars = Panel("Weight of evidence", aspect, partial(plot_contributions, explanation))
+    # Blank panels keep the figure as wide as its title and its sentences.
+    blanks = [Panel("", aspect, Axes.set_axis_off)] * (columns_for([bars]) - 1 - len(evidence))
     speaks_for, against = sides(explanation)
     title = f"{verdict(explanation)}. Orange: {speaks_for}. Blue: {against}."
-    rows = [Row(title, [*evidence, bars]), *match_rows(explanation)]
+    rows = [Row(title, [*evidence, bars, *blanks]), *match_rows(explanation)]
     if training is not None and explanation.examples:
         rows.append(example_row(explanation, training_images(explanation, training)))
-    ax = draw_rows(rows, ax)
+    is_own_figure, ax = ax is None, draw_rows(rows, ax)
     lines = [shortened(each.text, 140) for each in explanation.findings[:MOST_FINDINGS]]
+    if is_own_figure and isinstance(figure := ax.figure, Figure):
+        figure.set_figheight(figure.get_figheight() + _LINE * len(lines))
     style = {"size": 8.5, "va": "top", "linespacing": 1.6, **as_text(*lines)}
     ax.text(0, 0, "\n".join(lines), transform=ax.transAxes, **style)
     return ax
@@ -208,10 +221,10 @@ def evidence_panel(evidence: EvidenceMap) -> Panel:
     peak = np.unravel_index((values * np.copysign(1, values.sum())).argmax(), values.shape)
     slices = Slices(evidence.image, [int(index) for index in peak])
 
-    where = f" in {evidence.name}" * bool(evidence.name)
+    what = evidence.view.rpartition(": ")[2] + f" in {evidence.name}" * bool(evidence.name)
 
     def draw(ax: Axes) -> None:
         slices.show(ax, dim=True)
         slices.overlay(ax, values, float(np.abs(values).max()) or 1.0)
 
-    return Panel(f"Evidence by {evidence.view}{where}", slices.aspect, draw)
+    return Panel(f"Evidence: {what}", slices.aspect, draw)

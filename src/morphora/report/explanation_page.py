@@ -34,7 +34,7 @@ def write_explanation(
     """
     suffix = Path(path).suffix.lower()
     if suffix in FIGURE_SUFFIXES:
-        save_figure(figures.plot_explanation(explanation, training=training), path)
+        save_figure(figures.plot_explanation(explanation, None, training, sample), path)
         return
     if suffix not in (".html", ".htm"):
         raise InputError(

@@ -83,22 +83,24 @@ def _row(model: Any, source: Path, name: str, reading: DataOptions, outputs: Out
 
 
 def _sentences(explanation: "Explanation") -> list[str]:
-    from morphora.report.explanation import MOST_FINDINGS, verdict, weight_text
+    from morphora.report.explanation import MOST_FINDINGS, contributions, verdict, weight_text
 
-    views = ", ".join(f"{k} {weight_text(explanation, v)}" for k, v in explanation.views.items())
+    parts = contributions(explanation).items()
+    views = ", ".join(f"{k} {weight_text(explanation, v)}" for k, v in parts) or "nothing"
     if explanation.value is None:
         shares = dict(zip(explanation.classes.tolist(), explanation.probabilities, strict=True))
         label, second = explanation.label, explanation.runner_up
         lines = [
             f"Label: {label} (probability {shares[label]:.3f})",
             f"Second: {second} (probability {shares[second]:.3f})",
-            f"Log odds between them: {explanation.margin:.2f}, from {views}",
+            f"Weight of evidence for {label}: {explanation.margin:.2f} (log odds), from {views}",
         ]
     else:
         lines = [
             f"Value: {verdict(explanation)}",
             f"Beyond the training mean: {number(explanation.margin)}, from {views}",
         ]
+    lines += ["What weighed most, with the usual range in brackets:"] * bool(explanation.findings)
     lines += [each.text for each in explanation.findings[:MOST_FINDINGS]]
     if explanation.unfamiliar:
         lines.append("The image is unfamiliar: unlike any in training. Do not trust the answer.")

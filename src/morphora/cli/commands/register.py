@@ -14,6 +14,7 @@ from morphora.cli.settings import Settings, parse_settings
 from morphora.cli.terminal import show
 
 _ADVICE = {"evaluation limit": ", as is usual. --set max_evaluations=30 goes further."}
+_FOLDS = " (the deformation folds)"
 
 
 def register(
@@ -58,7 +59,7 @@ def register(
         f"Similarity before: {result.similarity_before:.4g}",
         f"Similarity after: {result.similarity_after:.4g}",
         f"Least Jacobian determinant: {least:.3g}"
-        + " (the deformation folds)" * (least <= 0 and result.folded),
+        + (_FOLDS if least <= 0 and result.folded else " (the lowest local ratio of sizes)"),
         f"Stopped: {result.stop_reason}{_ADVICE.get(result.stop_reason, '')}",
     )
     if means:
