@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test lint benchmark docs
 
 demo: .venv/with-base
 	$(BIN)/morphora demo --overwrite
@@ -17,6 +17,16 @@ lint: .venv/with-test .venv/with-lint
 
 benchmark: .venv/with-benchmark
 	$(BIN)/python -m benchmarks $(SUITES)
+
+# The public names, then the modules of the settings and results that they take and give.
+REFERENCE := morphora $(addprefix morphora.,registration.settings registration.verdict \
+	features.explanation evaluation.result morphometry.comparison morphometry.differences \
+	atlas.placement atlas.segmentation.outlines)
+
+docs: .venv/with-base
+	$(BIN)/python -m pip install --quiet "pdoc>=16"
+	$(BIN)/python -m pdoc --docformat numpy --no-show-source --output-directory reference $(REFERENCE)
+	@echo "Open reference/morphora.html in a browser."
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
