@@ -105,6 +105,8 @@ def planted_shrinkage(planted, found):
         f"Planted shrinkage: share of the finding within {NEAR_MILLIMETRES} mm of the region",
         f"{near[smaller].mean():.0%}",
         f"of where 5% or more was taken: {near[shrunk].mean():.0%}",
+        target="90%",
+        met=bool(near[smaller].mean() >= 0.9),
     )
 
 

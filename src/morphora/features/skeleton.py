@@ -44,9 +44,9 @@ class SkeletonView:
 
     origin: str
     ndim: int
-    side: int = 128
+    side: int = 96
     steepest: float = 0.5
-    points: int = 40
+    points: int = 32
     probes: int = 8
     bins: int = 6
 

@@ -19,6 +19,10 @@ class GeometryRecipe:
     steepest: float = 0.5
     # The thin and the thick parts, as quantiles that a few stray pixels do not move.
     tail: float = 0.1
+    # A learner needs no finer outline than one of about this many pixels.
+    enough_pixels: int = 5000
+    # But a line through the structure should still meet this many, or a thin wall would tear.
+    least_chord: float = 12.0
 
     def __call__(self, inside: Array, linear: Array) -> Measures:
         """Measure the true pixels of a box. `linear` takes a step in the grid into the world."""
@@ -39,6 +43,20 @@ class GeometryRecipe:
             "solidity": min(size / hull_size, 1.0),
             "euler_number": euler_number(counts, ndim),
         }
+
+    def roughly(self, inside: Array, linear: Array) -> Measures:
+        """Measure a large structure on every few pixels, but keep its exact size."""
+        count = np.count_nonzero(inside)
+        step = int((count / self.enough_pixels) ** (1 / inside.ndim))
+        spacing = np.linalg.norm(linear, axis=0)
+        crossings = [np.count_nonzero(np.diff(inside, axis=k)) + 1 for k in range(inside.ndim)]
+        chords = 2 * count / np.array(crossings)
+        steps = np.minimum(step * spacing.min() / spacing + 1e-6, chords / self.least_chord)
+        steps = np.maximum(steps, 1).astype(int)
+        thinned = inside[tuple(slice(None, None, each) for each in steps)]
+        if not thinned.any():
+            return self(inside, linear)
+        return self(thinned, linear * steps) | {"size": count * abs(float(np.linalg.det(linear)))}
 
     def _thickness(self, inside: Array, spacing: Array) -> Measures:
         depth = depths(inside, spacing)

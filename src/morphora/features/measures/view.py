@@ -83,7 +83,7 @@ class Outliner:
         if self.spacing and image.affine is not None:
             linear = image.affine[:-1, :-1]
         boxes = list(boxed(outline_of(image, self.origin, self.ndim)))
-        found = {number: self.recipe(inside, linear) for number, _, inside in boxes}
+        found = {number: self.recipe.roughly(inside, linear) for number, _, inside in boxes}
         if (rule := self.intensity) is not None:
             image = rule.in_own_units(image)
             pixels = rule(image.pixels.reshape(1, *image.shape, -1), image.bit_range, image.mask)[0]

@@ -105,7 +105,9 @@ def _solve(points: Array, penalty: float, training: Training) -> tuple[Array, Ar
     slopes, intercepts = np.zeros((points.shape[1], training.n_classes)), np.zeros(len(present))
     if len(present) > 1:
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            model = LogisticRegression(C=1 / penalty).fit(points, training.codes, training.weights)
+            model = LogisticRegression(C=1 / penalty, tol=1e-3).fit(
+                points, training.codes, training.weights
+            )
         # For two classes there is one row, which is the second's.
         slopes[:, present[-len(model.coef_) :]] = model.coef_.T
         intercepts[-len(model.coef_) :] = model.intercept_

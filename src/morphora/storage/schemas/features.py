@@ -19,7 +19,11 @@ SCHEMAS = [
         "Measurer", "features.measures.view:Measurer", "outliners structures most_paired least_size"
     ),
     Schema("Outliner", "features.measures.view:Outliner", "origin ndim spacing intensity recipe"),
-    Schema("GeometryRecipe", "features.measures.geometry:GeometryRecipe", "steepest tail"),
+    Schema(
+        "GeometryRecipe",
+        "features.measures.geometry:GeometryRecipe",
+        "steepest tail enough_pixels least_chord",
+    ),
     Schema(
         "SkeletonView",
         "features.skeleton:SkeletonView",
