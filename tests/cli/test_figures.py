@@ -1,12 +1,15 @@
 """The commands that end in a figure or a report."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
+import pytest
 from shell import refusal, rows, run
 
 import morphora as mo
+from morphora.cli.demo_data import write_study
 
 
 def test_the_demo_scores_draws_and_leaves_a_model_to_try(monkeypatch):
@@ -19,6 +22,10 @@ def test_the_demo_scores_draws_and_leaves_a_model_to_try(monkeypatch):
     page = Path("morphora-demo/report.html").read_text()
     assert "shape" in page
     assert "texture" in page
+    assert int(re.search(r"(\d+) of 20 unseen subjects", result.stdout)[1]) >= 18
+    assert "north" in Path("morphora-demo/study.html").read_text()
+    sizes = {"digits": 60, "new": 6, "study/table.csv": 20, "study/outlined.csv": 5}
+    assert {name: len(mo.load_dataset(f"morphora-demo/{name}")) for name in sizes} == sizes
     suggested = result.stderr.partition("Try: morphora ")[2].split()
     assert rows(run(*suggested).stdout)[0]["name"] == "morphora-demo/digit.png"
     assert "--overwrite" in refusal("demo")
@@ -29,6 +36,20 @@ def test_explain_prints_the_decision_and_shows_training_examples():
     assert "Label: wide" in run(*command, "why.html", "--training", "data").stdout
     assert "wide/08.png" in Path("why.html").read_text()
     assert ".png" in refusal(*command, "why.docx")
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_figure_of_an_explanation_by_measures_shows_the_subject_and_its_whole_title():
+    write_study(Path())
+    data = mo.load_dataset("study/table.csv")
+    explanation = mo.AutoClassifier().fit(data.images, data.labels).explain(data.images[1])
+    assert not explanation.maps
+    for sample, captions in (None, set()), (data.images[1], {"ed", "es"}):
+        drawn = mo.report.plot_explanation(explanation, sample=sample)
+        mo.report.save_figure(drawn, "why.png")
+        texts = [text.get_text() for text in drawn.texts]
+        assert "rather than normal" in texts[0]
+        assert captions <= set(texts)
 
 
 def test_an_atlas_needs_no_labels():
