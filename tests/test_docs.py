@@ -12,9 +12,10 @@ from scenes import ellipse
 from shell import ellipses, run, write_classes
 
 import morphora as mo
+from morphora.cli.demo_data import write_digits, write_study
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 # These need a cluster, and test_cluster.py runs the same calls on one.
 NEEDS_CLUSTER = re.compile("Client|--scheduler")
 
@@ -30,18 +31,19 @@ def commands(page):
     return [command[1:] for command in words if command[1] != "demo"]  # The demo has its own test.
 
 
+@pytest.fixture(scope="module")
+def demo_data(tmp_path_factory):
+    write_digits(folder := tmp_path_factory.mktemp("demo"))
+    write_study(folder)
+    return folder
+
+
 @pytest.fixture
-def files(tmp_path, monkeypatch):
-    """Small stand-ins for the files that the examples name."""
-    monkeypatch.chdir(tmp_path)
+def files(demo_data, tmp_path, monkeypatch):
+    """The demo's data, and small stand-ins for the other files that the examples name."""
+    monkeypatch.chdir(shutil.copytree(demo_data, tmp_path, dirs_exist_ok=True))
     scans = write_classes(tmp_path / "scans", 6)
-    for name in ("cells", "corpus-callosum"):
-        shutil.copytree(scans, name)
-    for old, new in (("tall", "autism"), ("wide", "control")):
-        Path("corpus-callosum", old).rename(Path("corpus-callosum", new))
-    shutil.copytree(scans / "wide", "new")
-    for name in ("new.dcm", "one-more.dcm"):
-        SimpleITK.WriteImage(SimpleITK.GetImageFromArray(ellipses(1, seed=1)[0][0]), name)
+    SimpleITK.WriteImage(SimpleITK.GetImageFromArray(ellipses(1, seed=1)[0][0]), "new.dcm")
     rows = [f"{p},{p.parent.name},{20 + 7 * i % 12}\n" for i, p in enumerate(scans.glob("*/*"))]
     Path("participants.csv").write_text("file,label,age\n" + "".join(rows))
 
@@ -51,10 +53,6 @@ def files(tmp_path, monkeypatch):
     }
     for name, volume in (volumes | {"moving_labels": volumes["moving"] > 0.5}).items():
         mo.write_image(mo.Image(volume, np.eye(4)), f"{name}.nii.gz")
-    for number, name in enumerate(volumes):
-        Path(f"bids/sub-{number}/anat").mkdir(parents=True)
-        shutil.copy(f"{name}.nii.gz", f"bids/sub-{number}/anat/sub-{number}_T1w.nii.gz")
-    Path("bids/participants.tsv").write_text("participant_id\tgroup\nsub-0\ta\nsub-1\tb\n")
 
 
 @pytest.mark.usefixtures("files")
@@ -70,14 +68,14 @@ def test_python_examples_run(page, rng):
 @pytest.mark.parametrize("page", [p for p in PAGES if commands(p)], ids=lambda p: p.name)
 def test_commands_run(page):
     for command in commands(page):
-        run(*command, *["--overwrite"] * ("--report" in command))
+        assert "Warning" not in run(*command).stderr
         for flag in {"-o", "--report"} & set(command):
             assert Path(command[command.index(flag) + 1]).exists()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for link in re.findall(r"\]\((?!https?:)([^)\s]+)\)", page.read_text()):
+    for link in re.findall(r'(?:\]\(|src=")(?!https?:)([^)"\s]+)', page.read_text()):
         name, _, anchor = link.partition("#")
         target = page.parent / name if name else page
         assert target.exists(), link
