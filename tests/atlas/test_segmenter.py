@@ -63,7 +63,13 @@ def test_only_the_nearest_vote_and_a_stranger_has_the_least_agreement(rng):
     assert set(np.unique(model.predict(images[4:]))) == {0, 7, 300}
     known = mo.Segmenter().fit(images[:4], maps[:4])
     like, unlike = known.segment([images[5], strangers[3]])
-    assert like.agreement > unlike.agreement + 0.05
+    assert like.agreement > unlike.agreement + 0.3
+
+
+def test_outlines_that_agree_on_an_image_unlike_their_scans_are_not_trusted(rng):
+    images, maps = organs(rng, 1)
+    model = mo.Segmenter().fit(images * 3, maps * 3)
+    assert model.segment([rng.random((40, 40))])[0].agreement < 0.4
 
 
 def test_leave_one_out_keeps_groups_and_copies_apart(rng):

@@ -11,6 +11,9 @@ from sklearn.model_selection import cross_val_score
 from sklearn.multiclass import OneVsOneClassifier
 
 import morphora as mo
+from morphora.features.anatomy import AnatomyView
+from morphora.features.sources import Within
+from morphora.features.view import Options, Unlabelled
 from morphora.runtime.archive import read_archive
 
 
@@ -159,3 +162,45 @@ def test_scikit_learns_ensembles_take_the_atlas_classifier(meta):
     rows = digits.data / 16
     model = clone(meta(mo.AtlasClassifier())).fit(rows[:45], digits.target[:45])
     assert model.score(rows[45:120], digits.target[45:120]) > 0.8
+
+
+@pytest.mark.parametrize("outline", ["mask", "structures"])
+@pytest.mark.parametrize("kind", [mo.AutoClassifier, mo.CovarianceClassifier, mo.AutoRegressor])
+def test_outlines_for_only_some_images_cannot_give_the_label_away(rng, kind, outline):
+    inside, labels = np.pad(np.ones((6, 6), bool), 3), np.arange(20) % 2
+    images = [
+        mo.Image(x, **{outline: inside} if label else {})
+        for x, label in zip(noise(rng, 20), labels, strict=True)
+    ]
+    with pytest.raises(mo.InputError, match="Subject 0 has no mask"):
+        kind().fit(images, labels)
+
+
+def rings(rng, with_core=True):
+    radii = np.hypot(*(np.indices((24, 24)) - 11.5))
+    labels = (radii < rng.uniform(8, 10)) * 1 + with_core * (radii < rng.uniform(3, 5))
+    return mo.Image(labels / 3 + 0.05 * rng.random((24, 24)), structures=labels)
+
+
+def test_the_atlas_in_a_model_holds_nothing_of_one_subject(rng):
+    images = [rings(rng) for _ in range(7)]
+    images[0].structures[10:13, 4:6] = 9
+    view, blocks = AnatomyView.fit(Unlabelled(images, np.arange(7)), Options())
+    assert view.atlas.momenta_.size == view.atlas.modes_.size == 0
+    assert list(view.atlas.probabilities_) == [1, 2]
+    assert all(block.std(axis=0).any() for block in blocks.values())
+
+
+def test_a_region_that_is_absent_has_a_stand_in(rng):
+    pixels, inside = rng.random((8, 8)), np.pad(np.ones((4, 4), bool), 2)
+    # A file whose only label is 1 is read as a plain mask.
+    assert np.array_equal(Within(mo.Image(pixels, mask=inside), 2).load().mask, inside)
+    assert Within(mo.Image(pixels, structures=0 * inside), 2).load().mask is None
+
+
+def test_findings_show_no_value_that_stands_in_for_a_missing_one(rng):
+    labels = np.arange(16) % 2
+    subjects = [rings(rng, label) for label in labels]
+    model = mo.ShapeClassifier().fit(subjects, labels)
+    findings = [f for f in model.explain(subjects[0]).findings if "structure 2" in f.name]
+    assert {(f.value, *f.ranges) for f in findings} == {(None, 1)}

@@ -72,3 +72,20 @@ def test_new_subjects_are_checked(rng):
         view.features(subjects_of(site=["b"]), blocks, None)
     with pytest.raises(mo.InputError, match="'high'; expected a number"):
         view.features(subjects_of(dose=["high"], site=["b"]), blocks, None)
+
+
+def test_a_word_among_numbers_is_refused_unless_they_are_codes():
+    with pytest.raises(mo.InputError, match="'age' arrived as 'n/a'"):
+        fitted(subjects_of(age=[*range(40, 60), "n/a"]))
+    view, _ = fitted(subjects_of(stage=[1, 2, "3a"] * 5))
+    assert view.reader.terms == {"stage": ["1", "2", "3a"]}
+
+
+def test_a_variable_that_cannot_be_used_is_named():
+    with pytest.warns(UserWarning, match="Nothing is learnt from dose:"):
+        fitted(subjects_of(age=range(20), dose=[f"{k}mg" for k in range(20)]))
+
+
+def test_genotypes_keep_their_case():
+    view, _ = fitted(subjects_of(gene=["AA", "Aa", "aa", None] * 5))
+    assert view.reader.terms == {"gene": ["AA", "Aa", "aa"]}

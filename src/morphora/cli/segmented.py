@@ -65,7 +65,8 @@ def write_segmented(
     ranked = sorted(done, key=lambda row: done[row]["agreement"])[:_MOST_SHOWN]
     about = (
         f"Of {counted(len(done), 'row')}, the least sure come first, up to {_MOST_SHOWN}. "
-        "Agreement is the mean Dice between the result and each outline that voted on it."
+        "Agreement is the mean Dice between the result and each outline that voted on it, times "
+        "the correlation of that outline's scan with the image."
     )
     sheet = folder / "sheet.html", "Segmentations", "Contact sheet", map(shown, ranked)
     write_sheet(*sheet, warnings=failures, summary=[*summary, about], command=command)

@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from morphora.datasets.duplicates import Duplicates, find_duplicates, independent_units
 from morphora.datasets.groups import merge_groups
-from morphora.estimators.subjects import conformed, names_in
+from morphora.estimators.subjects import check_outlines, conformed, names_in
 from morphora.features.explanation import Example
 from morphora.images.channels import as_viewed
 from morphora.images.decoded import decoded_once
@@ -147,7 +147,8 @@ class ImageEstimator(Estimator):
     def _training_samples(self, X: Any) -> Iterator[list[Any]]:
         given = as_list(X)
         self.image_names_, self.variable_names_ = names_in(given, self._takes_studies, self)
-        with decoded_once(self._samples(given)) as samples:
+        check_outlines(given := self._samples(given))
+        with decoded_once(given) as samples:
             yield samples
 
     def _samples(self, X: Any) -> list[Any]:

@@ -14,8 +14,7 @@ from morphora.estimators.fusion import Fusion, Stage, fit_fusion
 from morphora.features.explanation import Example, Reasons
 from morphora.features.pretrained.view import relocated
 from morphora.features.table import VIEWS, fit_views
-from morphora.features.variables import with_gaps_filled
-from morphora.features.view import Options, joined
+from morphora.features.view import LEAST_AVERAGED, Options, joined
 from morphora.learning.candidates import assemble
 from morphora.learning.learner import Blocks
 from morphora.learning.learners.kernel import KernelRidge, votes
@@ -94,12 +93,8 @@ class ViewEstimator(TransformerMixin, ImageEstimator):
         return [partial(fit_views, names, options=self._options) for names in rows]
 
     def _fit(self, training: Training) -> Evidence:
-        samples = with_gaps_filled(training.samples, training.subjects, training.random_state)
         self.fusion_, evidence = fit_fusion(
-            self._stages(),
-            replace(training, samples=samples),
-            self.ndim_,
-            keep_samples=self.keep_examples,
+            self._stages(), training, self.ndim_, keep_samples=self.keep_examples
         )
         return evidence
 
@@ -185,7 +180,8 @@ class ViewEstimator(TransformerMixin, ImageEstimator):
         if not held:
             return [
                 *sentences,
-                "The learners hold weights and averages, and no subject's features.",
+                "The learners hold weights and averages, and no subject's features. Weights learnt "
+                f"from fewer than {LEAST_AVERAGED} people, as for a rare class, tell of them.",
             ]
         rows = max(held, key=len)
         count = len(np.unique(rows))

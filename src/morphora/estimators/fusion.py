@@ -9,6 +9,7 @@ import numpy as np
 from morphora.estimators.base import BATCH, Evidence
 from morphora.features.augmentation import with_distortions
 from morphora.features.findings import Ranges
+from morphora.features.variables import with_gaps_filled
 from morphora.features.view import Unlabelled, View
 from morphora.images.decoded import decoded_once
 from morphora.learning.blend import adds_to, blend
@@ -69,13 +70,15 @@ class Fusion:
 
 
 def fit_fusion(
-    stages: Sequence[Stage], training: Training, ndim: int, *, keep_samples: bool
+    stages: Sequence[Stage], given: Training, ndim: int, *, keep_samples: bool
 ) -> tuple[Fusion, Evidence]:
     """Return the fusion, and its learners' evidence on held-out subjects.
 
     Views are fitted and weighed on a pilot sample, so that a block of features that does not help
     is never computed for the other subjects.
     """
+    filled = with_gaps_filled(given.samples, given.subjects, given.random_state)
+    training = replace(given, samples=filled)
     drawn = training.draw(training.recipe.pilot_size(ndim, training.n_classes))
     pilot = training.standing_for_all(drawn)
     fusion, tried, blocks = _weighed(
@@ -89,8 +92,7 @@ def fit_fusion(
         offered = _better_with_distortions(fusion, tried, blocks, training, keep_samples)
         rivals = tried.scores | offered.scores
     fusion = fusion.weighing(offered, training)
-    codes = training.codes if isinstance(training.target, Classes) else None
-    ranges = Ranges.fit(fusion.views, blocks, codes, training.subjects)
+    ranges = Ranges.fit(fusion.views, blocks, given, filled)
     evidence = Evidence(*fusion.ensemble.held_out(offered), rivals=rivals)
     return replace(fusion, ranges=ranges), evidence
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from morphora.images.image import Image, is_image
 from morphora.images.subject import Subject, as_subject
 from morphora.runtime.errors import InputError
 from morphora.runtime.wording import listed
@@ -19,6 +20,35 @@ def names_in(samples: list[Any], takes_studies: bool, model: Any) -> tuple[list[
             "variables. Give it one image of each subject, or use AutoClassifier."
         )
     return images, variables
+
+
+def check_outlines(samples: list[Any]) -> None:
+    """Refuse a set in which only some subjects have a mask or label map for one of their images."""
+    subjects = [as_subject(each).images for each in samples]
+    for name in subjects[0]:
+        images = [own[name] for own in subjects]
+        bare = [row for row, image in enumerate(images) if _is_bare(image)]
+        if bare and any(map(_is_outlined, images)):
+            raise InputError(
+                f"Subject {bare[0]} has no mask or label map{f' for {name!r}' * bool(name)}, and "
+                "others have; expected one for every subject or for none, since absence could give "
+                "a label away. Add the masks, or leave them all out."
+            )
+
+
+def _is_bare(image: Any) -> bool:
+    if isinstance(image, Image):
+        return image.mask is None and image.structures is None
+    # A handle that does not say may have one.
+    return not is_image(image) or not getattr(image, "is_masked", True)
+
+
+def _is_outlined(image: Any) -> bool:
+    if not isinstance(image, Image):
+        return is_image(image) and getattr(image, "is_masked", False)
+    # A file's own NaN leave a mask too, with zeros outside it.
+    hides = image.mask is not None and image.pixels[~image.mask].any()
+    return image.structures is not None or bool(hides)
 
 
 def conformed(

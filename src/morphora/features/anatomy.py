@@ -1,5 +1,6 @@
 """The view that sees each image as a deformation of one atlas, built blind to the labels."""
 
+from collections import Counter
 from collections.abc import Collection, Mapping
 from copy import copy
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from morphora.atlas.atlas import Atlas
+from morphora.atlas.structures import label_map
 from morphora.features.explanation import EvidenceMap, summing_to
 from morphora.features.grid import common_grid
 from morphora.features.shape.orientations import cell_grid, pool, unpool
@@ -68,7 +70,8 @@ class AnatomyView:
             resolution=resolution,
             n_jobs=sample.n_jobs,
         )
-        view = cls(atlas.fit(images).set_params(n_jobs=None), AnatomyRecipe())
+        atlas = _without_subjects(atlas.fit(images).set_params(n_jobs=None), images)
+        view = cls(atlas, AnatomyRecipe())
         return view, view.features(sample.subjects, [_VOLUMES, _MOMENTA], sample.n_jobs)
 
     def features(self, images: list[Any], names: Collection[str], n_jobs: int | None) -> Blocks:
@@ -87,8 +90,8 @@ class AnatomyView:
     def describe(self) -> list[str]:
         size = "×".join(map(str, self.atlas.image_.shape))
         return [
-            f"Shape: each image is registered to an atlas of {size}, which averages "
-            f"{len(self.atlas.momenta_)} images."
+            f"Shape: each image is registered to an atlas of {size}, which averages at least "
+            f"{LEAST_AVERAGED} images."
         ]
 
     def _maps(self, images: list[Any], n_jobs: int | None) -> Blocks:
@@ -105,6 +108,20 @@ class AnatomyView:
             ),
             _MOMENTA: pool(momenta, cell_grid(grid, recipe.momenta_cells), recipe.window),
         }
+
+
+def _without_subjects(atlas: Atlas, images: list[Any]) -> Atlas:
+    """Drop each image's momenta, the modes that span them, and maps of structures that few have."""
+    atlas.momenta_, atlas.modes_, atlas.mode_variances_ = (
+        each[:0].copy() for each in (atlas.momenta_, atlas.modes_, atlas.mode_variances_)
+    )
+    maps = atlas.probabilities_ if atlas.align_by_ == "structures" else {}
+    outlines = (np.asarray(label_map(as_image(image))) for image in images if maps)
+    counts = Counter(number for labels in outlines for number in np.unique(labels).tolist())
+    atlas.probabilities_ = {k: own for k, own in maps.items() if counts[k] >= LEAST_AVERAGED}
+    if not atlas.probabilities_:
+        atlas.align_by_ = "intensity"
+    return atlas
 
 
 def _are_alike(stack: Array) -> bool:

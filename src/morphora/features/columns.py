@@ -28,6 +28,9 @@ class Reader(Protocol):
     def __call__(self, subject: Any) -> Values:
         """Return a subject's values, in the user's units."""
 
+    def observed(self, subject: Any) -> Values:
+        """Return the same without stand-ins for what the subject lacks, to be shown."""
+
     def describe(self) -> list[str]: ...
 
 

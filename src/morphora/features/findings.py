@@ -9,6 +9,7 @@ import numpy as np
 from morphora.features.columns import YES_OR_NO, Columns, ColumnView
 from morphora.features.explanation import Finding
 from morphora.features.view import LEAST_AVERAGED, Blocks, Effect, View
+from morphora.learning.training import Training
 from morphora.numerics.arrays import Array
 
 _MOST_FINDINGS = 12
@@ -22,22 +23,31 @@ Views = Iterable[tuple[View, Sequence[str]]]
 class Ranges:
     """Where each class lies in each named column: a mean and a deviation, and no subject's value.
 
-    `moments` has `(classes, 2, features)` for each block, with NaN for a class of too few people.
+    `moments` has `(classes, 2, features)` for each block, with NaN where too few people count.
     """
 
     moments: dict[str, Array]
 
     @classmethod
-    def fit(cls, views: Views, blocks: Blocks, codes: Array | None, groups: Array) -> Self:
-        """Summarise each class, or without `codes` the whole training set."""
-        codes = np.zeros(len(groups), int) if codes is None else codes
-        moments = {}
-        for name in (name for view, own in views if isinstance(view, ColumnView) for name in own):
-            moments[name] = np.full((codes.max() + 1, 2, blocks[name].shape[1]), np.nan)
-            for code, summary in enumerate(moments[name]):
-                if len(set(groups[codes == code])) >= LEAST_AVERAGED:
-                    own = blocks[name][: len(codes)][codes == code]
-                    summary[:] = own.mean(axis=0), own.std(axis=0, ddof=1)
+    def fit(cls, views: Views, blocks: Blocks, training: Training, filled: list[Any]) -> Self:
+        """Summarise what was observed in each class, or for values in the whole training set.
+
+        The `blocks` are those of `filled`: the training samples, with their gaps filled.
+        """
+        is_filled = [own is not given for own, given in zip(filled, training.samples, strict=True)]
+        moments: dict[str, Array] = {}
+        for view, names in views:
+            if not isinstance(view, ColumnView):
+                continue
+            tables = {name: blocks[name][: len(training)].astype(np.float64) for name in names}
+            # A missing value is the mean, 0, so only these rows need to be read again.
+            doubtful = [is_filled, *((table == 0).any(axis=1) for table in tables.values())]
+            for row in np.flatnonzero(np.any(doubtful, axis=0)):
+                values = view.reader.observed(training.samples[row])
+                for name, table in tables.items():
+                    own = [values.get(column, np.nan) for column in view.columns[name].names]
+                    table[row, np.isnan(own)] = np.nan
+            moments |= {name: _moments(table, training) for name, table in tables.items()}
         return cls(moments)
 
     def findings(
@@ -52,7 +62,7 @@ class Ranges:
         for view, names in views:
             if not isinstance(view, ColumnView):
                 continue
-            values = view.reader(subject)
+            values = view.reader.observed(subject)
             for name in (name for name in names if name in effects):
                 columns = view.columns[name]
                 for index, column in enumerate(columns.names):
@@ -67,6 +77,19 @@ class Ranges:
                     )
         ranked = sorted(found.values(), key=lambda finding: -abs(finding.share))
         return [finding for finding in ranked[:_MOST_FINDINGS] if finding.share]
+
+
+def _moments(table: Array, training: Training) -> Array:
+    moments = np.full((training.n_classes, 2, table.shape[1]), np.nan)
+    for code, summary in enumerate(moments):
+        rows = training.codes == code
+        people = np.unique(training.subjects[rows], return_inverse=True)[1]
+        is_known = np.zeros((len(people), table.shape[1]), bool)
+        np.logical_or.at(is_known, people, np.isfinite(table[rows]))
+        if (enough := is_known.sum(axis=0) >= LEAST_AVERAGED).any():
+            own = table[rows][:, enough]
+            summary[:, enough] = np.nanmean(own, axis=0), np.nanstd(own, axis=0, ddof=1)
+    return moments
 
 
 def _shown(value: float, unit: str) -> float | str | None:

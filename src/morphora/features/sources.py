@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from morphora.atlas.structures import label_map
 from morphora.features.explanation import EvidenceMap
 from morphora.features.view import Blocks, Effect, Options, Unlabelled, View, ViewFit
 from morphora.images.channels import as_viewed
@@ -57,22 +58,21 @@ class Source:
 
 @dataclass(frozen=True)
 class Within:
-    """A lazy image, masked to one structure. Where that is absent, all structures stand for it."""
+    """A lazy image, masked to one structure. Failing that: to all of them, or to its own mask."""
 
     image: ImageLike
     structure: int
 
     def load(self) -> Image:
         image = as_viewed(self.image)
-        if image.structures is None:
+        if (labels := label_map(image)) is None:
             raise InputError(
                 "An image without a label map arrived; expected one, as in training. Give it with "
                 "--masks, a table's mask column or Image(structures=...)."
             )
-        inside = image.structures == self.structure
-        return image.replaced(
-            mask=inside if inside.any() else image.structures > 0, structures=None
-        )
+        regions = labels == self.structure, labels > 0, image.mask
+        mask = next((own for own in regions if own is not None and own.any()), None)
+        return image.replaced(mask=mask, structures=None)
 
 
 @dataclass(frozen=True)

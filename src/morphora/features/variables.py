@@ -5,6 +5,7 @@ several people share are kept, so a model holds no name, date or phrase of one s
 """
 
 import re
+import warnings
 from collections import defaultdict
 from dataclasses import dataclass
 from itertools import pairwise
@@ -17,6 +18,7 @@ from morphora.features.view import LEAST_AVERAGED, Blocks, Options, Unlabelled, 
 from morphora.images.subject import Subject, Variable, as_subject
 from morphora.numerics.arrays import Array
 from morphora.runtime.errors import InputError
+from morphora.runtime.wording import listed
 
 _MOST_TERMS = 2000
 # Values with more terms than this, on average, are text and not categories: over three words.
@@ -24,6 +26,8 @@ _CATEGORY_TERMS = 5
 # Positive numbers that are this skewed vary by factors, as sizes and concentrations do.
 _SKEWED = 0.5
 _DONORS = 5
+# Numbers with no more values than this may be the codes of categories, such as 1, 2 and "3a".
+_MOST_CODES = 10
 
 
 @dataclass(frozen=True)
@@ -49,9 +53,12 @@ class Variables:
                 values |= {_column(name, term): float(term in found) for term in terms}
         return values
 
+    observed = __call__
+
     def terms_of(self, value: Variable) -> set[str]:
         """Return the words, and the pairs that only space parts, so that "no mass" is a term."""
-        text = value.casefold() if isinstance(value, str) else f"{value:.15g}"
+        text = value if isinstance(value, str) else f"{value:.15g}"
+        text = re.sub(self.word, lambda word: _folded(word[0]), text)
         words = list(re.finditer(self.word, text))
         pairs = (
             pair for pair in pairwise(words) if text[pair[0].end() : pair[1].start()].isspace()
@@ -84,6 +91,14 @@ def fit_variables(sample: Unlabelled, options: Options) -> list[tuple[View, Bloc
             is_text = np.mean([len(each) for each in found.values()]) > _CATEGORY_TERMS
             block = kinds["variables: words" if is_text else "variables: values"]
             block |= {_column(name, term): Kind(YES_OR_NO) for term in terms}
+    given = as_subject(sample.subjects[0]).variables
+    if unused := [name for name in given if name not in (*reader.numbers, *reader.terms)]:
+        warnings.warn(
+            f"Nothing is learnt from {listed(unused)}: expected numbers for at least "
+            f"{LEAST_AVERAGED} people, or words that so many share. Give a quantity as numbers, "
+            "with blanks for unknown values.",
+            stacklevel=2,
+        )
     if not any(kinds.values()):
         return []
     return [*ColumnView.fit(reader, list(map(reader, sample.subjects)), kinds)]
@@ -131,6 +146,10 @@ def _known(subjects: list[Any], groups: Array) -> dict[str, dict[int, Variable]]
         for name, value in getattr(subject, "variables", {}).items():
             if not _is_missing(value):
                 known[name][row] = value
+    for name, own in known.items():
+        if len({value for value in own.values() if not isinstance(value, str)}) > _MOST_CODES:
+            numbers = {row: _number(name, value) for row, value in own.items()}
+            known[name] = {row: value for row, value in numbers.items() if np.isfinite(value)}
     return {name: own for name, own in known.items() if _are_enough(list(own), groups)}
 
 
@@ -161,6 +180,11 @@ def _is_missing(value: Variable) -> bool:
     return value is None or (isinstance(value, str) and not value.strip())
 
 
+def _folded(word: str) -> str:
+    """Drop the case, except that of a letter which stands twice, as in the genotypes AA and Aa."""
+    return word if word.casefold() == word[0].casefold() * 2 else word.casefold()
+
+
 def _is_skewed(values: Array) -> bool:
     if values.min() <= 0 or len(np.unique(values)) < 3:
         return False
@@ -173,8 +197,8 @@ def _number(name: str, value: Variable) -> float:
         return np.nan if value is None or _is_missing(value) else float(value)
     except ValueError:
         raise InputError(
-            f"The variable {name!r} arrived as {value!r}; expected a number, as in training. "
-            "Leave unknown values blank."
+            f"The variable {name!r} arrived as {value!r}; expected a number, like its other "
+            "values. Leave unknown values blank."
         ) from None
 
 

@@ -30,8 +30,8 @@ class Segmentation:
     confidence
         The winning label's share of the votes, at each pixel.
     agreement
-        The mean Dice between the result and each registered outline by itself. It is low for an
-        image that is unlike the outlined ones.
+        The mean over the scans that voted of the Dice between the result and that scan's outline,
+        times the scan's correlation with the image. It is low for an image unlike those scans.
     """
 
     labels: Array
@@ -94,11 +94,13 @@ class Outlines:
         if not votes.any():
             return Segmentation(self.numbers[labels], 0 * confidence, 0.0)
         box = _box(votes.max(axis=0) > 0, np.ceil(3 * self.depth / image.spacing).astype(int))
-        scans = np.stack([each.planes[:, *box] for each in carried])
+        target, scans = image.planes[:, *box], np.stack([each.planes[:, *box] for each in carried])
         labels[box], confidence[box] = fuse(
-            image.planes[:, *box], scans, votes[:, *box], image.spacing, self.depth, self.recipe
+            target, scans, votes[:, *box], image.spacing, self.depth, self.recipe
         )
-        agreement = np.mean([mean_dice(labels[box], each[box]) for each in votes])
+        # Outlines also agree where all registrations have failed alike.
+        likeness = np.abs(np.stack(list(map(_unit, scans))) @ _unit(target))
+        agreement = np.mean(likeness * [mean_dice(labels[box], each[box]) for each in votes])
         return Segmentation(self.numbers[labels], confidence, float(agreement))
 
     def _thumbnail(self, image: Image) -> Array:
@@ -113,14 +115,18 @@ class Outlines:
             moving.replaced(structures=None), fixed.replaced(structures=None), **self.recipe.ranking
         ).warped
         near = ndimage.binary_dilation(np.asarray(fixed.structures) > 0, iterations=2)
-        row = np.asarray(warped)[near if near.any() else ~near].ravel()
-        row = row - row.mean()
-        return np.asarray(row / (np.linalg.norm(row) + 1e-12), np.float32)
+        return _unit(np.asarray(warped)[near if near.any() else ~near])
 
 
 def mean_dice(found: Array, truth: Array) -> float:
     """Return the mean Dice over the structures in either label map, or 1 if there are none."""
     return float(np.mean(list(dice(found, truth).values()) or [1.0]))
+
+
+def _unit(values: Array) -> Array:
+    """Return a vector whose product with another such is their correlation."""
+    row = values.ravel() - values.mean()
+    return np.asarray(row / (np.linalg.norm(row) + 1e-12), np.float32)
 
 
 def _like(first: Image, image: Image) -> Image:

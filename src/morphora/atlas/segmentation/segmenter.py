@@ -56,13 +56,7 @@ class Segmenter(BaseEstimator):
         """
         check_number("nearest", self.nearest, int)
         images = as_list(X)
-        if y is not None and len(y) != len(images):
-            raise InputError(
-                f"{counted(len(y), 'label map')} arrived for {counted(len(images), 'image')}; "
-                "expected one for each."
-            )
-        pairs = list(zip(images, [None] * len(images) if y is None else y, strict=True))
-        outlined = list(spread(_outlined, pairs, self.n_jobs, "Reading images"))
+        outlined = list(spread(_outlined, _paired(images, y), self.n_jobs, "Reading images"))
         given = None if groups is None else one_each(groups, len(images), "Groups")
         self.groups_ = merge_groups(given, find_duplicates(outlined, False).codes)
         self.outlines_ = Outlines.of(outlined, FusionRecipe(nearest=self.nearest), self.n_jobs)
@@ -79,11 +73,9 @@ class Segmenter(BaseEstimator):
         """Return an integer label map on each image's own grid."""
         return [each.labels for each in self.segment(X)]
 
-    def score(self, X: Images, y: Sequence[Any] | Array) -> float:
+    def score(self, X: Images, y: Sequence[Any] | Array | None = None) -> float:
         """Return the Dice against true label maps: the mean over structures, then over images."""
-        truths = (
-            np.asarray(_outlined(pair).structures) for pair in zip(as_list(X), y, strict=True)
-        )
+        truths = (np.asarray(_outlined(pair).structures) for pair in _paired(as_list(X), y))
         return float(np.mean(list(map(mean_dice, self.predict(X), truths))))
 
     def leave_one_out(self, most: int | None = None) -> dict[int, dict[int, float]]:
@@ -113,6 +105,15 @@ class Segmenter(BaseEstimator):
         outlines, others = self.outlines_, np.flatnonzero(self.groups_ != self.groups_[row])
         found = outlines.segment(outlines.scans[row], others.tolist(), self.n_jobs)
         return dice(found.labels, outlines.numbers[np.asarray(outlines.scans[row].structures)])
+
+
+def _paired(images: list[Any], y: Sequence[Any] | Array | None) -> list[tuple[Any, Any]]:
+    if y is not None and len(y) != len(images):
+        raise InputError(
+            f"{counted(len(y), 'label map')} arrived for {counted(len(images), 'image')}; "
+            "expected one for each."
+        )
+    return list(zip(images, [None] * len(images) if y is None else y, strict=True))
 
 
 def _outlined(pair: tuple[Any, Any]) -> Image:

@@ -15,11 +15,6 @@ _MOST_LABELS, _MOST_CHANGES = 256, 0.15
 _PAGE = 0.9
 
 
-def given_structures(image: Image) -> Array | None:
-    """Return the label map that came with an image. A plain mask is structure 1."""
-    return image.mask if image.structures is None else image.structures
-
-
 def own_structures(image: Image) -> Array | None:
     """Return the label map that an image is, if it is binary or flat regions of whole numbers."""
     values = image.planes[0]

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from morphora.atlas.structures import label_map
 from morphora.datasets.dataset import Dataset
 from morphora.features.measures.geometry import GeometryRecipe
 from morphora.features.measures.structures import (
     boxed,
-    given_structures,
     intensities,
     own_structures,
 )
@@ -63,7 +63,7 @@ def _subject_rows(sample: Any) -> list[Row]:
 
 def _image_rows(given: ImageLike) -> list[Row] | None:
     image, recipe = as_viewed(given), GeometryRecipe()
-    labels = given_structures(image)
+    labels = label_map(image)
     has_intensities = labels is not None
     if labels is None and (labels := own_structures(image)) is None:
         return None

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from morphora.atlas.structures import label_map
 from morphora.features.columns import ColumnView, Kind, Values
 from morphora.features.measures.geometry import GeometryRecipe, Measures
 from morphora.features.measures.structures import (
     boxed,
     figure_of,
-    given_structures,
     intensities,
     own_structures,
 )
@@ -95,9 +95,7 @@ class Outliner:
 
 def outline_of(image: Image, origin: str, ndim: int) -> Array:
     """Return an image's structures, from where those of the training images came."""
-    labels = {"given": given_structures, "labels": own_structures, "figure": figure_of}[origin](
-        image
-    )
+    labels = {"given": label_map, "labels": own_structures, "figure": figure_of}[origin](image)
     if labels is None or image.ndim != ndim:
         raise InputError(
             f"An image of shape {image.shape} {'without' if labels is None else 'with'} an "
@@ -114,11 +112,14 @@ class Measurer:
     outliners: dict[str, Outliner]
     structures: dict[str, list[int]]
     most_paired: int = _MOST_PAIRED
-    # Added to sizes that are compared, so that an absent structure is small, and not missing.
+    # Stands for the size of an absent structure, so that it is small, and not missing.
     least_size: float = 1.0
 
     def __call__(self, subject: Any) -> Values:
         return {name: value for name, value, _, _ in self.columns(self.found(subject))}
+
+    def observed(self, subject: Any) -> Values:
+        return replace(self, least_size=np.nan)(subject)
 
     def found(self, subject: Any) -> Found:
         found = {}
@@ -161,7 +162,7 @@ class Measurer:
                 words, unit = _GEOMETRY.get(measure, (measure.replace("_", " "), None))
                 kind = Kind() if unit is None else Kind(units[unit], True)
                 yield f"{words} of structure {number}", measure, value, kind
-        ratio, whole = Kind("", True), sum(sizes.values())
+        ratio, whole = Kind("", True), sum(size for size in sizes.values() if size > 0)
         if len(numbers) <= self.most_paired:
             for a, b in combinations(numbers, 2):
                 yield (
@@ -203,7 +204,7 @@ def outline_origin(subjects: list[Any], name: str) -> str | None:
     """Say where the structures of a named image come from. None if some subjects have none."""
     origins = set()
     for image in surveyed(subjects, name):
-        if given_structures(image) is not None:
+        if label_map(image) is not None:
             origins.add("given")
         elif (labels := own_structures(image)) is None:
             return None
