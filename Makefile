@@ -23,8 +23,7 @@ REFERENCE := morphora $(addprefix morphora.,registration.settings registration.v
 	features.explanation evaluation.result morphometry.comparison morphometry.differences \
 	atlas.placement atlas.segmentation.outlines)
 
-docs: .venv/with-base
-	$(BIN)/python -m pip install --quiet "pdoc>=16"
+docs: .venv/with-docs
 	$(BIN)/python -m pdoc --docformat numpy --no-show-source --output-directory reference $(REFERENCE)
 	@echo "Open reference/morphora.html in a browser."
 

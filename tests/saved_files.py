@@ -29,7 +29,22 @@ def answer(saved, images):
             return saved.decision_function(matrices)
         case mo.Atlas() | mo.CovarianceDescriptor():
             return saved.transform(images)
+        case mo.Segmenter():
+            return np.array([each.confidence for each in saved.segment(images)])
+    if getattr(saved, "variable_names_", None):
+        return saved.predict(subjects(images))
     return saved.decision_function(images)
+
+
+def subjects(images):
+    """Give each picture an outline, a second picture, a number and a category."""
+    return [
+        mo.Subject(
+            {"a": mo.Image(x, mask=x > 90), "b": np.roll(x, k % 2, axis=0)},
+            {"age": 30.0 + k, "sex": "fm"[k % 2]},
+        )
+        for k, x in enumerate(images)
+    ]
 
 
 def examples():
@@ -48,6 +63,8 @@ def examples():
         "shape-classifier": mo.ShapeClassifier().fit(images, labels),
         "texture-classifier": mo.TextureClassifier(scales=(1,)).fit(images, labels),
         "auto-classifier": mo.AutoClassifier().fit(images, labels),
+        "regressor": mo.AutoRegressor().fit(subjects(images), np.arange(10) % 7),
+        "segmenter": mo.Segmenter(nearest=3).fit(images[:4], [x > 90 for x in images[:4]]),
     }
 
 

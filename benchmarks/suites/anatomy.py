@@ -1,25 +1,15 @@
-"""Atlases, raw scans, inverses and threads: the registration rows that have no peer."""
+"""Raw scans, sparse atlases and inverses: the registration rows that have no peer."""
 
 import tempfile
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 from scipy.ndimage import map_coordinates
 
 import morphora as mo
-from benchmarks.measure import Row, cpu_seconds, data_folder, duration
+from benchmarks.measure import Row, data_folder, duration
 from benchmarks.pairs import Case
 from benchmarks.suites.commands import launch
-
-
-def wall_seconds(work: Callable[[], object], repeats: int = 3) -> float:
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return min(times)
 
 
 def raw_brains() -> Row:
@@ -28,15 +18,6 @@ def raw_brains() -> Row:
         seconds, peak = launch(["register", moving, fixed, "-o", "pair"], folder)
     text = f"{duration(seconds)}, {peak / 1e9:.2f} GB"
     return Row("`register`, two raw 256×128×256 brains", text, target="2 GB", met=peak < 2e9)
-
-
-def hippocampus_atlas() -> Row:
-    scans = [
-        mo.read_image(path) for path in sorted((data_folder() / "hippocampus/images").iterdir())
-    ]
-    mo.Atlas(iterations=1).fit(scans[:2])
-    seconds, _ = cpu_seconds(lambda: mo.Atlas().fit(scans))
-    return Row("Atlas of 60 raw hippocampi", duration(seconds), target="60 s", met=seconds < 60)
 
 
 def sparse_twos() -> Row:
@@ -76,21 +57,7 @@ def inverse_consistency(name: str) -> Row:
     return Row(f"There and back, {name}, 99th percentile", text, target="0.1", met=exact < 0.1)
 
 
-def two_threads(name: str, copies: int, least: float) -> Row:
-    case = Case.load(name)
-    stacks = [np.concatenate([stack] * copies) for stack in (case.moving, case.fixed)]
-    one, two = (wall_seconds(lambda n=n: mo.register_many(*stacks, n_jobs=n)) for n in (1, 2))
-    work = f"Two threads, {name}, {len(stacks[0])} pair{'s' * (len(stacks[0]) > 1)}"
-    return Row(
-        work, duration(two), f"one: {duration(one)}", one / two, f"{least}×", one / two >= least
-    )
-
-
 def run() -> Iterator[Row]:
-    yield hippocampus_atlas()
     yield raw_brains()
     yield sparse_twos()
     yield from map(inverse_consistency, ("digits", "hippocampus", "brain"))
-    yield two_threads("digits", 10, 1.7)
-    yield two_threads("hippocampus", 2, 1.7)
-    yield two_threads("brain", 1, 1.5)

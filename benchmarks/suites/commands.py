@@ -68,6 +68,10 @@ def run():
 
         cell = data / "blood-cells/images/001.jpg"
         moving, fixed = sorted((data / "hippocampus/images").iterdir())[:3:2]
+        hearts, variables = data / "cardiac/table.csv", ["--variable=height", "--variable=weight"]
+        ten = sorted(moving.parent.iterdir())[:10]
+        lines = (f"{path},{path.parents[1] / 'labels' / path.name}\n" for path in ten)
+        (folder / "ten.csv").write_text("file,mask\n" + "".join(lines))
         for work, arguments, limit in [
             (
                 "`fit`, 300 blood cells",
@@ -82,24 +86,31 @@ def run():
             ("`apply`, one hippocampus", ["apply", "pair", moving, "-o", "moved.nii.gz"], None),
             ("`atlas`, 60 hippocampi", ["atlas", moving.parent, "-o", "atlas"], None),
             ("`compare`, 28 callosa", ["compare", data / "corpus-callosum"], None),
+            ("`measure`, 100 hearts", ["measure", hearts, "-o", "measures.csv"], None),
+            ("`evaluate`, 100 hearts", ["evaluate", hearts, *variables], None),
+            (
+                "`segment`, 60 hippocampi from 10",
+                ["segment", "ten.csv", moving.parent, "-o", "found"],
+                None,
+            ),
         ]:
             arguments += ["--overwrite"] * ("-o" in arguments)
-            yield row(work, min(launch(arguments, folder) for _ in range(2)), limit)
+            yield row(work, min(launch(arguments, folder) for _ in range(2 if limit else 1)), limit)
 
         digits = mo.load_dataset(data / "usps/zip.test.gz")
         mo.save(
             mo.AutoClassifier().fit(digits.images[:500], digits.labels[:500]), folder / "digits"
         )
         (folder / "many").mkdir()
-        for index in range(100_000):
+        for index in range(10_000):
             path = folder / f"many/{index}.png"
             if index < 1000:
                 mo.write_image(digits.images[index], path)
             else:
                 shutil.copyfile(folder / f"many/{index % 1000}.png", path)
-            if index + 1 in (10_000, 100_000):
-                measured = launch(["predict", "digits", "many"], folder)
-                yield row(f"`predict`, {index + 1:,} files of digits", measured)
+        yield row(
+            "`predict`, 10,000 files of digits", launch(["predict", "digits", "many"], folder)
+        )
 
         seconds = interruption(["evaluate", str(data / "radiology-modality")], folder, after=6)
         yield Row("Ctrl-C in `evaluate`", duration(seconds), target="2 s", met=seconds <= 2)

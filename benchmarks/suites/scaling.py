@@ -4,6 +4,7 @@ import resource
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from multiprocessing import get_context
 
 import numpy as np
@@ -48,6 +49,11 @@ def run() -> Iterator[Row]:
     yield on_two_cores(
         "128³ pair", lambda jobs: mo.register(*pair, n_jobs=jobs).displacement, 4, 1.6
     )
+    for name, copies in ("digits", 10), ("hippocampus", 2):
+        case = Case.load(name)
+        many = partial(mo.register_many, *([*each] * copies for each in (case.moving, case.fixed)))
+        title = f"{copies * len(case.moving):,} pairs, {name}"
+        yield on_two_cores(title, lambda jobs, many=many: many(n_jobs=jobs), 3, 1.7)
     images = mo.load_dataset(data_folder() / "hippocampus/images", labelled=False).images
     yield on_two_cores("atlas of 60 hippocampi", lambda j: mo.Atlas(n_jobs=j).fit(images), 2, 1.7)
     with ProcessPoolExecutor(1, get_context("spawn")) as fresh:

@@ -112,9 +112,11 @@ def test_the_command_writes_a_study_that_can_be_measured(rng, shape, suffix, tmp
         pixels, labels = organ(rng, shape)
         for name, values in ("image", pixels), ("mask", labels):
             mo.write_image(values, f"{name}{row}.{suffix}")
-        lines.append(f"p{row},{'ab'[row % 2]},{60 + row},image{row}.{suffix},mask{row}.{suffix}")
+        lines.append(
+            f"p{row},{'ab'[row % 2]},{60 + row},image{row}.{suffix},mask{row}.{suffix},a.png"
+        )
         truths.append(np.sum(labels == 7))
-    header = "patient,diagnosis,age,image_t1,mask_t1"
+    header = "patient,diagnosis,age,image_t1,mask_t1,photo"
     Path("outlined.csv").write_text("\n".join([header, *lines[:4]]))
     Path("new.csv").write_text("\n".join([header, *lines[4:]]))
     for more in [], ["--overwrite", "--check", 0]:
@@ -125,5 +127,6 @@ def test_the_command_writes_a_study_that_can_be_measured(rng, shape, suffix, tmp
     rows = csv.DictReader(run("measure", "out/table.csv").stdout.splitlines())
     sizes = [float(row["size"]) for row in rows if row["structure"] == "7"]
     assert sizes == pytest.approx(truths[4:], rel=0.12)
+    assert set(data.columns) == {"age", "agreement"}
     assert len(list(Path("out/confidence").iterdir())) == 2
     assert "agreement" in Path("out/sheet.html").read_text()

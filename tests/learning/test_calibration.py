@@ -4,6 +4,7 @@ from toy_views import training_of
 
 from morphora.learning.blend import blend
 from morphora.learning.calibration import Calibration, log_softmax
+from morphora.learning.decision import Threshold
 
 
 def calibrated(scores, training, with_offsets):
@@ -49,3 +50,12 @@ def test_six_right_answers_do_not_give_certainty():
     scores = {"a": np.eye(2)[labels]}
     fitted = calibrated(scores, training_of(labels), with_offsets=True)
     assert np.exp(log_softmax(fitted.logits(scores))).max() == pytest.approx(0.8, abs=0.1)
+
+
+def test_a_threshold_gives_up_no_sensitivity_for_nothing(rng):
+    codes = np.arange(40) % 2
+    odds = (2 * codes - 1) * rng.uniform(3, 5, 40)
+    logs = log_softmax(np.column_stack([0 * odds, odds]))
+    for of_positives in True, False:
+        found = Threshold.fit(logs, codes, 1, 0.8, of_positives=of_positives)
+        assert (found.sensitivity, found.specificity) == (1, 1)

@@ -88,8 +88,8 @@ def test_the_same_model_gives_the_same_bytes(path):
 
 def test_what_cannot_be_stored_is_named_and_nothing_is_lost(path):
     path.write_text("earlier")
-    with pytest.raises(mo.InputError, match=r"TangentSpace\.reference is a PosixPath"):
-        mo.save(mo.TangentSpace(reference=path), path)
+    with pytest.raises(mo.InputError, match=r"TangentSpace\.reference is a set"):
+        mo.save(mo.TangentSpace(reference={1}), path)
     with pytest.raises(mo.InputError, match="argument is a list"):
         mo.save([1], path)
     assert path.read_text() == "earlier"

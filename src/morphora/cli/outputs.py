@@ -167,7 +167,7 @@ class ResultFolder:
             ):
                 raise kept_aside(staging, taken)
             for own in files:
-                (self.path / own).parent.mkdir(exist_ok=True)
+                (self.path / own).parent.mkdir(parents=True, exist_ok=True)
                 (staging / own).replace(self.path / own)
         owned = {earlier for name in self.names for earlier in _named(self.path, name)}
         for earlier in owned - {self.path / own for own in files}:

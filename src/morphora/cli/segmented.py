@@ -11,6 +11,7 @@ from morphora.cli.outputs import csv_rows, file_stem, file_stems
 from morphora.datasets.dataset import Dataset
 from morphora.images.image import Image, as_image
 from morphora.images.subject import as_subject
+from morphora.io.formats.table import is_image_file
 from morphora.io.read import ImageFile, read_labels
 from morphora.io.write import write_image
 from morphora.report.parts.html import write_sheet
@@ -44,7 +45,9 @@ def write_segmented(
         raise InputError("\n".join([*failures, "No image could be segmented."]))
     carried = {"label": data.labels, "group": data.groups, data.site_column: data.sites}
     carried |= {data.target_column: data.targets}
-    columns = data.columns | {k: v.tolist() for k, v in carried.items() if k and v is not None}
+    # Other columns of files would lead nowhere from the new table's folder.
+    kept = {k: own for k, own in data.columns.items() if not is_image_file(home, max(own))}
+    columns = kept | {k: v.tolist() for k, v in carried.items() if k and v is not None}
     rows = [{name: own[row] for name, own in columns.items()} | done[row] for row in done]
     header = list(dict.fromkeys(name for cells in rows for name in cells))
     with csv_rows(folder / "table.csv") as write:

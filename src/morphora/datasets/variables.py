@@ -11,7 +11,7 @@ from morphora.datasets.layouts.found import Found
 from morphora.datasets.table import header_of, plain
 from morphora.images.subject import Subject, Variable, as_subject
 from morphora.runtime.errors import InputError
-from morphora.runtime.wording import listed, some
+from morphora.runtime.wording import counted, listed, some
 
 _SITE_WORDS = ("site", "cent(?:re|er)", "hospital|institution", "scanner", "vendor|manufacturer")
 # Whole names only, since `tumour_site` and `centre_x` are something else.
@@ -43,7 +43,7 @@ def with_sites(found: Found, column: str | None, notes: list[str]) -> Found:
     sites = _categories(found.columns[header])
     sites = cells.respelled(sites, cells.same_ids(sites))
     notes.append(
-        f"Found {len(set(sites))} site(s), from the column {header}."
+        f"Found {counted(len(set(sites)), 'site')}, from the column {header}."
         + f" Blanks count as one site, {_NO_SITE}." * ("" in sites)
         + (f" --site-column (site_column=...) can name {some(others)} instead." if others else "")
     )

@@ -31,7 +31,10 @@ class Threshold:
         odds, is_positive = _odds(logs, positive), codes == positive
         sign = 1 if of_positives else -1
         own = sign * odds[is_positive == of_positives]
-        limit = sign * (float(np.quantile(own, 1 - rate, method="weibull")) - 1e-9)
+        limit = float(np.quantile(own, 1 - rate, method="weibull")) - 1e-9
+        # Where the others all lie far off, the aim is no reason to stay short of even odds.
+        others = sign * odds[is_positive != of_positives]
+        limit = sign * min(limit, max(0.0, (limit + float(others.max())) / 2))
         rates = np.mean(odds[is_positive] >= limit), np.mean(odds[~is_positive] < limit)
         return cls(positive, limit, *map(float, rates))
 

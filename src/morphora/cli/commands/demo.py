@@ -26,7 +26,6 @@ def demo(*, output: Folder = Path("morphora-demo"), outputs: Outputs, jobs: Jobs
     from morphora.cli.demo_data import write_digits, write_study
 
     with results.writing() as folder:
-        (output / "digits").mkdir(exist_ok=True)
         write_digits(folder)
         _classify_digits(folder, jobs)
         say("", "Running a study of made-up hearts: two outlined volumes and the age of each.")
