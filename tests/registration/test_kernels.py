@@ -1,5 +1,7 @@
 """Each compiled kernel against a slow, obvious reference."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 from scenes import nodes, texture, velocity, warp
@@ -8,6 +10,7 @@ from morphora.numerics import slabs
 from morphora.numerics.sampling import Warp, determinants
 from morphora.numerics.separable import Separable
 from morphora.registration.kernels import hamiltonian, scattered
+from morphora.registration.kernels.corners import least_determinants
 from morphora.registration.lattice import Lattice, enlarge, place, place_on_itself, smoothing
 from morphora.registration.optimizer import STOP_REASONS, minimize
 from morphora.registration.pairs import Pairs, Stack
@@ -180,3 +183,15 @@ def test_threads_do_not_change_a_kernel_s_bits(rng):
         shared = sampler.squared_difference(field, field, ONLY, None)
     np.testing.assert_array_equal(alone[0], shared[0])
     np.testing.assert_array_equal(alone[1], shared[1])
+
+
+@pytest.mark.parametrize("shape", [(5, 19), (3, 4, 18)])
+def test_least_determinants_are_those_of_one_sided_slopes(shape, rng):
+    field = rng.normal(size=(2, len(shape), *shape)).astype(np.float32)
+    spacing, columns = (1.0, 2.0, 0.5)[: len(shape)], []
+    for axis, step in enumerate(spacing):
+        slopes = np.moveaxis(np.diff(field, axis=2 + axis) / step, 1, -1) + np.eye(len(shape))[axis]
+        places = np.arange(shape[axis])
+        columns.append([slopes.take(places - way, 1 + axis, mode="clip") for way in (0, 1)])
+    expected = np.min([np.linalg.det(np.stack(each, -1)) for each in product(*columns)], axis=0)
+    np.testing.assert_allclose(least_determinants(field, spacing), expected, atol=1e-4)

@@ -50,3 +50,14 @@ def test_a_lesion_is_remarked_until_it_is_masked(value, step):
 def test_a_fold_is_remarked():
     settings = {"deformation": "small", "regularization": 0, "max_evaluations": 50}
     assert "folds" in advice(texture((16, 16), 0), texture((16, 16), 1), **settings)
+
+
+def test_stains_are_trusted_only_where_they_were_matched(data_folder):
+    names = (data_folder / "histology/pairs.csv").read_text().splitlines()[1].split(",")
+    moving, fixed = (mo.read_image(data_folder / "histology" / name).pixels for name in names[:2])
+    assert not advice(moving, fixed)
+    assert "edges" in advice(moving[::-1, ::-1], fixed, prealign="none")
+
+
+def test_edges_do_not_feign_agreement_between_unrelated_pictures():
+    assert "edges" in advice(texture(SHAPE, 1), texture(SHAPE, 2), similarity="edges")

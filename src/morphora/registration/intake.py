@@ -10,16 +10,11 @@ from morphora.images.channels import as_viewed, match_channels
 from morphora.images.contrast import stretch_contrast
 from morphora.images.image import Image, has_channels
 from morphora.numerics.arrays import Array
-from morphora.numerics.filters import gaussian
-from morphora.registration.lattice import Lattice, enlarge, shrink
+from morphora.registration.lattice import Lattice
 from morphora.registration.pairs import Pairs, Stack
 from morphora.runtime.errors import InputError
 
 _LIKE_RANGES = 1.25  # Pictures whose ranges are within this factor share a scale.
-_SHADING = 0.13  # The deviation of the Gaussian that finds shading, as a share of the side.
-_DIM, _MOST_GAIN = 0.5, 5.0  # Parts are lifted to this share of the brightest, by at most this.
-# Contrast is judged in this many ranges. A fall is clear if it passes this share of their spread.
-_RANGES, _FALL = 8, 0.15
 # Dots fill less than this share of an image. The rest spans less than the second share of their
 # height, and is noise: its neighbours differ by the third share of that span, or more.
 _DOTS, _FAINT, _ROUGH = 0.01, 0.2, 0.1
@@ -144,34 +139,6 @@ def are_sparse(pairs: Pairs) -> Array:
     return np.asarray(np.all(found, axis=0))
 
 
-def have_like_contrast(pairs: Pairs) -> Array:
-    """Say for each aligned pair whether what is brighter in one image is so in the other."""
-    still = pairs.no_displacement()
-    pairs = pairs.with_masks_joined(still)
-    warped = pairs.warp(still, np.arange(len(pairs))).sample(pairs.moving.pixels).mean(axis=1)
-    fixed = pairs.fixed.pixels.mean(axis=1)[pairs.targets]
-    inside = (pairs.fixed.all_weights()[pairs.targets] * pairs.reach())[:, 0] > 0.5
-    rows = (
-        (one[seen], other[seen]) for one, other, seen in zip(warped, fixed, inside, strict=True)
-    )
-    return np.array([_rises(one, other) and _rises(other, one) for one, other in rows])
-
-
-def _rises(values: Array, partners: Array) -> bool:
-    """Say whether the partners' mean never clearly falls from one range of values to a higher."""
-    distinct = np.unique(values)  # So that a constant background takes only one place.
-    edges = distinct[np.arange(1, _RANGES if len(distinct) else 1) * len(distinct) // _RANGES]
-    _, ranges, counts = np.unique(
-        np.digitize(values, edges), return_inverse=True, return_counts=True
-    )
-    if len(counts) < 2:
-        return True
-    means = np.bincount(ranges, partners) / counts
-    spread = np.sqrt(np.bincount(ranges, np.square(partners - means[ranges])) / counts).mean()
-    falls = np.maximum.accumulate(means) - means
-    return bool((falls <= (_FALL + 2 / np.sqrt(counts)) * spread + 1e-3).all())
-
-
 def on_one_scale(pairs: Pairs) -> Pairs:
     """Leave pairs that share the scale 0-1 as they are, and bring all other images to about it."""
     lows, highs = _ranges(pairs)
@@ -188,19 +155,6 @@ def on_one_scale(pairs: Pairs) -> Pairs:
             )
         scaled.append(Stack(pixels, stack.lattice, stack.weights))
     return replace(pairs, moving=scaled[0], fixed=scaled[1])
-
-
-def evenly_lit(stack: Stack) -> Stack:
-    """Brighten the parts that slow shading has left dim, and so without contrast."""
-    lattice = stack.lattice
-    glance = lattice.coarser(lattice.pitch * lattice.side / 16)
-    grey = np.maximum(shrink(stack.pixels, lattice, glance).mean(axis=1, keepdims=True), 0) + 1e-6
-    # Brightness is averaged with itself as the weight, so that a dark background has no say.
-    sigmas = [_SHADING * lattice.pitch * lattice.side / step for step in glance.spacing]
-    brightness = gaussian(grey**3, sigmas) / gaussian(grey**2, sigmas)
-    brightest = brightness.max(axis=tuple(range(2, grey.ndim)), keepdims=True)
-    gain = np.clip(_DIM * brightest / brightness, 1, _MOST_GAIN)
-    return replace(stack, pixels=stack.pixels * enlarge(gain, glance, lattice))
 
 
 def _ranges(pairs: Pairs) -> tuple[Array, Array]:

@@ -6,14 +6,13 @@ from typing import Any
 import numpy as np
 
 from morphora.numerics.arrays import Array
+from morphora.registration.contrast import contrast_signs, evenly_lit, lit_alike
 from morphora.registration.control_points import ControlPoints, lay_out
 from morphora.registration.flows import FLOWS
 from morphora.registration.flows.flow import Flow
 from morphora.registration.intake import (
     are_opposed,
     are_sparse,
-    evenly_lit,
-    have_like_contrast,
     have_like_ranges,
     in_grey,
     on_one_scale,
@@ -222,15 +221,29 @@ def plans_for(settings: Settings, pairs: Pairs, affine: Array | None) -> list[tu
     return _used((scans, rows[are_scans]), (plan, rows[~are_scans]))
 
 
-def narrowed(plan: Plan, settings: Settings, pyramid: list[Pairs]) -> list[tuple[Plan, Array]]:
-    """Settle what only aligned images show: whether their contrast is alike."""
+def narrowed(
+    plan: Plan, settings: Settings, pyramid: list[Pairs]
+) -> list[tuple[Plan, Array, list[Pairs]]]:
+    """Settle what only aligned images show: how their contrast relates.
+
+    Returns each plan, with the rows that follow it and the pyramid to take them from.
+    """
     rows = np.arange(len(pyramid[0]))
     if not _is_open(settings) or SIMILARITIES[plan.similarity].grows_with_contrast:
-        return [(plan, rows)]
+        return [(plan, rows, pyramid)]
+    unlike = plan.with_similarity("edges")
     # Colours have no order of brightness: two stains may agree on the whole and nowhere in detail.
-    are_alike = have_like_contrast(overview(pyramid)) & (not plan.is_grey)
-    like, unlike = plan.with_similarity("correlation"), plan.with_similarity("edges")
-    return _used((like, rows[are_alike]), (unlike, rows[~are_alike]))
+    if plan.is_grey:
+        return [(unlike, rows, pyramid)]
+    signs, lit = contrast_signs(overview(pyramid)), lit_alike(pyramid)
+    if lit is not pyramid:  # Shading can hide a like contrast.
+        signs[(signs == 0) & (contrast_signs(overview(lit)) == 1)] = 1
+    groups = (
+        (plan.with_similarity("correlation"), rows[signs == 1], lit),
+        (plan.with_similarity("absolute_correlation"), rows[signs == -1], pyramid),
+        (unlike, rows[signs == 0], pyramid),
+    )
+    return [group for group in groups if len(group[1])]
 
 
 def _for_scans(plan: Plan, lattice: Lattice) -> Plan:
@@ -255,17 +268,19 @@ def _for_two_volumes(plan: Plan, settings: Settings, lattice: Lattice) -> Plan:
     is_on_grid = plan.flow.gain is not None and not (plan.flow.can_fold or plan.move_points)
     if not (is_open and is_on_grid and plan.wider_kernels and plan.optimizer == "lbfgs"):
         return plan
-    counts = [settings.max_evaluations or (10, 24, 50)[min(k, 2)] for k in range(plan.levels)]
+    counts = [settings.max_evaluations or (10, 30, 50)[min(k, 2)] for k in range(plan.levels)]
     width = min(plan.kernel_width, 3.3 * lattice.pitch)
     return replace(
         plan,
         kernel_width=width,
         wider_kernels=(
-            (1.0, 0.5),
-            (2.5, 4.0),
+            (1.0, 0.35),
+            (2.0, 4.0),
+            (4.0, 7.0),
             *_fitting(((7.0, 10.0), (20.0, 60.0)), width, lattice),
         ),
         coarse_ease=0.65,
+        detail=3.5,
         tolerance=_or(settings.tolerance, 1e-3),
         nodes_per_width=1.35,
         evaluations=tuple(counts),

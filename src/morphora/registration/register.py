@@ -21,7 +21,7 @@ from morphora.registration.intake import (
 from morphora.registration.linear.coverage import aligned, within_reach
 from morphora.registration.linear.prealign import polished
 from morphora.registration.pairs import Pairs
-from morphora.registration.plan import Plan, narrowed, plans_for
+from morphora.registration.plan import Plan, is_worth_aligning, narrowed, plans_for
 from morphora.registration.result import Registration
 from morphora.registration.settings import Settings
 from morphora.registration.similarities.similarity import costs_in_place
@@ -143,12 +143,9 @@ def _placed(
         ):
             if is_aligned or affine is not None or settings.start is not None:
                 pyramid = within_reach(pyramid)
-            for final, own in narrowed(plan, settings, pyramid):
-                yield (
-                    final,
-                    rows[some[own]],
-                    [each.part(own) for each in pyramid[: plan.levels or None]],
-                )
+            for final, own, levels in narrowed(plan, settings, pyramid):
+                kept = levels[: plan.levels or None]
+                yield final, rows[some[own]], [each.part(own) for each in kept]
 
 
 def _unmoved(plan: Plan, pyramid: list[Pairs]) -> Iterator[tuple[Any, ...]]:
@@ -171,7 +168,7 @@ def _solve(plan: Plan, pyramid: list[Pairs], affine: Array | None) -> Iterator[t
     if count := wanted_points(plan, control):
         control = choose_points(pyramid[0], control, plan, count)
         plan = replace(plan, move_points=True)
-    solution = solve(pyramid, control, plan)
+    solution = solve(pyramid, control, plan, checks_corners=is_worth_aligning(lattice))
 
     to_world = lattice.frame_to_world(affine)
     points, momenta = control.positions[None], solution.model.momenta(solution.parameters)

@@ -46,8 +46,8 @@ class Registration(Transform):
     plan
         Every setting that was used.
     inverse_slack
-        How far, in voxels, the inverse field may leave the exact inverse so as to cancel this one
-        between its voxels too. Points are always carried exactly.
+        How far, in voxels, the inverse field followed by this one may miss, so that they also
+        cancel in the other order. Points are always carried exactly.
     """
 
     moving: Any = field(repr=False)
@@ -61,7 +61,7 @@ class Registration(Transform):
     regularization: float
     plan: Plan = field(repr=False)
     inverted: bool = field(default=False, repr=False)
-    inverse_slack: float = field(default=0.08, repr=False)
+    inverse_slack: float = field(default=0.095, repr=False)
     _similarities: tuple[float, float] | None = field(default=None, repr=False)
     _verdict: Verdict | None = field(default=None, repr=False)
 
@@ -138,7 +138,8 @@ class Registration(Transform):
         """Whether the result looks trustworthy, and why not. An inverse has the same verdict."""
         if self._verdict is None:
             moving, fixed = (self.moving, self.fixed)[:: -1 if self.inverted else 1]
-            self._verdict = judge(as_viewed(moving), as_viewed(fixed), self._found)
+            by_edges = self.similarity == "edges"
+            self._verdict = judge(as_viewed(moving), as_viewed(fixed), self._found, by_edges)
         return self._verdict
 
     def inverse(self) -> "Registration":

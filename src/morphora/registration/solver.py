@@ -8,6 +8,7 @@ import numpy as np
 from morphora.numerics.arrays import Array
 from morphora.numerics.sampling import determinants
 from morphora.registration.control_points import ControlPoints
+from morphora.registration.kernels.corners import least_determinants
 from morphora.registration.lattice import Lattice, enlarge, enlarge_adjoint
 from morphora.registration.maps.inversion import invert
 from morphora.registration.model import Model, cached_model
@@ -62,8 +63,13 @@ def objective(
     return evaluate
 
 
-def solve(pyramid: list[Pairs], control: ControlPoints, plan: Plan) -> Solution:
-    """Register a batch, given at each resolution from the finest."""
+def solve(
+    pyramid: list[Pairs], control: ControlPoints, plan: Plan, checks_corners: bool = False
+) -> Solution:
+    """Register a batch, given at each resolution from the finest.
+
+    With `checks_corners`, the map does not fold between voxels either, so every point comes back.
+    """
     lattice, regularization = pyramid[0].fixed.lattice, plan.regularization_for(pyramid[0])
     least, is_whitened = regularization, plan.optimizer == "lbfgs"
     stand_in = None if is_whitened else SIMILARITIES[plan.similarity].cost_for_descent
@@ -91,7 +97,8 @@ def solve(pyramid: list[Pairs], control: ControlPoints, plan: Plan) -> Solution:
     if len(pyramid) > 1:
         energies = np.column_stack([costs_in_place(cost, pairs), minimum.energies])
         minimum = replace(minimum, energies=energies, counts=minimum.counts + 1)
-    return _unfolded(minimum, model, plan, lattice, energy, regularization)
+    measure = least_determinants if checks_corners else determinants
+    return _unfolded(minimum, model, plan, lattice, energy, regularization, measure)
 
 
 def energy_gradients(
@@ -134,6 +141,7 @@ def _unfolded(
     lattice: Lattice,
     energy: Objective,
     regularization: Array,
+    measure: Callable[[Array, tuple[float, ...]], Array],
 ) -> Solution:
     """A discretised flow can still fold. Weaken such momenta until it does not."""
     parameters, nodes = minimum.parameters, flow_lattice(lattice, plan)
@@ -142,7 +150,7 @@ def _unfolded(
     suspects = np.arange(0 if plan.flow.can_fold else len(field))
     weakened, reach = np.zeros(len(field), bool), 1.5 * model.control.width
     while len(suspects):
-        local = determinants(enlarge(field[suspects], nodes, lattice), lattice.spacing)
+        local = measure(enlarge(field[suspects], nodes, lattice), lattice.spacing)
         is_bad = local.reshape(len(local), -1).min(axis=1) < plan.least_determinant
         suspects, reach = suspects[is_bad], reach * 1.25
         for pair, bad in zip(suspects, local[is_bad] < plan.least_determinant, strict=True):

@@ -1,8 +1,9 @@
 """Whether a registration looks trustworthy, by measures that its optimiser never sees.
 
-The similarities compare intensities. The verdict compares the directions of edges, which any two
-contrasts share, and asks how well they agree in the worst part of the image: a failed registration
-often fits the outline and nothing within it. The `verdict` benchmark measures how well that works.
+The verdict compares the directions of edges, which any two contrasts share, and asks how well they
+agree in the worst part of the image: a failed registration often fits the outline and nothing
+within it. Most similarities compare intensities. The one that compares edges pools them first, and
+sees only their sum over the image. The `verdict` benchmark measures how well the verdict works.
 """
 
 from dataclasses import dataclass, replace
@@ -34,6 +35,8 @@ class _Standard:
 # A deformation can bend edges into line anywhere, so it must do so throughout. Unrelated images
 # lose that agreement when the flow is smoothed, which is also all that is asked of a matrix.
 _FINE, _COARSE = _Standard(0.6, 0.1, 0.4), _Standard(1.5, 0.5, 0.2)
+# Unlike contrasts and stains share fewer edges. Their similarity is too smooth to feign any.
+_FINE_IF_UNLIKE, _COARSE_IF_UNLIKE = replace(_FINE, least=0.1), replace(_COARSE, least=0.1)
 _STIFF = 1 / 10  # Of the side. A flow that is smoothed so far no longer hides a lesion either.
 _LEAST_SHARED = 0.25
 # A lesion is at least a 16th of the side wide. It differs by this share of the intensity range, by
@@ -66,14 +69,18 @@ class Verdict:
         return [f"Verdict: {word}, with a score of {self.score:.2f}.", *self.reasons]
 
 
-def judge(moving: Image, fixed: Image, found: FrameMap) -> Verdict:
-    """Judge the map from the fixed image's frame into the moving image's."""
+def judge(moving: Image, fixed: Image, found: FrameMap, by_edges: bool) -> Verdict:
+    """Judge the map from the fixed frame into the moving one, perhaps found `by_edges`."""
     pair = _Overlaid(shrunk(moving, _VOXELS[fixed.ndim]), shrunk(fixed, _VOXELS[fixed.ndim]), found)
     if pair.shared < _LEAST_SHARED:
         reason = f"Only {pair.shared:.0%} of the smaller image lies on the other. Give a start."
         return Verdict(2 * pair.shared, [reason])
     stiff, reasons = pair.stiffened(), []
-    score = min(_score(stiff, _COARSE), _score(pair, _FINE) if found.flow.any() else 1)
+    if found.flow.any():
+        fine, coarse = (_FINE_IF_UNLIKE, _COARSE_IF_UNLIKE) if by_edges else (_FINE, _COARSE)
+        score = min(_score(stiff, coarse), _score(pair, fine))
+    else:
+        score = _score(stiff, _COARSE)
     if score < 0.5:
         reasons.append(
             "In much of the image, the edges of the two do not line up. Check that they show the "

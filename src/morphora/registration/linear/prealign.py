@@ -32,8 +32,9 @@ _EXPLAINS = 0.45  # An alignment that leaves less than this share of the cost is
 _PLAIN = 0.5  # A border is plain if it varies by less than this share of the whole image.
 _RIM = 1e-3  # The weight of the border, against 1 in the middle.
 _TURNED = 4  # How many of the search's turns are followed up.
-_BETTER_ODDS = 0.85
+_BETTER_ODDS, _PART_MARGIN = 0.85, 0.5
 _SLIGHT_TURN = 0.3
+_APART = 0.2  # Two alignments are rivals if they differ by this share of the side.
 _PARTIAL = 0.7  # A moving scan is partial if it could cover no more than this share of the fixed.
 # An alignment replaces a plainer one only if it lowers the misfit to this share, and by more
 # than interpolation alone can.
@@ -63,10 +64,7 @@ def prealign(pyramid: list[Pairs], plan: Plan) -> Array:
 
     def descend(levels: list[Pairs], alignment: Array, kind: str) -> tuple[Array, _Misfits]:
         for pairs in levels:
-            pairs = replace(pairs, alignment=alignment)
-            pairs = pairs.with_masks_joined(pairs.no_displacement())
-            window = _window(pairs.fixed)[pairs.targets]
-            pairs = pairs.weighted(window * pairs.reach() if is_partial else window)
+            pairs = _in_view(pairs, alignment, is_partial)
             alignment, costs = _improve(pairs, kind, plan)
         # Where little or nothing is in view, a low cost says nothing.
         return alignment, lambda: (costs + _DOUBT) / (blank_costs(plan.cost, pairs) + _DOUBT)
@@ -90,10 +88,14 @@ def prealign(pyramid: list[Pairs], plan: Plan) -> Array:
         near, far = (
             descend(levels, best_of(each), kind)[0] for each in ([*starts, upright], turned)
         )
-        wins = clearly_better(misfits(pyramid, far, plan), misfits(pyramid, near, plan))
-        if wins.any():  # A wrong turn is ruinous, so it takes a second opinion.
-            wins &= _edge_costs(pyramid, far) < _edge_costs(pyramid, near)
-        alignment = np.where(wins[:, None, None], far, near)
+        glance, extent = overview(pyramid), finest.fixed.lattice.extent
+        # The coarsest level may show too little to hold on to a distant shift that was right.
+        if len(rows := np.flatnonzero(_travel(upright - near, extent) > _APART * extent.mean())):
+            found = descend([pairs.part(rows) for pairs in levels], upright[rows], kind)[0]
+            wins = _beats(glance.part(rows), found, near[rows], plan, is_part=True)
+            near[rows[wins]] = found[wins]
+        is_part = finest.moving.lattice.extent.prod() < _PARTIAL * extent.prod()
+        alignment = np.where(_beats(glance, far, near, plan, is_part)[:, None, None], far, near)
 
     # A rigid search turns a tall oval onto a wide one. A turn must beat a stretch to be kept.
     back = np.linalg.inv(starts[0])
@@ -106,6 +108,9 @@ def prealign(pyramid: list[Pairs], plan: Plan) -> Array:
         wins &= angles(back[rows] @ upright) < angles(back[rows] @ alignment[rows]) / 2
         centres = _centroids(coarsest.fixed)[coarsest.targets[rows]]
         alignment[rows[wins]] = _restricted(upright, kind, centres)[wins]
+        # Edges are turned once for each descent, which therefore stops short of a turn.
+        if plan.similarity == "edges" and len(rows := rows[~wins]):
+            alignment[rows] = descend([levels[-1].part(rows)] * 2, alignment[rows], kind)[0]
     return alignment
 
 
@@ -116,19 +121,39 @@ def polished(pyramid: list[Pairs], plan: Plan) -> Array:
 
 def misfits(pyramid: list[Pairs], alignment: Array, plan: Plan) -> Array:
     """Return the alignments' costs, as shares of what a blank moving image would cost."""
-    pairs = _in_view(pyramid, alignment)
+    return _misfits(_in_view(overview(pyramid), alignment, False), plan)
+
+
+def _beats(pairs: Pairs, bold: Array, plain: Array, plan: Plan, is_part: bool) -> Array:
+    """Say where to believe a bold alignment. A wrong one is ruinous, so it takes two opinions.
+
+    `is_part` says that the moving scan covers only a part of the fixed one.
+    """
+    views = [_in_view(pairs, each, is_part) for each in (bold, plain)]
+    misfit, other = (_misfits(view, plan) for view in views)
+    wins = clearly_better(misfit, other)
+    if is_part:  # A part fits fairly well in many places.
+        wins &= misfit < _PART_MARGIN * other
+    return wins & (_edge_costs(views[0]) < _edge_costs(views[1])) if wins.any() else wins
+
+
+def _misfits(pairs: Pairs, plan: Plan) -> Array:
     costs = costs_in_place(plan.cost(pairs), pairs)
     return np.asarray((costs + _DOUBT) / (blank_costs(plan.cost, pairs) + _DOUBT))
 
 
-def _in_view(pyramid: list[Pairs], alignment: Array) -> Pairs:
-    pairs = replace(overview(pyramid), alignment=alignment)
+def _in_view(pairs: Pairs, alignment: Array, within_reach: bool) -> Pairs:
+    """Weigh aligned pairs by their masks and windows, and perhaps by what the moving scan reaches.
+
+    Beyond a slab, its edge values would have more say than the slab itself.
+    """
+    pairs = replace(pairs, alignment=alignment)
     pairs = pairs.with_masks_joined(pairs.no_displacement())
-    return pairs.weighted(_window(pairs.fixed)[pairs.targets])
+    window = _window(pairs.fixed)[pairs.targets]
+    return pairs.weighted(window * pairs.reach() if within_reach else window)
 
 
-def _edge_costs(pyramid: list[Pairs], alignment: Array) -> Array:
-    pairs = _in_view(pyramid, alignment)
+def _edge_costs(pairs: Pairs) -> Array:
     volumes = pairs.fixed.all_weights().reshape(len(pairs), -1).sum(axis=1) + _DOUBT
     return np.asarray(costs_in_place(EDGES.cost(pairs, **EDGES.options), pairs) / volumes)
 
@@ -152,14 +177,15 @@ def where_needed(pyramid: list[Pairs], found: Array, plan: Plan) -> Array:
     for alignment in (given, found):
         placed = replace(pairs, alignment=alignment).with_masks_joined(pairs.no_displacement())
         costs.append(costs_in_place(plan.cost(placed), placed))
-    extent, change = pairs.fixed.lattice.extent, (found - given)[:, :-1]
-    # The mean square of an affine map over a box.
-    travel = np.square(change @ np.append(extent / 2, 1)).sum(axis=1)
-    travel += np.square(change[:, :, :-1] * extent).sum(axis=(1, 2)) / 12
-    is_needed = (travel > (_WITHIN_REACH * plan.kernel_width) ** 2) | (
-        costs[1] < _EXPLAINS * costs[0]
-    )
-    return np.where(is_needed[:, None, None], found, given)
+    is_far = _travel(found - given, pairs.fixed.lattice.extent) > _WITHIN_REACH * plan.kernel_width
+    return np.where((is_far | (costs[1] < _EXPLAINS * costs[0]))[:, None, None], found, given)
+
+
+def _travel(changes: Array, extent: Array) -> Array:
+    """Return the root mean square, over a box, of differences between alignments."""
+    shifts = np.square(changes[:, :-1] @ np.append(extent / 2, 1)).sum(axis=1)
+    strains = np.square(changes[:, :-1, :-1] * extent).sum(axis=(1, 2)) / 12
+    return np.asarray(np.sqrt(shifts + strains))
 
 
 def _window(stack: Stack) -> Array:

@@ -74,15 +74,18 @@ class FrameMap:
         return inversion.undo(*self._dense, aligned)
 
     def inverse_on(self, lattice: Lattice, slack: float) -> "FrameMap":
-        """Return the inverse on a lattice of the other frame, exact to `slack` at its voxels."""
+        """Return the inverse on a lattice of the other frame, whose voxels return to `slack`."""
         dense, (field, own) = lattice.within(_MOST_DENSE), self._dense
         nodes, matrix = dense.points(), self.alignment.astype(np.float32)
         flow = (mapped(matrix, self.backward(nodes)) - nodes).reshape(-1, *dense.shape)
+        inverse = np.linalg.inv(self.alignment)
         if slack:
             origins = mapped(matrix, own.points())
             reached = origins + matrix[:-1, :-1] @ field.reshape(origins.shape)
-            flow = inversion.balanced(flow, dense, origins, reached, slack)
-        return FrameMap(flow, np.linalg.inv(self.alignment), lattice)
+            flow = inversion.balanced(
+                flow, dense, lambda x: self.forward(mapped(inverse, x)), (origins, reached), slack
+            )
+        return FrameMap(flow, inverse, lattice)
 
     def slabs(self, then: Array, minus: Array | float = 0.0) -> Slabs:
         """Yield `then @ map(x) - minus @ x` at the voxels."""

@@ -4,6 +4,8 @@ Points are `(d, count)` in the lattice's frame. A field is `(d, *shape)`, linear
 and constant beyond its edges.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from morphora.numerics.arrays import Array
@@ -15,7 +17,8 @@ _ROUNDS = 60
 _TOLERANCE = 1e-3  # Of a voxel.
 _BLOCK = 2**15
 _MOST_STARTS = 2**17
-_SWEEPS = 4
+_SWEEPS = 6
+_ENOUGH = 0.6  # Misses under this share of the slack are left.
 
 
 def at_points(points: Array, spacing: tuple[float, ...]) -> Warp:
@@ -60,28 +63,46 @@ def invert(fields: Array, lattice: Lattice) -> Array:
     )
 
 
-def balanced(field: Array, lattice: Lattice, origins: Array, reached: Array, slack: float) -> Array:
-    """Adjust an inverse field so that it also carries the `reached` points back to their `origins`.
+def balanced(
+    field: Array,
+    lattice: Lattice,
+    forward: Callable[[Array], Array],
+    carried: tuple[Array, Array],
+    slack: float,
+) -> Array:
+    """Adjust an exact inverse field so that it also brings back points that `forward` has carried.
 
-    Where a map squeezes several voxels into one, its inverse bends between the nodes, and a field
-    that is exact at the nodes misses in between. Each sweep spreads the misses over the nodes,
-    none of which moves by more than `slack` voxels.
+    `carried` is their origins and the places that they reached. Where a map squeezes several voxels
+    into one, its inverse bends between the nodes, and a field that is exact at the nodes misses in
+    between. Each sweep spreads the misses over the nodes. Their own way there and back may then
+    miss by `slack` voxels, which allows most just where the map squeezes.
     """
-    most, exact = slack * min(lattice.spacing), field
-    near = ((reached >= 0) & (reached <= lattice.extent[:, None])).all(axis=0)
+    most, ndim, spacing = slack * min(lattice.spacing), lattice.ndim, np.array(lattice.spacing)
+    origins, reached = carried
+    offsets = np.abs(reached - lattice.extent[:, None] / 2)
+    misses = np.linalg.norm(origins - displace(field, lattice, reached), axis=0)
+    matter = (offsets <= (lattice.extent + spacing)[:, None] / 2).all(axis=0) & (misses > most / 8)
+    origins, reached = origins[:, matter], reached[:, matter]
+    exact, adjusted = field.reshape(ndim, -1), field.reshape(ndim, -1).copy()
     for _ in range(_SWEEPS):
-        misses = origins - displace(field, lattice, reached)
+        misses = origins - displace(adjusted.reshape(field.shape), lattice, reached)
         lengths = np.linalg.norm(misses, axis=0)
-        if not (far := np.flatnonzero(near & (lengths > most / 2))).size:
+        if not (far := np.flatnonzero(lengths > _ENOUGH * most)).size:
             break
         warp = at_points(reached[:, far], lattice.spacing)
-        shares = np.ones((1, len(field) + 1, *warp.displacement.shape[2:]), np.float32)
-        shares.reshape(-1, len(far))[:-1] = misses[:, far] * (1 - most / 2 / lengths[far])
-        sums = np.zeros((1, len(field) + 1, *lattice.shape), np.float32)
+        shares = np.ones((1, ndim + 1, *warp.displacement.shape[2:]), np.float32)
+        shares.reshape(-1, len(far))[:-1] = misses[:, far] * (1 - _ENOUGH * most / lengths[far])
+        sums = np.zeros((1, ndim + 1, *lattice.shape), np.float32)
         warp.splat(shares, sums)
-        change = field - exact + 1.5 * sums[0, :-1] / (sums[0, -1] + 0.25)
-        field = exact + change / np.maximum(np.linalg.norm(change, axis=0) / most, 1)
-    return field
+        touched = np.flatnonzero(sums[0, -1])
+        *pulls, weights = sums.reshape(ndim + 1, -1)[:, touched]
+        change = adjusted[:, touched] - exact[:, touched] + 1.8 * np.array(pulls) / (weights + 0.25)
+        nodes = np.unravel_index(touched, lattice.shape) * spacing[:, None]
+        start = nodes + exact[:, touched]
+        for _ in range(2):  # The miss is only nearly in proportion to the change.
+            change /= np.maximum(np.linalg.norm(forward(start + change) - nodes, axis=0) / most, 1)
+        adjusted[:, touched] = exact[:, touched] + change
+    return adjusted.reshape(field.shape)
 
 
 def _nearest_nodes(field: Array, lattice: Lattice, targets: Array) -> tuple[Array, Array]:
