@@ -204,3 +204,17 @@ def test_findings_show_no_value_that_stands_in_for_a_missing_one(rng):
     model = mo.ShapeClassifier().fit(subjects, labels)
     findings = [f for f in model.explain(subjects[0]).findings if "structure 2" in f.name]
     assert {(f.value, *f.ranges) for f in findings} == {(None, 1)}
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_usual_range_stops_where_all_subjects_do(rng, sign):
+    labels = np.arange(20) % 2
+    shares = np.where(np.arange(20) < 4, 0.3 + 0.4 * labels, labels)
+    subjects = [
+        mo.Subject({"scan": x}, {"share": sign * share})
+        for x, share in zip(noise(rng, 20), shares, strict=True)
+    ]
+    (finding,) = mo.ShapeClassifier().fit(subjects, labels).explain(subjects[0]).findings
+    ends = {k: sorted(sign * end for end in each) for k, each in finding.ranges.items()}
+    assert ends[0] == pytest.approx([0, 0.06, 0.222], abs=1e-3)
+    assert ends[1] == pytest.approx([0.778, 0.94, 1 if sign > 0 else 1.102], abs=1e-3)

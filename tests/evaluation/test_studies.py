@@ -232,3 +232,18 @@ def test_copies_do_not_let_a_regression_predict_noise(rng):
 def test_a_study_that_cannot_be_scored_is_refused(rng, model, truth, options, message):
     with pytest.raises(mo.InputError, match=message):
         mo.evaluate(model, (rng.normal(size=(20, 2)), truth, np.arange(20) % 10), **options)
+
+
+def test_each_of_several_classes_gets_its_decisions_and_a_least_p_is_a_bound(rng):
+    labels = np.arange(60) % 3
+    looks = np.where(np.arange(60) == 0, 1, labels)
+    data = mo.Dataset(5 * np.eye(3)[looks] + rng.normal(0, 0.01, (60, 3)), labels, [])
+    result = mo.evaluate({"linear": LINEAR, "guess": DummyClassifier()}, data, baseline=False)
+    tables = result.tables()
+    assert [[c.split()[0] for c in row] for row in tables["Each class against the rest"][1]] == [
+        ["0", "95.0%", "100.0%", "100.0%", "97.6%"],
+        ["1", "100.0%", "97.5%", "95.2%", "100.0%"],
+        ["2", "100.0%", "100.0%", "100.0%", "100.0%"],
+    ]
+    assert tables["Paired tests"][1][0][3] == "< 0.001"
+    assert result.paired_test("linear", "linear")["accuracy"].p_text == "= 1.000"

@@ -119,6 +119,20 @@ class ClassPredictions(Predictions):
         scores = cell_means(self.scores, cells)
         return replace(self[firsts], predicted=np.lexsort((scores, votes))[:, -1], scores=scores)
 
+    def against_rest(self, column: int) -> Self:
+        """Ask only whether each sample is of one class, which becomes the positive one of two."""
+        own = self.scores[:, column]
+        return replace(
+            self,
+            classes=("rest", self.classes[column]),
+            positive=1,
+            unlearned=(1,) * (column in self.unlearned),
+            truth=(self.truth == column).astype(int),
+            predicted=(self.predicted == column).astype(int),
+            scores=np.column_stack([-own, own]),
+            has_probabilities=False,
+        )
+
     def worst(self) -> Array:
         """Put the firmest wrong answers first."""
         wrong = np.flatnonzero(~self._right)

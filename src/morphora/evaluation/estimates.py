@@ -13,6 +13,7 @@ import numpy as np
 
 from morphora.numerics.arrays import Array
 from morphora.runtime.parallel import chunks
+from morphora.runtime.wording import p_text
 
 CONFIDENCE = 0.95
 _DRAWS = 2000
@@ -34,9 +35,18 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Difference(Estimate):
-    """One method's score less another's on the same samples, with a two-sided p-value."""
+    """One method's score less another's on the same samples, with a two-sided p-value.
+
+    `is_bound` says that no draw went the other way, so `p_value` is the least that they can give.
+    """
 
     p_value: float
+    is_bound: bool = False
+
+    @property
+    def p_text(self) -> str:
+        """The p-value with its relation, as in "= 0.025" or "< 0.001"."""
+        return f"{'<' if self.is_bound else '='} {p_text(self.p_value)}"
 
 
 @dataclass(frozen=True)
@@ -58,7 +68,7 @@ class Draws:
         contrary = min(np.count_nonzero(lead.low <= 0), np.count_nonzero(lead.high >= 0))
         found = lead.estimate()
         p_value = min(1.0, 2 * (int(contrary) + 1) / (len(lead.low) + 1))
-        return Difference(found.value, found.low, found.high, p_value)
+        return Difference(found.value, found.low, found.high, p_value, not contrary)
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ _RIVALS = {
     VARIABLES: "the variables alone",
     ACQUISITION: "the acquisition alone",
 }
+_MOST_NAMED = 3
 _STANDINGS = {1: "is better than", 0: "cannot be told from", -1: "is worse than"}
 
 
@@ -177,7 +178,7 @@ def _rivals(outcomes: dict[str, Outcome]) -> list[str]:
         lead = outcome.leading.less(rival.leading)[main]
         said.append(
             f"In {score.words}{scope}, {name} {_STANDINGS[score.standing(lead, 0)]} "
-            f"{_RIVALS.get(other, other)}: {score.changed(lead)}, p = {p_text(lead.p_value)}."
+            f"{_RIVALS.get(other, other)}: {score.changed(lead)}, p {lead.p_text}."
         )
     return said
 
@@ -225,6 +226,12 @@ def _sweeps(outcomes: dict[str, Outcome]) -> list[str]:
 
 def _cautions(outcome: Outcome) -> list[str]:
     protocol, found, said = outcome.protocol, outcome.predictions, []
+    if sets := protocol.duplicates.sets():
+        named = [
+            " and ".join(map(protocol.name, each)) for each in sets if len(each) <= _MOST_NAMED
+        ]
+        if len(named) == len(sets) <= _MOST_NAMED:
+            said.append(f"The copies are {'; '.join(named)}.")
     if protocol.conflicts:
         said.append(f"The labels conflict in {counted(len(protocol.conflicts), 'set')} of copies.")
     if protocol.unlearned:

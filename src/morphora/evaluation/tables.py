@@ -7,10 +7,12 @@ from morphora.evaluation.characteristics import characteristics
 from morphora.evaluation.classes import ClassPredictions
 from morphora.evaluation.metrics import SCORES, Metrics
 from morphora.evaluation.outcome import Outcome
-from morphora.runtime.wording import Table, counted, p_text, percent
+from morphora.runtime.wording import Table, counted, percent
 
 _DECISIONS = ("sensitivity", "specificity", "ppv", "npv")
 _COMPARED = ("balanced_accuracy", "auc", "mae", "r2")
+# Each class takes a bootstrap of its own, and a longer table would not be read.
+_MOST_CLASSES = 12
 
 
 def tables(outcomes: dict[str, Outcome]) -> dict[str, Table]:
@@ -43,6 +45,14 @@ def tables(outcomes: dict[str, Outcome]) -> dict[str, Table]:
                 for name, own in per_class.items()
             ],
         )
+        if 2 < len(found.classes) <= _MOST_CLASSES:
+            result["Each class against the rest"] = (
+                ["Class", *_titles(_DECISIONS)],
+                [
+                    [name, *_cells(Metrics(found.against_rest(column)), _DECISIONS)]
+                    for column, name in enumerate(per_class)
+                ],
+            )
         result["Confusion"] = (
             ["True \\ predicted", *per_class],
             [[k, *map(str, row)] for k, row in zip(per_class, found.confusion, strict=True)],
@@ -92,7 +102,7 @@ def _paired(outcomes: dict[str, Outcome]) -> Table:
     for (name, outcome), (other, rival) in combinations(outcomes.items(), 2):
         if outcome is first or not rival.method.is_baseline or not outcome.method.is_baseline:
             leads = outcome.leading.less(rival.leading)
-            cells = [(SCORES[k].changed(leads[k]), p_text(leads[k].p_value)) for k in names]
+            cells = [(SCORES[k].changed(leads[k]), leads[k].p_text.lstrip("= ")) for k in names]
             rows.append([name, other, *(cell for pair in cells for cell in pair)])
     where = " within sites" * (first.leading is not first.metrics)
     return ["Method", "Against", *(c for t in _titles(names) for c in (t + where, "p"))], rows

@@ -15,6 +15,9 @@ from morphora.numerics.arrays import Array
 _MOST_FINDINGS = 12
 # So many deviations either side of the mean hold the middle 80% of a normal distribution.
 _DEVIATIONS = 1.2816
+# Where sizes, counts, shares and ratios end. No range crosses one that no subject did.
+_ENDS = np.array([-np.inf, 0, 1, np.inf])
+_ROUNDING = 1e-5
 
 Views = Iterable[tuple[View, Sequence[str]]]
 
@@ -23,7 +26,8 @@ Views = Iterable[tuple[View, Sequence[str]]]
 class Ranges:
     """Where each class lies in each named column: a mean and a deviation, and no subject's value.
 
-    `moments` has `(classes, 2, features)` for each block, with NaN where too few people count.
+    `moments` has `(classes, 4, features)` for each block: the standardised mean and deviation, with
+    NaN where too few people count, then the column's two ends in the user's units.
     """
 
     moments: dict[str, Array]
@@ -47,7 +51,9 @@ class Ranges:
                 for name, table in tables.items():
                     own = [values.get(column, np.nan) for column in view.columns[name].names]
                     table[row, np.isnan(own)] = np.nan
-            moments |= {name: _moments(table, training) for name, table in tables.items()}
+            for name, table in tables.items():
+                ends = np.tile(_ends(table, view.columns[name]), (training.n_classes, 1, 1))
+                moments[name] = np.hstack([_moments(table, training), ends])
         return cls(moments)
 
     def findings(
@@ -92,6 +98,14 @@ def _moments(table: Array, training: Training) -> Array:
     return moments
 
 
+def _ends(table: Array, columns: Columns) -> Array:
+    """Return `(2, features)`: the nearest of `_ENDS` below and above all of each column."""
+    extremes = np.array([np.fmin.reduce(table) + _ROUNDING, np.fmax.reduce(table) - _ROUNDING])
+    values = np.column_stack([columns.values(k, each) for k, each in enumerate(extremes.T)])
+    below = np.searchsorted(_ENDS[1:-1], values)
+    return np.array([_ENDS[below[0]], _ENDS[below[1] + 1]])
+
+
 def _shown(value: float, unit: str) -> float | str | None:
     if np.isnan(value):
         return None
@@ -104,7 +118,7 @@ def _ranges(
     steps = np.array([-1, 0, 1]) * _DEVIATIONS * (columns.units[index] != YES_OR_NO)
     names = ["training"] if labels is None else np.asarray(labels).tolist()
     return {
-        label: tuple(columns.values(index, mean + steps * deviation).tolist())
-        for label, (mean, deviation) in zip(names, moments[:, :, index], strict=True)
+        label: tuple(columns.values(index, mean + steps * deviation).clip(*ends).tolist())
+        for label, (mean, deviation, *ends) in zip(names, moments[:, :, index], strict=True)
         if np.isfinite(mean)
     }

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from morphora.datasets.dataset import Dataset
 from morphora.datasets.digest import digest
-from morphora.features.explanation import EvidenceMap, Example, Explanation, Match
+from morphora.features.explanation import EvidenceMap, Example, Explanation, Finding, Match
 from morphora.images.image import Images, as_image, as_list
 from morphora.images.subject import as_subject
 from morphora.report.parts.canvas import BLUE, GREY, VERMILION, as_text, axes_or_new, shortened
@@ -52,14 +52,14 @@ def plot_explanation(
     aspect = evidence[0].aspect if evidence else 1.0
     bars = Panel("Weight of evidence", aspect, partial(plot_contributions, explanation))
     # Blank panels keep the figure as wide as its title and its sentences.
-    blanks = [Panel("", aspect, Axes.set_axis_off)] * (columns_for([bars]) - 1 - len(evidence))
+    blanks = [Panel("", aspect, Axes.remove)] * (columns_for([bars]) - 1 - len(evidence))
     speaks_for, against = sides(explanation)
     title = f"{verdict(explanation)}. Orange: {speaks_for}. Blue: {against}."
     rows = [Row(title, [*evidence, bars, *blanks]), *match_rows(explanation)]
     if training is not None and explanation.examples:
         rows.append(example_row(explanation, training_images(explanation, training)))
     is_own_figure, ax = ax is None, draw_rows(rows, ax)
-    lines = [shortened(each.text, 140) for each in explanation.findings[:MOST_FINDINGS]]
+    lines = [shortened(each.text, 140) for each in _shown_findings(explanation)]
     if is_own_figure and isinstance(figure := ax.figure, Figure):
         figure.set_figheight(figure.get_figheight() + _LINE * len(lines))
     style = {"size": 8.5, "va": "top", "linespacing": 1.6, **as_text(*lines)}
@@ -125,8 +125,7 @@ def verdict(explanation: Explanation) -> str:
 
 def findings_table(explanation: Explanation) -> Table:
     """Set each measure or variable that decided beside what is usual in the classes concerned."""
-    keys = [explanation.label, explanation.runner_up] if explanation.value is None else ["training"]
-    rows = []
+    keys, rows = _concerned(explanation), []
     for each in explanation.findings[:MOST_FINDINGS]:
         usual = [each.ranges.get(key) for key in keys]
         if isinstance(each.value, str):
@@ -196,6 +195,19 @@ def training_images(explanation: Explanation, training: Dataset | Images) -> lis
                 "model was fitted on, in that order."
             )
     return images
+
+
+def _concerned(explanation: Explanation) -> list[Any]:
+    return [explanation.label, explanation.runner_up] if explanation.value is None else ["training"]
+
+
+def _shown_findings(explanation: Explanation) -> list[Finding]:
+    """Keep only the ranges of the classes concerned, so that a sentence fits on a line."""
+    keys = _concerned(explanation)
+    return [
+        replace(each, ranges={key: each.ranges[key] for key in keys if key in each.ranges})
+        for each in explanation.findings[:MOST_FINDINGS]
+    ]
 
 
 def _match_row(match: Match, longest: float, limit: float) -> Row:

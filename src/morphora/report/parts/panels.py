@@ -51,16 +51,33 @@ def picture(caption: str, image: Image, window: Window | None = None) -> Panel:
 def outlined(
     caption: str, image: Image, label_map: Array, at: Sequence[int] | None = None
 ) -> Panel:
-    """Trace each structure of a label map in its own colour. A volume is cut through their mean."""
+    """Trace each structure of a label map in its own colour. A volume is cut through their mean.
+
+    Findings name structures by number, so a key gives those wherever the colours tell them apart.
+    """
     if at is None and label_map.any():
         at = np.argwhere(label_map).mean(axis=0).round().astype(int).tolist()
     slices = Slices(image, at)
 
     def draw(ax: Axes) -> None:
         slices.show(ax)
-        for number in np.unique(label_map[label_map != 0]).astype(int):
-            colour = OUTLINES[(number - 1) % len(OUTLINES)]
+        numbers = np.unique(label_map[label_map != 0]).astype(int)
+        colours = [OUTLINES[(number - 1) % len(OUTLINES)] for number in numbers]
+        for place, (number, colour) in enumerate(zip(numbers, colours, strict=True)):
             slices.outline(ax, label_map == number, colors=colour, linewidths=0.8)
+            if 1 < len(numbers) == len(set(colours)):
+                ax.annotate(
+                    str(number),
+                    (1, 1),
+                    (-2, -2 - 8 * place),
+                    xycoords="axes fraction",
+                    textcoords="offset points",
+                    color=colour,
+                    size=7,
+                    ha="right",
+                    va="top",
+                    bbox={"facecolor": "black", "linewidth": 0, "pad": 1},
+                )
 
     return Panel(caption, slices.aspect, draw)
 
