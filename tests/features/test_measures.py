@@ -141,3 +141,13 @@ def test_the_command_writes_a_row_for_each_structure(tmp_path):
     run("measure", tmp_path / "outlines", "-o", tmp_path / "out.csv")
     rows = list(csv.DictReader((tmp_path / "out.csv").read_text().splitlines()))
     assert [(row["structure"], row["size"]) for row in rows] == [("1", "720"), ("2", "720")]
+
+
+@pytest.mark.parametrize("slices", [1.5, 5, 10])
+def test_the_thickness_of_a_solid_does_not_follow_the_slices(slices):
+    spacing = 1.5, 1.5, slices
+    places = world((50, 50, round(120 / slices)), spacing)
+    bullet = (np.linalg.norm(places / [28, 28, 80], axis=-1) < 1) & (places[..., 2] > -20)
+    found = measured(bullet & (places[..., 2] < 50), spacing)
+    assert found["thickness"] == pytest.approx(52, abs=4 + slices)
+    assert found["thickness_low"] > 35

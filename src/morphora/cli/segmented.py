@@ -47,7 +47,10 @@ def write_segmented(
     carried |= {data.target_column: data.targets}
     # Other columns of files would lead nowhere from the new table's folder.
     kept = {k: own for k, own in data.columns.items() if not is_image_file(home, max(own))}
-    columns = kept | {k: v.tolist() for k, v in carried.items() if k and v is not None}
+    known = {k: v.tolist() for k, v in carried.items() if k and v is not None}
+    columns = kept | {
+        k: own for k, own in known.items() if k != "group" or own not in kept.values()
+    }
     rows = [{name: own[row] for name, own in columns.items()} | done[row] for row in done]
     header = list(dict.fromkeys(name for cells in rows for name in cells))
     with csv_rows(folder / "table.csv") as write:

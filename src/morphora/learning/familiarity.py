@@ -20,7 +20,7 @@ class Familiarity:
         if len(known) == 0:
             return cls(float(np.finfo(np.float32).max))
         # Few samples say little of the tail, so they get a wider margin.
-        margin = 1.03 + 0.7 / len(known) ** 0.5
+        margin = 1 + 0.7 / len(known) ** 0.5
         return cls(margin * float(np.quantile(known, quantile)))
 
     def unfamiliar(self, distances: Array) -> Array:

@@ -23,10 +23,18 @@ def skeleton(depth: Array, spacing: Array, steepest: float) -> Array:
     Away from the medial axis, depth rises with slope 1. On it, the slope is the cosine of half the
     angle between the nearest boundary points, so a limit under 1 prunes the twigs of small dents.
     """
-    steps = np.array([step for step in product((-1, 0, 1), repeat=depth.ndim) if any(step)])
-    offsets = steps @ (np.array(depth.strides) // depth.itemsize)
+    units = np.array([step for step in product((-1, 0, 1), repeat=depth.ndim) if any(step)])
+    # Between thick slices, a step to the next voxel is never diagonal in space. These are.
+    reach = np.minimum(np.rint(spacing.max() / spacing), depth.shape).astype(int)
+    steps = np.unique(np.vstack([units, units * reach, units * -(-reach // 2)]), axis=0)
+    padded = np.pad(depth, [(each - 1, each - 1) for each in reach])
+    offsets = steps @ (np.array(padded.strides) // padded.itemsize)
     rises = (steepest * np.linalg.norm(steps * spacing, axis=1)).astype(np.float32)
-    return np.flatnonzero(_on_ridge(depth.ravel(), offsets, rises))
+    on_ridge = _on_ridge(padded.ravel(), offsets, rises).reshape(padded.shape)
+    own = tuple(
+        slice(each - 1, each - 1 + side) for each, side in zip(reach, depth.shape, strict=True)
+    )
+    return np.flatnonzero(on_ridge[own])
 
 
 @compiled
