@@ -39,7 +39,7 @@ class LearningRecipe:
     exact_limit, rank
         Beyond that many samples the solve has this rank, so that memory grows linearly.
     frequencies
-        The fewest and the most random frequencies of a kernel. Between those there are two for
+        The fewest and the most random frequencies of a kernel. Between those there are three for
         each sample, with which accuracy is near that of the exact kernel.
     least_averaged, most_prototypes, sketch_width
         No average that a model holds is of fewer subjects. So many prototypes, in so many random
@@ -82,7 +82,7 @@ class LearningRecipe:
     def frequency_count(self, samples: int) -> int:
         fewest, most = self.frequencies
         # Steps of the fewest, so that the size of a model does not tell the size of its set.
-        stepped = min(fewest * max(1, round(2 * samples / fewest)), most)
+        stepped = min(fewest * max(1, round(3 * samples / fewest)), most)
         return stepped if samples <= self.exact_limit else self.rank // 2
 
     def linear_folds(self, samples: int) -> int:
