@@ -5,7 +5,6 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
-from nibabel.affines import apply_affine
 from scipy import ndimage
 
 from morphora.images.image import Image
@@ -43,6 +42,7 @@ def write_surface(
     """
     check_surface(path, template.ndim)
     import meshio
+    from nibabel.affines import apply_affine
     from skimage.measure import marching_cubes
 
     present = [number for number, each in probabilities.items() if each.max() > 0.5]
