@@ -6,9 +6,9 @@ import pytest
 from scipy import stats
 from sklearn import metrics as reference
 
-from morphora.evaluation.classes import ClassPredictions
-from morphora.evaluation.metrics import Metrics
-from morphora.evaluation.values import ValuePredictions
+from morphora.evaluation.scores.classes import ClassPredictions
+from morphora.evaluation.scores.metrics import Metrics
+from morphora.evaluation.scores.values import ValuePredictions
 
 
 def scored(truth, scores, units=None, folds=None):

@@ -15,10 +15,10 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
 from morphora.evaluation.baselines import for_images
-from morphora.evaluation.classes import ClassPredictions
-from morphora.evaluation.predictions import Predictions
 from morphora.evaluation.protocol import Protocol
-from morphora.evaluation.values import ValuePredictions
+from morphora.evaluation.scores.classes import ClassPredictions
+from morphora.evaluation.scores.predictions import Predictions
+from morphora.evaluation.scores.values import ValuePredictions
 from morphora.learning.folds import Fold
 from morphora.numerics.arrays import Array
 from morphora.runtime.errors import InputError

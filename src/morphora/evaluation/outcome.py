@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from morphora.evaluation.held_out import Answer, Method, fit, pooled_predictions
-from morphora.evaluation.metrics import Metrics
-from morphora.evaluation.predictions import Predictions
 from morphora.evaluation.protocol import Protocol
+from morphora.evaluation.scores.metrics import Metrics
+from morphora.evaluation.scores.predictions import Predictions
 from morphora.numerics.arrays import Array
 
 

@@ -6,10 +6,10 @@ from typing import Any
 
 from morphora.evaluation import summary, tables
 from morphora.evaluation.baselines import PIXELS
-from morphora.evaluation.estimates import Difference
-from morphora.evaluation.metrics import SCORES
 from morphora.evaluation.outcome import Outcome
 from morphora.evaluation.protocol import Protocol
+from morphora.evaluation.scores.estimates import Difference
+from morphora.evaluation.scores.metrics import SCORES
 from morphora.runtime.errors import InputError
 from morphora.runtime.provenance import plain, versions
 from morphora.runtime.wording import Table

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from morphora.datasets.dataset import Dataset
-from morphora.evaluation.predictions import cell_means
+from morphora.evaluation.scores.predictions import cell_means
 from morphora.numerics.arrays import Array
 
 _LEVEL = 0.05

@@ -5,10 +5,10 @@ from collections import Counter
 import numpy as np
 
 from morphora.evaluation.baselines import ACQUISITION, PIXELS, VARIABLES
-from morphora.evaluation.classes import ClassPredictions
-from morphora.evaluation.metrics import SCORES, Metrics
 from morphora.evaluation.outcome import Outcome
 from morphora.evaluation.protocol import Protocol
+from morphora.evaluation.scores.classes import ClassPredictions
+from morphora.evaluation.scores.metrics import SCORES, Metrics
 from morphora.evaluation.sites import site_contrast
 from morphora.runtime.wording import counted, listed, number, p_text
 

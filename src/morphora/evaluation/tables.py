@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from itertools import combinations
 
 from morphora.evaluation.characteristics import characteristics
-from morphora.evaluation.classes import ClassPredictions
-from morphora.evaluation.metrics import SCORES, Metrics
 from morphora.evaluation.outcome import Outcome
+from morphora.evaluation.scores.classes import ClassPredictions
+from morphora.evaluation.scores.metrics import SCORES, Metrics
 from morphora.runtime.wording import Table, counted, percent
 
 _DECISIONS = ("sensitivity", "specificity", "ppv", "npv")

@@ -8,10 +8,10 @@ from matplotlib.colors import to_hex
 from matplotlib.lines import Line2D
 
 from morphora.evaluation import summary
-from morphora.evaluation.classes import ClassPredictions
-from morphora.evaluation.metrics import SCORES
 from morphora.evaluation.outcome import Outcome
 from morphora.evaluation.result import Evaluation
+from morphora.evaluation.scores.classes import ClassPredictions
+from morphora.evaluation.scores.metrics import SCORES
 from morphora.report import scores
 from morphora.report.evidence import cohort_evidence, explained
 from morphora.report.explanation import subject_panels

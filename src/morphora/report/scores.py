@@ -8,11 +8,11 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 from scipy.special import betaincinv
 
-from morphora.evaluation.classes import ClassPredictions
-from morphora.evaluation.estimates import CONFIDENCE
-from morphora.evaluation.metrics import SCORES
 from morphora.evaluation.result import Evaluation
-from morphora.evaluation.values import ValuePredictions
+from morphora.evaluation.scores.classes import ClassPredictions
+from morphora.evaluation.scores.estimates import CONFIDENCE
+from morphora.evaluation.scores.metrics import SCORES
+from morphora.evaluation.scores.values import ValuePredictions
 from morphora.numerics.arrays import Array
 from morphora.report.parts.canvas import (
     BLUE,

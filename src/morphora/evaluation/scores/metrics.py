@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from morphora.evaluation.estimates import Difference, Draws, Estimate, resample
-from morphora.evaluation.predictions import Predictions
+from morphora.evaluation.scores.estimates import Difference, Draws, Estimate, resample
+from morphora.evaluation.scores.predictions import Predictions
 from morphora.runtime.wording import number, percent
 
 

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from morphora.evaluation.estimates import Limits, Weights
+from morphora.evaluation.scores.estimates import Limits, Weights
 from morphora.numerics.arrays import Array
 
 

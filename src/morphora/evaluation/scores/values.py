@@ -5,8 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from morphora.evaluation.estimates import Limits, Weights
-from morphora.evaluation.predictions import Predictions, cell_means
+from morphora.evaluation.scores.estimates import Limits, Weights
+from morphora.evaluation.scores.predictions import Predictions, cell_means
 from morphora.numerics.arrays import Array
 
 # Standard deviations that hold 95% of a normal distribution.
