@@ -121,3 +121,11 @@ def test_the_fields_of_hippocampi_cancel_both_ways_and_points_come_back(index, d
     reached = result.points_to_moving(points)
     inside = ((reached >= 0) & (reached <= points.max(axis=(0, 1, 2)))).all(axis=-1)
     assert np.linalg.norm(result.points_to_fixed(reached) - points, axis=-1)[inside].max() < 0.1
+
+
+@pytest.mark.parametrize("shape", [(16, 18, 20), (30, 28, 32), (60, 64)])
+def test_a_shift_of_a_smooth_blob_is_not_taken_for_shading(shape):
+    offsets = np.moveaxis(np.indices(shape), 0, -1) - (np.array(shape) - 1) / 2
+    shifts = (np.eye(len(shape))[-1] * shift for shift in (1.5, -1.5))
+    moving, fixed = (np.exp(-np.square((offsets - s) / shape * 6).sum(axis=-1)) for s in shifts)
+    assert np.std(mo.register(moving, fixed).warped - fixed) < 0.2 * np.std(moving - fixed)

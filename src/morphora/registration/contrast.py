@@ -14,6 +14,7 @@ _DIM, _MOST_GAIN = 0.5, 5.0  # Parts are lifted to this share of the brightest, 
 # A pair is shaded unalike if the logarithm of its ratio of brightness has this deviation.
 # Anatomy alone, such as the blood that a heartbeat expels, gives nearly as much.
 _UNEVEN = 0.2
+_REMAINING = 0.4  # Of that deviation, where no shift is to blame.
 _GLANCE, _ROUNDS = 16, 3  # Shading is found on a lattice of this side, in so many rounds.
 # Contrast is judged in this many ranges. A fall is clear if it passes this share of their spread.
 _RANGES, _FALL = 8, 0.15
@@ -39,8 +40,12 @@ def lit_alike(pyramid: list[Pairs]) -> list[Pairs]:
     """
     coarse = next((p for p in pyramid if p.fixed.lattice.side < 1.5 * _GLANCE), pyramid[-1])
     moving, fixed = _glance(coarse.moving), _glance(coarse.fixed)
-    logs, deviations = _log_ratios(replace(coarse, moving=moving, fixed=fixed))
-    if not (are_uneven := deviations > _UNEVEN).any():
+    glanced = replace(coarse, moving=moving, fixed=fixed)
+    logs, deviations = _log_ratios(glanced)
+    if (are_uneven := deviations > _UNEVEN).any():
+        # The shift of a smooth object looks like shading too, but not once the centres meet.
+        are_uneven &= _log_ratios(_centred(glanced))[1] > deviations * _REMAINING
+    if not are_uneven.any():
         return pyramid
     inverse = np.linalg.inv(coarse.alignment)
     back, _ = _log_ratios(Pairs(fixed, moving, coarse.targets, coarse.sources, inverse))
@@ -76,6 +81,19 @@ def contrast_signs(pairs: Pairs) -> Array:
 
 def _glance(stack: Stack) -> Stack:
     return stack.coarser(stack.lattice.pitch * max(stack.lattice.side / _GLANCE, 1))
+
+
+def _centred(pairs: Pairs) -> Pairs:
+    """Shift the alignments so that the images' centres of brightness meet."""
+
+    def centres(stack: Stack) -> Array:
+        masses = np.maximum(stack.pixels, 0).sum(axis=1).reshape(len(stack.pixels), 1, -1) + 1e-9
+        return np.asarray((masses * stack.lattice.points()).sum(axis=2) / masses.sum(axis=2))
+
+    alignment = np.broadcast_to(pairs.alignment, (len(pairs), *pairs.alignment.shape[1:])).copy()
+    turned = np.einsum("pij,pj->pi", alignment[:, :-1, :-1], centres(pairs.fixed)[pairs.targets])
+    alignment[:, :-1, -1] = centres(pairs.moving)[pairs.sources] - turned
+    return replace(pairs, alignment=alignment)
 
 
 def _overlaid(pairs: Pairs) -> tuple[Array, Array, Array]:
