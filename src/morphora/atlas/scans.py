@@ -18,9 +18,8 @@ from morphora.images.image import about as naming
 from morphora.images.preparation import Preparation
 from morphora.numerics.arrays import Array
 from morphora.numerics.filters import gaussian
-from morphora.numerics.matrices import rotations
 from morphora.registration.lattice import Lattice
-from morphora.registration.linear.motion import about, shifted
+from morphora.registration.linear.motion import about, rotations, shifted
 from morphora.registration.linear.prealign import prealign
 from morphora.registration.pairs import Pairs, Stack
 from morphora.registration.plan import Plan

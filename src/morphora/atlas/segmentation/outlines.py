@@ -1,7 +1,7 @@
 """Outlined scans of one anatomy, and carrying their labels to another scan."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -71,7 +71,7 @@ class Outlines:
         if len(scans) <= recipe.nearest:
             return found
         rows = np.stack(list(spread(found._thumbnail, scans, n_jobs, "Aligning")))
-        return cls(scans, numbers, depth, recipe, rows)
+        return replace(found, thumbnails=rows)
 
     def segment(self, given: Any, among: Sequence[int], n_jobs: int | None) -> Segmentation:
         """Let those of some scans vote that are most like the image."""
@@ -137,9 +137,7 @@ def _like(first: Image, image: Image) -> Image:
             "outlined images."
         )
     pixels = match_channels(image.pixels.reshape(*image.shape, -1), first.n_channels)
-    affine = None if first.affine is None else image.affine
-    if affine is None and first.affine is not None:
-        affine = first.affine
+    affine = first.affine if first.affine is None or image.affine is None else image.affine
     if first.channel_axis is None:
         return Image(pixels[..., 0], affine)
     return Image(pixels, affine, channel_axis=-1)

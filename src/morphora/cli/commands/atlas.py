@@ -1,6 +1,5 @@
 """`morphora atlas`."""
 
-import re
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -11,7 +10,7 @@ from typer import Option
 import morphora
 from morphora.cli.data import DataOptions
 from morphora.cli.options import Data, Folder, Report, Workers, command_line
-from morphora.cli.outputs import Outputs, csv_rows
+from morphora.cli.outputs import Outputs, csv_rows, file_stems
 from morphora.cli.settings import Settings, configured_atlas
 from morphora.cli.terminal import say, show
 from morphora.runtime.errors import InputError
@@ -87,7 +86,7 @@ def atlas(
         show(*model.describe())
         with results.writing() as folder:
             placements = model.place(data.images) if saved or maps or report else []
-            stems = _stems(data.names)
+            stems = file_stems(data.names)
             if placements:
                 work = partial(_finished, folder / "maps" if maps else None)
                 # On this machine's threads, since a cluster's workers may not see the folder.
@@ -136,12 +135,6 @@ def _loaded(path: Path, settings: list[str] | None) -> "morphora.Atlas":
             "atlas.morphora that this command writes."
         )
     return model
-
-
-def _stems(names: Sequence[str]) -> list[str]:
-    """Name each image's files by its row, which is unique, and by its own name."""
-    own = (re.sub(r"[^\w-]+", "_", name.split("/")[-1].split(".")[0])[:60] for name in names)
-    return [f"{row:0{len(str(len(names) - 1))}}_{name}" for row, name in enumerate(own)]
 
 
 def _finished(folder: Path | None, item: tuple[str, "Placement"]) -> "Placement":

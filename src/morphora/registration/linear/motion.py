@@ -3,7 +3,6 @@
 import numpy as np
 
 from morphora.numerics.arrays import Array
-from morphora.numerics.matrices import rotations
 from morphora.numerics.separable import Separable
 from morphora.registration.flows.flow import Pullback
 from morphora.registration.lattice import Lattice
@@ -21,6 +20,12 @@ def about(centres: Array, linear: Array) -> Array:
     motion = shifted(np.zeros(linear.shape[:2]))
     motion[:, :-1, :-1] = linear
     return np.asarray(shifted(centres) @ motion @ shifted(-centres))
+
+
+def rotations(linear: Array) -> Array:
+    """Return the nearest orthogonal matrices to `(pairs, d, d)`."""
+    left, _, right = np.linalg.svd(linear)
+    return np.asarray(left @ right)
 
 
 def angles(motions: Array) -> Array:

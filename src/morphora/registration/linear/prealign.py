@@ -11,8 +11,7 @@ import numpy as np
 
 from morphora.images.border import border
 from morphora.numerics.arrays import Array
-from morphora.numerics.matrices import rotations
-from morphora.registration.linear.motion import LinearMotion, about, angles, shifted
+from morphora.registration.linear.motion import LinearMotion, about, angles, rotations, shifted
 from morphora.registration.linear.search import best_placements, slight_turns
 from morphora.registration.optimizer import minimize
 from morphora.registration.pairs import Pairs, Stack, overview
