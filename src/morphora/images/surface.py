@@ -1,6 +1,6 @@
 """The surface of a structure in a volume, by marching cubes."""
 
-from importlib.util import find_spec
+from importlib import import_module
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from morphora.images.handles import as_image
 from morphora.images.image import Image, ImageLike
 from morphora.images.points import flip
 from morphora.messages.errors import InputError
+from morphora.messages.extras import needing
 from morphora.messages.wording import some
 from morphora.numerics.arrays import Array
 from morphora.shapes.shape import Shape
@@ -60,8 +61,9 @@ def check_surfaces(ndim: int) -> None:
     """Refuse a surface that could not be made, before the work that leads to it."""
     if ndim != 3:
         raise InputError("A surface was asked of pictures; expected volumes.")
-    if not (find_spec("vtkmodules") and find_spec("skimage")):
-        raise InputError("A surface needs a mesh library. Install the extra morphora[mesh].")
+    with needing("mesh", "A surface"):
+        import_module("skimage")
+        import_module("vtkmodules")
 
 
 def isosurface(values: Array, to_world: Array) -> tuple[Shape, Array]:

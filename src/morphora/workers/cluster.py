@@ -13,6 +13,7 @@ from typing import Any
 import joblib
 
 from morphora.messages.errors import InputError
+from morphora.messages.extras import needing
 
 _CONNECT_SECONDS, _WORKER_SECONDS = 3, 10
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # From malloc.h.
@@ -41,10 +42,8 @@ def _ask_dask(getter: str) -> Any:
 @contextmanager
 def connected(address: str) -> Iterator[None]:
     """Send all work to the Dask scheduler at `address`, once it is known to be of use."""
-    try:
+    with needing("dask", "A scheduler"):
         from distributed import Client
-    except ImportError as error:
-        raise InputError("A scheduler needs Dask. Install the extra morphora[dask].") from error
     try:
         # Given no address, Dask would start a cluster of its own.
         client = Client(address or "tcp://", timeout=_CONNECT_SECONDS)

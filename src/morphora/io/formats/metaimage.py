@@ -13,6 +13,7 @@ import numpy as np
 from morphora.images.image import Image
 from morphora.io.formats import geometry, limits
 from morphora.io.formats.stored import Request, Stored, scan_grid, scan_of, scan_values
+from morphora.messages.extras import needing
 
 _HEADER_BYTES = 2**20
 _MOST_AXES = 5
@@ -21,6 +22,7 @@ _MOST_AXES = 5
 @contextmanager
 def open_file(path: Path, request: Request) -> Iterator[Stored]:
     """SimpleITK reads. Given too few voxels it returns whatever was in memory, so we look first."""
+    itk = _library()
     with path.open("rb") as file:
         start = file.read(_HEADER_BYTES)
     end = re.search(rb"^\s*ElementDataFile\s*=[ \t]*(.*?)\s*?(\n|\Z)", start, re.MULTILINE)
@@ -43,9 +45,6 @@ def open_file(path: Path, request: Request) -> Iterator[Stored]:
             raise FileNotFoundError(0, "", source)
         count, size = math.prod(shape) * channels, source.stat().st_size - offset
         limits.check_room(count, size, limits.DEFLATE if is_compressed else 1)
-        import SimpleITK
-
-        itk: Any = SimpleITK
         reader = itk.ImageFileReader()
         reader.SetImageIO("MetaImageIO")
         reader.SetFileName(str(path))
@@ -71,6 +70,12 @@ def open_file(path: Path, request: Request) -> Iterator[Stored]:
     yield Stored(shape, channels, decode, has_place=True)
 
 
+def _library() -> Any:
+    with needing("itk", "The format MetaImage", "Or use NIfTI or NRRD files."):
+        import SimpleITK
+    return SimpleITK
+
+
 def _inflated_size(path: Path, offset: int, most: int) -> int:
     """Count the bytes of a zlib stream, which also tests its checksum. 0 if it has no end."""
     inflater, size = zlib.decompressobj(wbits=47), 0
@@ -82,9 +87,7 @@ def _inflated_size(path: Path, offset: int, most: int) -> int:
 
 
 def write(image: Image, path: Path) -> None:
-    import SimpleITK
-
-    itk: Any = SimpleITK
+    itk = _library()
     values = np.moveaxis(scan_values(image).reshape(*image.shape, -1).T, 0, -1)
     is_vector = image.n_channels > 1
     volume = itk.GetImageFromArray(values if is_vector else values[..., 0], isVector=is_vector)

@@ -15,6 +15,7 @@ from morphora.io.formats import geometry, limits
 from morphora.io.formats.axes import arranged, grid_of, level_for, reduced, several_scenes
 from morphora.io.formats.stored import Request, Stored, image_of
 from morphora.messages.errors import InputError
+from morphora.messages.extras import needing
 from morphora.numerics.arrays import Array
 
 # For the axes X, Y and Z: the step between pixels, and its unit.
@@ -147,13 +148,8 @@ def _described(group: Any) -> dict[str, Any]:
 
 
 def _library(module: str, kind: str) -> Any:
-    try:
+    with needing("microscopy", f"The format {kind}", "Or convert the file to OME-TIFF."):
         return importlib.import_module(module)
-    except ImportError:
-        raise InputError(
-            f"A {kind} image arrived, which needs {module.partition('.')[0]}. Install the extra "
-            "morphora[microscopy], or convert the file to OME-TIFF."
-        ) from None
 
 
 def _check_one_scene(sizes: Mapping[str, int], samples: str = "") -> None:

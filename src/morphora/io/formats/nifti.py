@@ -15,6 +15,7 @@ from morphora.images.pixels import check_size
 from morphora.io.formats import geometry, limits, nifti_extensions
 from morphora.io.formats.drawing import Segment
 from morphora.io.formats.stored import Request, Stored, scan_grid, scan_of, scan_values, time_series
+from morphora.messages.extras import needing
 from morphora.numerics.arrays import Array
 
 # By the low three bits of `xyzt_units`: metres and micrometres.
@@ -28,7 +29,7 @@ _COLOUR, _NO_SIZE = b"RGB", b"lengths are in pixels"
 def open_file(path: Path, request: Request) -> Iterator[Stored]:
     import nibabel
 
-    volume: Any = nibabel.load(path, mmap=False)
+    volume = _load(path)
     if isinstance(volume, nibabel.Minc1Image) and len(volume.shape) > 3:
         raise time_series(volume.shape[0], f"volumes (4-D, shape {tuple(volume.shape)})")
     *sides, components = [*volume.shape, 1, 1, 1, 1, 1][:5]
@@ -59,8 +60,16 @@ def open_file(path: Path, request: Request) -> Iterator[Stored]:
 def segments_in(path: Path) -> list[Segment]:
     import nibabel
 
-    header = nibabel.load(path).header
+    header = _load(path).header
     return nifti_extensions.segments_of(header) if isinstance(header, nibabel.Nifti1Header) else []
+
+
+def _load(path: Path) -> Any:
+    import nibabel
+
+    # nibabel imports h5py only when it meets such a file.
+    with needing("minc", "The format MINC 2", "Or convert the file to NIfTI."):
+        return nibabel.load(path, mmap=False)
 
 
 def _known_from(header: Any) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from morphora.messages.errors import InputError
+from morphora.messages.extras import needing
 from morphora.numerics.arrays import Array
 from morphora.shapes.shape import MOST_FACES, MOST_VERTICES, Shape, check_count
 
@@ -50,12 +51,8 @@ def read_mesh(path: Path) -> list[Shape]:
 
 
 def library(module: str) -> Any:
-    try:
+    with needing("mesh", "A mesh file"):
         return import_module(module)
-    except ImportError:
-        raise InputError(
-            "Mesh files need a mesh library. Install the extra morphora[mesh]."
-        ) from None
 
 
 def vtk(module: str, name: str) -> Any:

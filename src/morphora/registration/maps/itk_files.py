@@ -61,12 +61,19 @@ def write_field(vectors: Array, grid: Grid, path: PathLike) -> None:
 
 def write_matrix(matrix: Array, path: PathLike) -> None:
     """Write an LPS matrix as MATLAB's format, which ANTs uses, or as ITK's text."""
-    import SimpleITK
+    from scipy.io import savemat
 
-    if Path(path).suffix.lower() not in MATRIX_SUFFIXES:
+    if (suffix := Path(path).suffix.lower()) not in MATRIX_SUFFIXES:
         raise InputError(f"The name {path} arrived; expected it to end in .mat, .tfm or .txt.")
-    transform = SimpleITK.AffineTransform(
-        matrix[:-1, :-1].ravel().tolist(), matrix[:-1, -1].tolist()
-    )
+    ndim = len(matrix) - 1
+    kind, centre = f"AffineTransform_double_{ndim}_{ndim}", [0.0] * ndim
+    numbers = np.append(matrix[:-1, :-1], matrix[:-1, -1]).astype(float).tolist()
     with atomic_write(path) as temporary:
-        SimpleITK.WriteTransform(transform, str(temporary))
+        if suffix == ".mat":
+            savemat(temporary, {kind: numbers, "fixed": centre}, format="4", oned_as="column")
+        else:
+            temporary.write_text(
+                f"#Insight Transform File V1.0\n#Transform 0\nTransform: {kind}\n"
+                f"Parameters: {' '.join(map(str, numbers))}\n"
+                f"FixedParameters: {' '.join(map(str, centre))}\n"
+            )

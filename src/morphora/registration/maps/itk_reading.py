@@ -9,6 +9,7 @@ import numpy as np
 from morphora.images.points import flip
 from morphora.io.read import read_image
 from morphora.messages.errors import InputError
+from morphora.messages.extras import needing
 from morphora.numerics.arrays import Array
 from morphora.persistence.archive import PathLike
 from morphora.registration.maps import itk_files
@@ -50,10 +51,10 @@ def read_transform(path: PathLike) -> Transform:
 
 
 def _read_with_itk(path: Path) -> Transform:
-    import SimpleITK
-
     if not path.is_file():
         raise InputError(f"{path} does not exist. Check the path.")
+    with needing("itk", f"The transform {path}"):
+        import SimpleITK
     try:
         whole = SimpleITK.ReadTransform(str(path)).Downcast()
         parts = [whole]
