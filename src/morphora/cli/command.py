@@ -14,6 +14,7 @@ import typer
 from morphora.cli.interrupt import exit_status
 from morphora.cli.terminal import printing_notes_once, say, showing_progress
 from morphora.messages.errors import InputError, explained
+from morphora.workers.allocator import reuse_freed_memory
 
 # The options that name what a command writes. Every other path is an input.
 _WRITTEN = {"output", "report", "predictions", "surface", "checkpoint", "table", "paper"}
@@ -36,6 +37,7 @@ def as_command(function: Callable[..., str | None]) -> Callable[..., None]:
 
     @wraps(function)
     def command(**values: Any) -> None:
+        reuse_freed_memory()
         given = (value for name, value in values.items() if name not in _WRITTEN)
         listed = (value if isinstance(value, list) else [value] for value in given)
         paths = [value for each in listed for value in each if isinstance(value, Path)]

@@ -35,6 +35,7 @@ from morphora.registration.spoiling import ANY_CONTRAST, is_better, may_be_spoil
 from morphora.registration.stacks import batch_size
 from morphora.shapes.shape import ShapeHandle
 from morphora.workers.parallel import chunks, on_cluster, spread, worker_count
+from morphora.workers.processes import Apart
 
 if TYPE_CHECKING:
     from morphora.registration.shapes.result import ShapeRegistration
@@ -126,7 +127,7 @@ def register_many(
         from morphora.registration.shapes.pairwise import register_shapes
 
         pairs = list(zip(sources, targets, strict=True))
-        return list(spread(partial(register_shapes, chosen), pairs, n_jobs, "Registering"))
+        return list(spread(Apart(partial(register_shapes, chosen)), pairs, n_jobs, "Registering"))
     if chosen.mirror:
         raise InputError("mirror=True arrived with images; expected shapes. Give a start instead.")
     voxels = max(_voxels(sources[0]), _voxels(targets[0]))
@@ -136,7 +137,7 @@ def register_many(
     size = math.ceil(len(sources) / (workers * math.ceil(len(sources) / (workers * size))))
     batches = [(sources[part], targets[part]) for part in chunks(len(sources), size)]
     threads = 1 if on_cluster(n_jobs) else max(workers // len(batches), 1)
-    work = partial(_register_batch, chosen, threads)
+    work = Apart(partial(_register_batch, chosen, threads))
     return [
         result for results in spread(work, batches, n_jobs, "Registering") for result in results
     ]

@@ -1,22 +1,20 @@
 """All that morphora asks of Dask: which client is active, a connection, and tasks."""
 
-import ctypes
 import pickle
 import pkgutil
 import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
-from functools import cache
 from typing import Any
 
 import joblib
 
 from morphora.messages.errors import InputError
 from morphora.messages.extras import needing
+from morphora.workers.allocator import reuse_freed_memory
 
 _CONNECT_SECONDS, _WORKER_SECONDS = 3, 10
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # From malloc.h.
 
 
 def active_client() -> Any:
@@ -84,19 +82,8 @@ def submitting(client: Any, function: Callable[[Any], Any]) -> Iterator[Callable
 
 
 def _remote_task(function: Callable[[Any], Any], item: bytes) -> Any:
-    _reuse_freed_memory()
+    reuse_freed_memory()
     return function(pickle.loads(item))
-
-
-@cache
-def _reuse_freed_memory() -> None:
-    """Give a worker the limits that glibc's allocator reaches by itself in other processes.
-
-    Dask's nanny has every freed array returned to the system, which makes volumes twice as slow.
-    """
-    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
-        mallopt(_M_MMAP_THRESHOLD, 2**25)
-        mallopt(_M_TRIM_THRESHOLD, 2**26)
 
 
 def _check_workers(client: Any) -> None:

@@ -78,7 +78,7 @@ def spread(
         elif len(items) > 1 and (workers := worker_count(n_jobs)) > 1:
             pool = ThreadPoolExecutor(workers)
             stack.callback(pool.shutdown, wait=False)  # Ctrl-C does not wait for running items.
-            submit = partial(pool.submit, partial(_task, function, max(1, workers // len(items))))
+            submit = partial(pool.submit, partial(as_task, function, max(1, workers // len(items))))
             results = stack.enter_context(closing(_in_order(submit, items, workers)))
         yield from progress.track(results, label, len(items))
 
@@ -119,7 +119,13 @@ def _client(n_jobs: int | None) -> Any:
     return None if n_jobs == 1 or _share.get() else cluster.active_client()
 
 
-def _task(function: Callable[[Item], Result], share: int, item: Item) -> Result:
+def is_single_task() -> bool:
+    """Tell whether this is one task of a spread, with no further threads of its own."""
+    return _share.get() == 1
+
+
+def as_task(function: Callable[[Item], Result], share: int, item: Item) -> Result:
+    """Call a function whose own spreads may use `share` threads."""
     token = _share.set(share)
     try:
         with one_blas_thread():
@@ -130,7 +136,7 @@ def _task(function: Callable[[Item], Result], share: int, item: Item) -> Result:
 
 def _timed(function: Callable[[Item], Result], items: list[Item]) -> tuple[list[Result], float]:
     start = time.perf_counter()
-    return [_task(function, 1, item) for item in items], time.perf_counter() - start
+    return [as_task(function, 1, item) for item in items], time.perf_counter() - start
 
 
 def _in_parcels(
