@@ -9,13 +9,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 import SimpleITK
+from shell import refusal
 
 import morphora as mo
+from morphora.features.pretrained.network import network
 from morphora.registration.maps.itk_files import write_matrix
+from morphora.workers.cluster import connected
 
 ROOT = Path(__file__).parents[2]
 EXTRAS = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
 CUBE = np.pad(np.ones((4, 4, 4), int), 2)
+TRIANGLE = mo.Shape(np.eye(3), [[0, 1, 2]])
 
 
 @pytest.mark.parametrize(
@@ -26,6 +30,9 @@ CUBE = np.pad(np.ones((4, 4, 4), int), 2)
         ("SimpleITK", "itk", lambda: mo.read_transform("a.tfm")),
         ("h5py", "minc", lambda: mo.read_image("a.mnc")),
         ("skimage", "mesh", lambda: mo.structure_surface(CUBE)),
+        ("vtkmodules", "mesh", lambda: mo.write_shapes(TRIANGLE, "b.vtp")),
+        ("distributed", "dask", lambda: connected("").__enter__()),
+        ("transformers", "pretrained", lambda: network("absent")),
     ],
 )
 def test_the_error_names_the_extra(module, extra, call, tmp_path, monkeypatch):
@@ -33,10 +40,17 @@ def test_the_error_names_the_extra(module, extra, call, tmp_path, monkeypatch):
     mo.write_image(CUBE.astype(np.uint8), "a.mha")
     write_matrix(np.eye(4), "a.tfm")
     Path("a.mnc").write_bytes(b"\x89HDF\r\n\x1a\n".ljust(2048, b"\0"))
-    monkeypatch.setitem(sys.modules, module, None)
+    for name in [module, *(name for name in sys.modules if name.startswith(f"{module}."))]:
+        monkeypatch.setitem(sys.modules, name, None)
     with pytest.raises(mo.InputError, match=rf"pip install 'morphora\[{extra}\]'"):
         call()
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["a.mha", "a.mnc", "a.tfm"]
+    assert {path.stem for path in tmp_path.iterdir()} == {"a"}
+
+
+def test_the_shell_shows_the_extra_with_its_brackets(tmp_path, monkeypatch):
+    mo.write_image(CUBE.astype(np.uint8), scan := tmp_path / "a.mha")
+    monkeypatch.setitem(sys.modules, "SimpleITK", None)
+    assert "'morphora[itk]'" in refusal("register", scan, scan, "-o", tmp_path / "pair")
 
 
 def test_every_extra_that_is_named_exists():

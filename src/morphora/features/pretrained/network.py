@@ -11,6 +11,7 @@ import numpy as np
 
 from morphora.features.pretrained.framing import Framing
 from morphora.messages.errors import InputError
+from morphora.messages.extras import needing
 from morphora.messages.wording import listed
 from morphora.numerics.arrays import Array
 
@@ -108,17 +109,14 @@ def network(source: str) -> Network:
 
 @lru_cache(2)
 def _load(source: str) -> Network:
-    try:
+    with needing("pretrained", "A pretrained network"):
+        import torch  # noqa: F401
         from transformers import AutoModel
-
+    try:
         model, report = AutoModel.from_pretrained(
             source, use_safetensors=True, trust_remote_code=False, output_loading_info=True
         )
-    except ImportError as error:
-        raise InputError(
-            f"A pretrained network needs PyTorch. Install the extra morphora[pretrained]. {error}"
-        ) from error
-    except (OSError, ValueError, RuntimeError) as error:
+    except (ImportError, OSError, ValueError, RuntimeError) as error:
         raise InputError(
             f"The network {source!r} could not be loaded; expected a name on the Hugging Face hub, "
             "or a folder with config.json and safetensors weights. If a model's folder has moved, "
