@@ -112,8 +112,16 @@ class Atlas(TransformerMixin, BaseEstimator):
 
     Examples
     --------
-    >>> wings = [Shape([[0, 0], [4, 0], [tip, 3]]) for tip in (0, 1, 2)]
-    >>> Atlas().fit(wings).mode(0, deviations=2)
+    >>> import morphora as mo
+    >>> threes = mo.load_dataset("digits/").images[:8]
+    >>> atlas = mo.Atlas().fit(threes)
+    >>> atlas.template_.shape, len(atlas.momenta_)
+    ((16, 16), 8)
+
+    An atlas of landmarks gives shapes. This one lies along the main mode of variation:
+
+    >>> wings = [mo.Shape([[0, 0], [4, 0], [tip, 3]]) for tip in (0, 1, 2)]
+    >>> mo.Atlas().fit(wings).mode(0, deviations=2)
     Shape(3 landmarks in 2-D)
     """
 

@@ -32,6 +32,15 @@ class Placement:
     distance, is_outlier
         How far its shape lies from the mean, where 1 is typical of the atlas's own images, and
         whether that is far beyond their spread.
+
+    Examples
+    --------
+    >>> import morphora as mo
+    >>> threes = mo.load_dataset("digits/").images[:8]
+    >>> atlas = mo.Atlas().fit(threes)
+    >>> [placed] = atlas.place([mo.read_image("digits/3/20.png")])
+    >>> len(placed.scores) == len(atlas.modes_), placed.log_jacobian.shape
+    (True, (16, 16))
     """
 
     momenta: Array = field(repr=False)

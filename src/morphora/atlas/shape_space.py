@@ -34,6 +34,18 @@ class ShapePlacement:
         Its size, as `shape_sizes` defines it, and whether it was reflected.
     scores, distance, is_outlier, verdict
         As for an image.
+
+    Examples
+    --------
+    A wing whose tip lies far from those of the atlas is an outlier:
+
+    >>> import numpy as np
+    >>> import morphora as mo
+    >>> noise = np.random.default_rng(0).normal(0, 0.05, (20, 3, 2))
+    >>> wings = [mo.Shape(noise[k] + [[0, 0], [4, 0], [k % 2, 3]]) for k in range(20)]
+    >>> [placed] = mo.Atlas().fit(wings).place([mo.Shape([[0, 0], [4, 0], [5, 1]])])
+    >>> placed.is_outlier
+    True
     """
 
     aligned: Shape = field(repr=False)

@@ -47,6 +47,13 @@ class CovarianceDescriptor(TransformerMixin, BaseEstimator):
     ----------
     feature_names_
         What each row and column stands for.
+
+    Examples
+    --------
+    >>> import morphora as mo
+    >>> images = mo.load_dataset("digits/").images
+    >>> mo.CovarianceDescriptor().fit_transform(images).shape
+    (60, 11, 11)
     """
 
     preparation_: Preparation

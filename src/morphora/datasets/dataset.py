@@ -69,6 +69,14 @@ class Dataset:
         Each image's site, scanner or batch, as text, and its column; None if there is none.
     row_splits
         Each row's split; None if the source has no splits.
+
+    Examples
+    --------
+    >>> import morphora as mo
+    >>> data = mo.load_dataset("study/table.csv")
+    >>> north = data[data.sites == "north"]
+    >>> len(data), len(north)
+    (20, 10)
     """
 
     images: list[Any] | Array
@@ -198,9 +206,13 @@ class Dataset:
 
         Examples
         --------
-        >>> table = load_dataset("scans/").to_table()  # doctest: +SKIP
-        >>> table.loc[3, "label"] = "control"  # doctest: +SKIP
-        >>> data = load_dataset(table)  # doctest: +SKIP
+        Correct a label, and load the table back:
+
+        >>> import morphora as mo
+        >>> table = mo.load_dataset("digits/").to_table()
+        >>> table.loc[0, "label"] = 8
+        >>> mo.load_dataset(table).labels[:2].tolist()
+        [8, 3]
         """
         if not len(self):
             raise InputError("A data set without rows arrived; expected at least one.")

@@ -118,6 +118,22 @@ def load_dataset(
     -----
     DataWarning
         For each of the data set's `notes` that tells of dropped rows, a doubt or a possible leak.
+
+    Examples
+    --------
+    A folder with one subfolder for each class:
+
+    >>> import morphora as mo
+    >>> data = mo.load_dataset("digits/")
+    >>> len(data), data.names[0]
+    (60, '3/01.png')
+
+    A table with two outlined volumes for each patient:
+
+    >>> names = {1: "cavity", 2: "wall"}
+    >>> data = mo.load_dataset("study/table.csv", variables=["age"], structures=names)
+    >>> list(data.images[0].images), data.labels[:2].tolist()
+    (['ed', 'es'], ['normal', 'thick'])
     """
     if (duration or event or event_value is not None) and (target or not (duration and event)):
         raise InputError(

@@ -49,7 +49,7 @@ def read_points(path: PathLike, frame: Frame | None = None) -> Points:
     --------
     >>> import morphora as mo
     >>> mo.write_table({"x": [5], "y": [3]}, "points.csv")
-    >>> mo.read_points("points.csv").to("pixels", mo.read_image("digit.png")).coordinates
+    >>> mo.read_points("points.csv").to("pixels", mo.read_image("new/01.png")).coordinates
     array([[3., 5.]])
     """
     return open_points(Path(path), frame).points

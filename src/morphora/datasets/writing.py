@@ -29,7 +29,11 @@ def write_table(table: Any, path: str | PathLike[str] | None) -> None:
 
     Examples
     --------
-    >>> write_table({"patient": ["007"], "label": ["-ve"], "age": [61.5]}, None)
+    Without a path, the table is printed. The apostrophe keeps a spreadsheet from taking "-ve" for
+    a formula.
+
+    >>> import morphora as mo
+    >>> mo.write_table({"patient": ["007"], "label": ["-ve"], "age": [61.5]}, None)
     patient,label,age
     007,'-ve,61.5
     """

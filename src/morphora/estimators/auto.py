@@ -49,6 +49,14 @@ class AutoClassifier(Classifier, ViewEstimator):
         Threads. The result does not depend on it.
     random_state
         Draws the sample on which a large training set's features are weighed.
+
+    Examples
+    --------
+    >>> import morphora as mo
+    >>> data = mo.load_dataset("digits/")
+    >>> model = mo.AutoClassifier().fit(data[::2])
+    >>> model.score(data.images[1::2], data.labels[1::2]) > 0.8
+    True
     """
 
     views: Sequence[str] | str | None = None

@@ -38,6 +38,15 @@ class CollaborativeClassifier(Classifier, Estimator):
         Threads. The result does not depend on it.
     random_state
         Chooses the held-out matrices of a large training set. Labels do not depend on it.
+
+    Examples
+    --------
+    >>> import morphora as mo
+    >>> data = mo.load_dataset("digits/")
+    >>> matrices = mo.CovarianceDescriptor().fit_transform(data.images)
+    >>> model = mo.CollaborativeClassifier().fit(matrices[::2], data.labels[::2])
+    >>> model.score(matrices[1::2], data.labels[1::2]) > 0.8
+    True
     """
 
     _with_offsets = False

@@ -42,6 +42,14 @@ class CovarianceClassifier(Classifier, ImageEstimator):
     In an explanation, an example's weight is its share of the squared coefficients of the two
     classes, negative for the runner-up. The map shows how the margin would change with the
     logarithm of each pixel's weight in the covariance.
+
+    Examples
+    --------
+    >>> import morphora as mo
+    >>> data = mo.load_dataset("digits/")
+    >>> model = mo.CovarianceClassifier().fit(data[::2])
+    >>> model.score(data.images[1::2], data.labels[1::2]) > 0.8
+    True
     """
 
     _with_offsets = False

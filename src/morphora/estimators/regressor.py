@@ -31,6 +31,17 @@ class AutoRegressor(RegressorMixin, ViewEstimator):
         Use the exact kernel, which holds each training subject's features.
     views, segmenter, pretrained, intensity, resolution, n_jobs, random_state
         As in `AutoClassifier`.
+
+    Examples
+    --------
+    Predict the ejection fraction from the outlines of the heart's two phases:
+
+    >>> import morphora as mo
+    >>> data = mo.load_dataset("study/table.csv", target="ejection")
+    >>> model = mo.AutoRegressor(views=["measures", "change"]).fit(data[:16])
+    >>> errors = model.predict(data.images[16:]) - data.targets[16:]
+    >>> bool(abs(errors).mean() < 5)
+    True
     """
 
     coverage: float = 0.95

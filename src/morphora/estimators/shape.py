@@ -36,6 +36,14 @@ class ShapeClassifier(Classifier, ViewEstimator):
         Threads. The result does not depend on it.
     random_state
         Draws the samples from which features are weighed and templates are made.
+
+    Examples
+    --------
+    >>> import morphora as mo
+    >>> data = mo.load_dataset("digits/")
+    >>> model = mo.ShapeClassifier().fit(data[::2])
+    >>> model.score(data.images[1::2], data.labels[1::2]) > 0.8
+    True
     """
 
     _usual_views = tuple(name for name in VIEWS if name != "texture")

@@ -38,10 +38,12 @@ class AutoSurvival(ViewEstimator):
 
     Examples
     --------
+    Give three patients' chances of being alive after 180 and 365 days:
+
     >>> import morphora as mo
-    >>> data = mo.load_dataset("table.csv", duration="days", event="died")  # doctest: +SKIP
-    >>> model = mo.AutoSurvival().fit(data)  # doctest: +SKIP
-    >>> model.predict_survival(data.images[:3], [365, 730]).shape  # doctest: +SKIP
+    >>> data = mo.load_dataset("study/table.csv", duration="days", event="died")
+    >>> model = mo.AutoSurvival(views=["measures"]).fit(data[3:])
+    >>> model.predict_survival(data.images[:3], [180, 365]).shape
     (3, 2)
     """
 

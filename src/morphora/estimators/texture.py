@@ -44,6 +44,19 @@ class TextureClassifier(Classifier, ViewEstimator):
         Threads. The result does not depend on it.
     random_state
         Draws the sample on which a large training set's banks are weighed.
+
+    Examples
+    --------
+    Tell fine noise from coarse noise:
+
+    >>> import numpy as np
+    >>> import morphora as mo
+    >>> from scipy.ndimage import gaussian_filter
+    >>> noise = np.random.default_rng(0).random((22, 32, 32))
+    >>> images = [gaussian_filter(each, 1 + k % 2) for k, each in enumerate(noise)]
+    >>> model = mo.TextureClassifier().fit(images[:20], ["fine", "coarse"] * 10)
+    >>> model.predict(images[20:]).tolist()
+    ['fine', 'coarse']
     """
 
     _usual_views = ("variables", "texture")

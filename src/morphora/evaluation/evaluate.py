@@ -90,6 +90,23 @@ def evaluate(
         The seed of folds and relabellings.
     checkpoint
         A file that keeps each finished fold, so that the same call resumes. Deleted at the end.
+
+    Examples
+    --------
+    Cross-validate a classifier in five folds:
+
+    >>> import morphora as mo
+    >>> data = mo.load_dataset("digits/")
+    >>> result = mo.evaluate(mo.CovarianceClassifier(), data, baseline=False)
+    >>> result.accuracy > 0.8
+    True
+
+    Train at one site, and test at the other:
+
+    >>> north, south = mo.load_dataset("study/north.csv"), mo.load_dataset("study/south.csv")
+    >>> model = mo.AutoClassifier(views=["measures"], positive="thick")
+    >>> mo.evaluate(model, north, south, baseline=False).auc > 0.8
+    True
     """
     if permutations < 0:
         raise InputError(f"{permutations} permutations were asked for; expected 0 or more.")

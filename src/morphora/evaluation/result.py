@@ -26,6 +26,16 @@ class Evaluation:
 
     The first method's scores are attributes, such as `accuracy`, `auc`, `sensitivity` or `mae`.
     `notes` has all that was decided or doubted, from the loading of the data on.
+
+    Examples
+    --------
+    >>> import morphora as mo
+    >>> data = mo.load_dataset("study/table.csv")
+    >>> model = mo.AutoClassifier(views=["measures"], positive="thick")
+    >>> result = mo.evaluate(model, data, cv=2, baseline=False)
+    >>> result.sensitivity > 0.7, result.specificity > 0.7
+    (True, True)
+    >>> mo.write_table(result.prediction_columns(), "predictions.csv")
     """
 
     protocol: Protocol

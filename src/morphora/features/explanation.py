@@ -30,6 +30,15 @@ class Match:
         `(*shape, d)`, with `warped(x) = template(x + displacement(x))`.
     cost
         What the classifier compared between classes. Less is better.
+
+    Examples
+    --------
+    >>> import morphora as mo
+    >>> data = mo.load_dataset("digits/")
+    >>> model = mo.AtlasClassifier(n_templates=1).fit(data[1::2])
+    >>> best, second = model.explain(data.images[0]).matches[:2]
+    >>> int(best.label), best.cost < second.cost
+    (3, True)
     """
 
     label: Any
@@ -48,6 +57,16 @@ class Example:
     """A training image, by its position in what was given to `fit`, and its share of the margin.
 
     Its digest starts with `checksum`.
+
+    Examples
+    --------
+    >>> import morphora as mo
+    >>> data = mo.load_dataset("digits/")
+    >>> training = data[1:]
+    >>> model = mo.CovarianceClassifier().fit(training)
+    >>> example = model.explain(data.images[0]).examples[0]
+    >>> training.names[example.index]
+    '3/...png'
     """
 
     index: int
@@ -64,6 +83,15 @@ class EvidenceMap:
     speak for the label and against the runner-up. A view's maps add up to its share of the margin.
     `name` says which of a subject's images it is, and is empty for a lone image. `part` says
     which part of the view, if the map is of one part alone.
+
+    Examples
+    --------
+    >>> import morphora as mo
+    >>> data = mo.load_dataset("digits/")
+    >>> model = mo.TextureClassifier().fit(data[1:])
+    >>> evidence = model.explain(data.images[0]).maps[0]
+    >>> evidence.view, evidence.values.shape
+    ('texture', (16, 16))
     """
 
     view: str
@@ -86,6 +114,17 @@ class ShapeMap:
         One for each of those points. They have the meaning and the sum of an `EvidenceMap`'s.
     aligned
         The same points at size 1, and in the pose that all specimens share.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import morphora as mo
+    >>> noise = np.random.default_rng(0).normal(0, 0.05, (20, 3, 2))
+    >>> wings = [mo.Shape(noise[k] + [[0, 0], [4, 0], [k % 2, 3]]) for k in range(20)]
+    >>> model = mo.ShapeClassifier().fit(wings[2:], ["wild", "mutant"] * 9)
+    >>> evidence = model.explain(wings[0]).maps[0]
+    >>> evidence.shape, evidence.values.shape
+    (Shape(3 landmarks in 2-D), (3,))
     """
 
     view: str
@@ -108,6 +147,15 @@ class Finding:
         For each class, or for "training" in a regression: the low end, the middle and the high end
         of the middle 80%, by a normal or log-normal fit. For a category or a word all three are the
         share who have it. A class of fewer than five people has none.
+
+    Examples
+    --------
+    >>> import morphora as mo
+    >>> data = mo.load_dataset("study/table.csv")
+    >>> model = mo.AutoClassifier(views=["measures"]).fit(data[2:])
+    >>> finding = model.explain(data.images[1]).findings[0]
+    >>> finding.share > 0, sorted(finding.ranges)
+    (True, ['normal', 'thick'])
     """
 
     name: str
@@ -181,6 +229,17 @@ class Explanation:
         The subject with the outlines that the model drew, if it has a segmenter.
     rule
         Sentences on the threshold that chose the label and on its aim, if the model has one.
+
+    Examples
+    --------
+    >>> import morphora as mo
+    >>> data = mo.load_dataset("study/table.csv")
+    >>> model = mo.AutoClassifier(views=["measures"]).fit(data[2:])
+    >>> why = model.explain(data.images[1])
+    >>> print(why.label, "and not", why.runner_up)
+    thick and not normal
+    >>> abs(sum(why.contributions.values()) - why.margin) < 0.001
+    True
     """
 
     label: Any

@@ -111,6 +111,18 @@ class Image(ImageHandle):
     itk_indices
         Set by readers where ITK counts the file's pixels otherwise: the matrix from array indices
         to its indices, or the reason why that cannot be known.
+
+    Examples
+    --------
+    A volume whose slices are 3 mm apart, with one outlined structure:
+
+    >>> import numpy as np
+    >>> import morphora as mo
+    >>> pixels, labels = np.ones((8, 8, 4)), np.zeros((8, 8, 4), int)
+    >>> labels[2:6, 2:6, 1:3] = 1
+    >>> image = mo.Image(pixels, np.diag([1, 1, 3, 1]), structures=labels)
+    >>> image.shape, image.spacing.tolist(), image.outline.numbers()
+    ((8, 8, 4), [1.0, 1.0, 3.0], [1])
     """
 
     def __init__(

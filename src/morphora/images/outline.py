@@ -41,7 +41,9 @@ class Outline:
 
     Examples
     --------
-    >>> outline = Outline(np.array([[0, 1], [2, 2]]), {1: "liver"})
+    >>> import numpy as np
+    >>> import morphora as mo
+    >>> outline = mo.Outline(np.array([[0, 1], [2, 2]]), {1: "liver"})
     >>> [outline.name(number) for number in outline.numbers()]
     ['liver', 'structure 2']
     """

@@ -46,7 +46,8 @@ class Points:
 
     Examples
     --------
-    >>> Points([[10, 20, 30]], "LPS").to("RAS").coordinates
+    >>> import morphora as mo
+    >>> mo.Points([[10, 20, 30]], "LPS").to("RAS").coordinates
     array([[-10., -20.,  30.]])
     """
 

@@ -32,6 +32,16 @@ class Subject:
     cells
         By name, a variable's text as its table wrote it, such as "110 lb". A model reads this by
         the type that it stored.
+
+    Examples
+    --------
+    One patient's heart at two phases, with the patient's age:
+
+    >>> import morphora as mo
+    >>> phases = {phase: mo.read_image(f"study/p01_{phase}.nii.gz") for phase in ("ed", "es")}
+    >>> patient = mo.Subject(phases, {"age": 61})
+    >>> list(patient.images), patient.variables["age"]
+    (['ed', 'es'], 61.0)
     """
 
     def __init__(

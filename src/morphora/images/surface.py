@@ -31,6 +31,7 @@ def structure_surface(labels: ImageLike, structure: int | str | None = None) -> 
 
     Examples
     --------
+    >>> import numpy as np
     >>> import morphora as mo
     >>> cube = np.pad(np.ones((6, 6, 6), int), 2)
     >>> mo.structure_surface(cube).is_surface

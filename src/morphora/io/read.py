@@ -47,6 +47,13 @@ def read_image(
     resolution
         Read a pyramid at its coarsest level with this many pixels along the longest side. By
         default it is the finest, or an overview if that is past the limits.
+
+    Examples
+    --------
+    >>> import morphora as mo
+    >>> heart = mo.read_image("study/p01_ed.nii.gz", mask="study/p01_ed_seg.nii.gz")
+    >>> heart.shape, heart.spacing.tolist(), heart.outline.numbers()
+    ((24, 24, 24), [4.0, 4.0, 4.0], [1, 2])
     """
     mask_path = None if mask is None else Path(mask)
     return ImageFile(Path(path), mask_path, mask_label=mask_label).load(resolution)
@@ -181,8 +188,11 @@ def read_labels(path: PathLike) -> Image:
 
     Examples
     --------
-    >>> read_labels("organs.seg.nrrd").outline.names  # doctest: +SKIP
-    {1: 'liver', 2: 'spleen'}
+    >>> import numpy as np
+    >>> import morphora as mo
+    >>> labels = mo.read_labels("study/p01_ed_seg.nii.gz")
+    >>> np.unique(labels).tolist()
+    [0, 1, 2]
     """
     with opened(Path(path), (), Request(is_mask=True)) as stored:
         image = stored.decode()

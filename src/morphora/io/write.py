@@ -41,9 +41,14 @@ def write_image(image: ImageLike, path: PathLike, *, series: PathLike | None = N
 
     Examples
     --------
-    >>> image = read_image("ct/", mask="rtstruct.dcm")  # doctest: +SKIP
-    >>> write_image(image, "organs.seg.nrrd")  # doctest: +SKIP
-    >>> write_image(image, "organs.dcm", series="ct/")  # doctest: +SKIP
+    Convert a scan to NRRD, and write its outline for 3D Slicer:
+
+    >>> import morphora as mo
+    >>> heart = mo.read_image("study/p01_ed.nii.gz", mask="study/p01_ed_seg.nii.gz")
+    >>> mo.write_image(heart, "heart.nrrd")
+    >>> mo.write_image(heart, "heart.seg.nrrd")
+    >>> mo.read_labels("heart.seg.nrrd").outline.numbers()
+    [1, 2]
     """
     loaded, name = as_image(image), Path(path).name.lower()
     if name.endswith(".dcm") != (series is not None):

@@ -60,6 +60,7 @@ class Landmarker(FromExamples):
 
     Examples
     --------
+    >>> import numpy as np
     >>> import morphora as mo
     >>> points = np.array([[[14, 15]], [[17, 16]], [[16, 13]], [[15, 17]]])
     >>> pixels = np.indices((32, 32)).transpose(1, 2, 0)

@@ -5,6 +5,15 @@ class InputError(ValueError):
     """Input that cannot be used. The message names what arrived, what was expected and the way out.
 
     The command line prints it without a traceback.
+
+    Examples
+    --------
+    >>> import morphora as mo
+    >>> try:
+    ...     mo.read_image("absent.png")
+    ... except mo.InputError as error:
+    ...     print(error)
+    absent.png does not exist. Check the path.
     """
 
 

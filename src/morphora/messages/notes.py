@@ -8,7 +8,21 @@ Kind = Literal["decision", "doubt", "dropped", "leak"]
 
 
 class DataWarning(UserWarning):
-    """The category of every warning about the user's data."""
+    """The category of every warning about the user's data.
+
+    Examples
+    --------
+    Make these warnings errors, so that a script stops at doubtful data:
+
+    >>> import warnings
+    >>> import morphora as mo
+    >>> files = ["digits/3/01.png", "digits/5/01.png", "digits/8/01.png"]
+    >>> mo.write_table({"file": files, "label": ["a", "b", ""]}, "table.csv")
+    >>> with warnings.catch_warnings(action="error", category=mo.DataWarning):
+    ...     mo.load_dataset("table.csv", drop_unlabelled=True)
+    Traceback (most recent call last):
+    morphora.messages.notes.DataWarning: Dropped 1 of 3 rows, since they have no label: ...
+    """
 
 
 class Note(str):
@@ -20,6 +34,13 @@ class Note(str):
         "decision" says how something was understood. "doubt" says that the data, or a result from
         it, may be wrong. "dropped" says that rows or values were left out. "leak" says that a
         score may be too good. All but decisions are also raised as a `DataWarning`.
+
+    Examples
+    --------
+    >>> import morphora as mo
+    >>> data = mo.load_dataset("study/table.csv", structures={1: "cavity", 2: "wall"})
+    >>> [(note.kind, note) for note in data.notes if "cavity" in note]
+    [('decision', 'The structures are 1 cavity, 2 wall.')]
     """
 
     kind: Kind

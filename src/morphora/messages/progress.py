@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TypeVar
 
+__all__ = ["listen"]
+
 Item = TypeVar("Item")
 Listener = Callable[[str, int, int], None]
 
@@ -17,6 +19,15 @@ def listen(listener: Listener, on_event: Callable[[str], None] | None = None) ->
     """Call `listener(label, done, total)` as work started by this thread advances.
 
     `on_event` is given a sentence when, for example, a run resumes or a file has been written.
+
+    Examples
+    --------
+    >>> import morphora as mo
+    >>> with mo.progress.listen(lambda label, done, total: print(f"{label}: {done} of {total}")):
+    ...     found = mo.map_rows(abs, [-1, 2], label="Working")
+    Working: 0 of 2
+    Working: 1 of 2
+    Working: 2 of 2
     """
     tokens = _listener.set(listener), _on_event.set(on_event)
     try:

@@ -107,6 +107,16 @@ def compare(
     checkpoint
         A file that keeps each finished step, so that the same images resume, even under another
         question. Deleted at the end.
+
+    Examples
+    --------
+    Find where the digits 3 and 8 differ in shape:
+
+    >>> import morphora as mo
+    >>> data = mo.load_dataset("digits/")
+    >>> found = mo.compare(data[::2], classes=[3, 8], permutations=199)
+    >>> found.significant, found.p_values.shape
+    (True, (16, 16))
     """
     if not 0 < alpha < 1 or (permutations + 1) * alpha < 2:
         raise InputError(

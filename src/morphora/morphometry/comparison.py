@@ -36,7 +36,18 @@ def _map_names(include_size: bool) -> list[str]:
 
 
 class Comparison(Differences):
-    """The result of `compare`: its differences, in words, tables and files."""
+    """The result of `compare`: its differences, in words, tables and files.
+
+    Examples
+    --------
+    >>> import morphora as mo
+    >>> data = mo.load_dataset("digits/")
+    >>> found = mo.compare(data[::2], classes=[3, 8], permutations=199)
+    >>> found.p_value < 0.05, found.effect.shape
+    (True, (16, 16))
+    >>> [path.name for path in found.write_maps("maps")][:2]
+    ['template.nii.gz', 'effect.nii.gz']
+    """
 
     def write_maps(self, folder: PathLike) -> list[Path]:
         """Write the template and the maps as NIfTI files, and return their paths.

@@ -34,6 +34,7 @@ class ShapeComparison(ShapeDifferences):
 
     Examples
     --------
+    >>> import numpy as np
     >>> import morphora as mo
     >>> noise = np.random.default_rng(0).normal(0, 0.05, (20, 3, 2))
     >>> wings = [mo.Shape(noise[k] + [[0, 0], [4, 0], [k % 2, 3]]) for k in range(20)]

@@ -54,6 +54,16 @@ def overlap(
     `truth` if it is an `Image`, and otherwise pixels. Structures that both maps name are matched
     by name, and have the numbers of `truth`. What either map marks as not outlined is left out.
     `tolerance` is the distance that the surface Dice forgives.
+
+    Examples
+    --------
+    A square of 4 by 4 pixels is found one pixel too low:
+
+    >>> import numpy as np
+    >>> import morphora as mo
+    >>> truth = np.pad(np.ones((4, 4), int), 2)
+    >>> mo.overlap(np.roll(truth, 1, axis=0), truth)[1].dice
+    0.75
     """
     from scipy import ndimage
 

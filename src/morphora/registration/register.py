@@ -115,6 +115,16 @@ def register_many(
     """Register each moving image to the fixed image at the same index, as `register` would.
 
     A result has the same bits whatever its batch and `n_jobs`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import morphora as mo
+    >>> spot = np.exp(-np.square(np.indices((32, 32)) - 16).sum(axis=0) / 30)
+    >>> movings = [np.roll(spot, shift, axis=0) for shift in (1, 2)]
+    >>> results = mo.register_many(movings, [spot, spot])
+    >>> [each.points_to_moving([[16, 16]]).round().tolist() for each in results]
+    [[[17.0, 16.0]], [[18.0, 16.0]]]
     """
     chosen = Settings.from_keywords(settings)
     sources, targets = _sequence(movings), _sequence(fixeds)

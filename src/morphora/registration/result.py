@@ -49,6 +49,14 @@ class Registration(Transform):
     inverse_slack
         How far, in voxels, the inverse field followed by this one may miss, so that they also
         cancel in the other order. Points are always carried exactly.
+
+    Examples
+    --------
+    >>> import morphora as mo
+    >>> moving, fixed = mo.read_image("digits/3/01.png"), mo.read_image("digits/3/02.png")
+    >>> result = mo.register(moving, fixed)
+    >>> result.warped.shape, result.displacement.shape, result.folded
+    ((16, 16), (16, 16, 2), False)
     """
 
     moving: Any = field(repr=False)

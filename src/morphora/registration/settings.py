@@ -63,6 +63,16 @@ class Settings:
         What the other settings default to. "scans" searches widely before it refines. "fast" only
         refines, for images that are already in place and on one scale. "thesis" is the setting of
         Tirpankar (2013). "auto" is "fast" for small figures, and otherwise "scans".
+
+    Examples
+    --------
+    Give the settings as keywords of `register`:
+
+    >>> import morphora as mo
+    >>> moving, fixed = mo.read_image("digits/3/01.png"), mo.read_image("digits/3/02.png")
+    >>> result = mo.register(moving, fixed, kernel_width=4, similarity="squared")
+    >>> result.kernel_width
+    4.0
     """
 
     deformation: str = "stationary"

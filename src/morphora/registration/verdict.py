@@ -45,6 +45,17 @@ class Verdict:
         From 0, where edges agree no better than by chance, to 1. Under 0.5 there is a reason.
     reasons
         A sentence for each doubt, with what to try.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import morphora as mo
+    >>> spot = np.exp(-np.square(np.indices((32, 32)) - 16).sum(axis=0) / 30)
+    >>> mo.register(np.roll(spot, 2, axis=0), spot).verdict.trustworthy
+    True
+    >>> noise = np.random.default_rng(0).random(spot.shape)
+    >>> mo.register(noise, spot).verdict.trustworthy
+    False
     """
 
     score: float

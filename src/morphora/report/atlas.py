@@ -35,6 +35,13 @@ def write_atlas(
     """Write one HTML file on an atlas and the images or shapes placed in it, doubtful ones first.
 
     `notes` are those of the data set.
+
+    Examples
+    --------
+    >>> import morphora as mo
+    >>> threes = mo.load_dataset("digits/").images[:8]
+    >>> atlas = mo.Atlas().fit(threes)
+    >>> mo.report.write_atlas(atlas, atlas.place(threes), "atlas.html")
     """
     noun = "shape" if atlas.holds_shapes else "image"
     names = short_names(names or [f"{noun} {index}" for index in range(len(placements))])
@@ -92,7 +99,15 @@ def plot_modes(
     n_modes: int = 3,
     deviations: Sequence[float] = (-2, 0, 2),
 ) -> Axes:
-    """Draw an atlas's main modes of variation, a row each, in standard deviations."""
+    """Draw an atlas's main modes of variation, a row each, in standard deviations.
+
+    Examples
+    --------
+    >>> import morphora as mo
+    >>> threes = mo.load_dataset("digits/").images[:8]
+    >>> atlas = mo.Atlas().fit(threes)
+    >>> ax = mo.report.plot_modes(atlas, n_modes=2)
+    """
     rows = _mode_rows(atlas, n_modes, deviations)
     return draw_rows(rows or [PanelRow("", _overview(atlas, [])[:1])], ax, len(deviations))
 

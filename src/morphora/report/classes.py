@@ -39,7 +39,15 @@ _BAND_POINTS = 51
 def plot_confusion(
     evaluation: Evaluation, ax: Axes | None = None, method: str | None = None
 ) -> Axes:
-    """Draw the confusion matrix: true classes in rows, right answers blue and wrong ones orange."""
+    """Draw the confusion matrix: true classes in rows, right answers blue and wrong ones orange.
+
+    Examples
+    --------
+    >>> import morphora as mo
+    >>> data = mo.load_dataset("digits/")
+    >>> result = mo.evaluate(mo.CovarianceClassifier(), data, cv=2, baseline=False)
+    >>> ax = mo.report.plot_confusion(result)
+    """
     counts = _classes(evaluation, method).confusion
     names = [shorten(label, 32) for label in evaluation.classes]
     longest = max(map(len, names))
@@ -82,6 +90,13 @@ def plot_roc(evaluation: Evaluation, ax: Axes | None = None, method: str | None 
     It has a pointwise 95% band and the operating point, and the other methods lie beside it. Among
     three or more classes with no positive one, each is drawn against the rest instead, and of many
     only the weakest are named.
+
+    Examples
+    --------
+    >>> import morphora as mo
+    >>> data = mo.load_dataset("digits/")
+    >>> result = mo.evaluate(mo.CovarianceClassifier(), data, cv=2, baseline=False)
+    >>> ax = mo.report.plot_roc(result)
     """
     found = _classes(evaluation, method)
     if not found.rankings:
@@ -161,6 +176,13 @@ def plot_calibration(
 
     That is the positive class, or the second of two, or else the one that was predicted. Each dot
     has the Clopper-Pearson interval for the number of independent units behind it.
+
+    Examples
+    --------
+    >>> import morphora as mo
+    >>> data = mo.load_dataset("digits/")
+    >>> result = mo.evaluate(mo.CovarianceClassifier(), data, cv=2, baseline=False)
+    >>> ax = mo.report.plot_calibration(result)
     """
     found = _with_probabilities(evaluation, method)
     claimed, names = found.predicted, ("the answer", "of answers that were right")

@@ -34,7 +34,15 @@ _MOST_REGIONS, _MOST_PAIRS, _MOST_OUTLINES = 3, 10, 8
 def write_comparison(
     comparison: Comparison | ShapeComparison, path: PathLike, command: str | None = None
 ) -> None:
-    """Write a comparison as one HTML file. `command` is shown as the way to repeat it."""
+    """Write a comparison as one HTML file. `command` is shown as the way to repeat it.
+
+    Examples
+    --------
+    >>> import morphora as mo
+    >>> data = mo.load_dataset("digits/")
+    >>> found = mo.compare(data[::2], classes=[3, 8], permutations=199)
+    >>> mo.report.write_comparison(found, "comparison.html")
+    """
     if isinstance(comparison, ShapeComparison):
         forms.write_shape_comparison(comparison, path, command)
         return
@@ -76,6 +84,13 @@ def plot_effect(
 
     Blue is smaller in the second class. A volume is cut through the voxel `at`, by default the
     one with the strongest evidence. On a surface, the colours show the outward move instead.
+
+    Examples
+    --------
+    >>> import morphora as mo
+    >>> data = mo.load_dataset("digits/")
+    >>> found = mo.compare(data[::2], classes=[3, 8], permutations=199)
+    >>> ax = mo.report.plot_effect(found)
     """
     if isinstance(comparison, ShapeComparison):
         return forms.drawn(forms.effect_panel(comparison), ax)
@@ -112,6 +127,13 @@ def plot_momenta_effect(
     Significant control points are orange, and the others grey. A volume is cut through the voxel
     `at`, by default at the most significant control point, or if none is, as in `plot_effect`.
     For landmarks and surfaces, the arrows are the moves of their points.
+
+    Examples
+    --------
+    >>> import morphora as mo
+    >>> data = mo.load_dataset("digits/")
+    >>> found = mo.compare(data[::2], classes=[3, 8], permutations=199)
+    >>> ax = mo.report.plot_momenta_effect(found)
     """
     if isinstance(comparison, ShapeComparison):
         return forms.drawn(forms.displacement_panel(comparison), ax)

@@ -62,6 +62,13 @@ def write_evaluation(
         The worst mistakes to show, each explained by the model of its own fold, which made it.
     n_explained
         The tested samples whose explanations show where the evidence lies over the cohort.
+
+    Examples
+    --------
+    >>> import morphora as mo
+    >>> data = mo.load_dataset("digits/")
+    >>> result = mo.evaluate(mo.CovarianceClassifier(), data, cv=2, baseline=False)
+    >>> mo.report.write_evaluation(result, "evaluation.html", n_mistakes=1, n_explained=5)
     """
     outcome = evaluation[None]
     worst = outcome.worst_mistakes(n_mistakes)
@@ -108,8 +115,9 @@ def write_paper_files(evaluation: Evaluation, folder: PathLike) -> None:
     Examples
     --------
     >>> import morphora as mo
-    >>> result = mo.evaluate(mo.AutoClassifier(), mo.load_dataset("scans/"))  # doctest: +SKIP
-    >>> mo.report.write_paper_files(result, "paper")  # doctest: +SKIP
+    >>> data = mo.load_dataset("digits/")
+    >>> result = mo.evaluate(mo.CovarianceClassifier(), data, cv=2, baseline=False)
+    >>> mo.report.write_paper_files(result, "paper")
     """
     (place := Path(folder)).mkdir(parents=True, exist_ok=True)
     for title, (header, rows) in evaluation.tables().items():

@@ -77,7 +77,15 @@ class CohortEvidence:
 
 
 def plot_evidence(evaluation: Evaluation, ax: Axes | None = None, count: int = 30) -> Axes:
-    """Draw where the first method's evidence lies, over `count` tested samples."""
+    """Draw where the first method's evidence lies, over `count` tested samples.
+
+    Examples
+    --------
+    >>> import morphora as mo
+    >>> data = mo.load_dataset("digits/")
+    >>> result = mo.evaluate(mo.CovarianceClassifier(), data, cv=2, baseline=False)
+    >>> ax = mo.report.plot_evidence(result, count=10)
+    """
     found = cohort_evidence(evaluation[None], count)
     if found is None or not found.maps:
         raise InputError(

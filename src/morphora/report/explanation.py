@@ -60,6 +60,13 @@ def plot_explanation(
     """Draw all of an explanation. Its examples appear if `training` is what `fit` was given.
 
     `sample` is the image or subject that was explained, to be shown with its outlines.
+
+    Examples
+    --------
+    >>> import morphora as mo
+    >>> data = mo.load_dataset("digits/")
+    >>> why = mo.CovarianceClassifier().fit(data).explain(mo.read_image("new/01.png"))
+    >>> ax = mo.report.plot_explanation(why, training=data.images)
     """
     evidence = evidence_panels(explanation, sample)
     aspect = min(evidence[0].aspect, 3) if evidence else 1.0  # The bars need some height.
@@ -81,7 +88,15 @@ def plot_explanation(
 
 
 def plot_contributions(explanation: Explanation, ax: Axes | None = None) -> Axes:
-    """Draw each view's share of the log odds against the runner-up, or of a predicted value."""
+    """Draw each view's share of the log odds against the runner-up, or of a predicted value.
+
+    Examples
+    --------
+    >>> import morphora as mo
+    >>> data = mo.load_dataset("digits/")
+    >>> model = mo.TextureClassifier().fit(data[1:])
+    >>> ax = mo.report.plot_contributions(model.explain(data.images[0]))
+    """
     views = contributions(explanation)
     ax = axes_or_new(ax, 3.5, 0.5 * max(len(views), 1))
     values = np.array(list(views.values()))

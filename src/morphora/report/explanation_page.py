@@ -35,6 +35,13 @@ def write_explanation(
     `sample` is the image or subject that was explained, to be shown with its outlines, and `name`
     its name. The examples are shown if `training` is what `fit` was given. A page also shows
     `notes`, such as those of the data set and of the model.
+
+    Examples
+    --------
+    >>> import morphora as mo
+    >>> data = mo.load_dataset("digits/")
+    >>> why = mo.CovarianceClassifier().fit(data).explain(mo.read_image("new/01.png"))
+    >>> mo.report.write_explanation(why, "why.html", training=data.images)
     """
     suffix = Path(path).suffix.lower()
     if suffix in FIGURE_SUFFIXES:

@@ -10,7 +10,13 @@ def describe_explanation(explanation: Explanation) -> list[str]:
 
     Examples
     --------
-    >>> print(*describe_explanation(model.explain(image)), sep="\\n")  # doctest: +SKIP
+    >>> import morphora as mo
+    >>> data = mo.load_dataset("digits/")
+    >>> why = mo.CovarianceClassifier().fit(data[1:]).explain(data.images[0])
+    >>> print(*mo.report.describe_explanation(why), sep="\\n")
+    Label: 3 (probability ...)
+    Second: ...
+    Weight of evidence for 3: ...
     """
     parts = contributions(explanation).items()
     views = ", ".join(f"{k} {weight_text(explanation, v)}" for k, v in parts) or "nothing"

@@ -31,6 +31,12 @@ def plot_registration(
 
     The images that were registered are shown too, if they are given. A registration that was saved
     without its images needs `moving`.
+
+    Examples
+    --------
+    >>> import morphora as mo
+    >>> moving, fixed = mo.read_image("digits/3/01.png"), mo.read_image("digits/3/02.png")
+    >>> ax = mo.report.plot_registration(mo.register(moving, fixed), moving=moving, fixed=fixed)
     """
     warped = registration.warped_image if moving is None else _carry(registration, moving)
     slices = Slices(warped)

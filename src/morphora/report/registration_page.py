@@ -49,6 +49,12 @@ def write_registration(
     `labels` are the moving and the fixed image's label maps, for their outlines and overlap. By
     default they are the images' `structures`, if both have them. `notes` are sentences about the
     data.
+
+    Examples
+    --------
+    >>> import morphora as mo
+    >>> moving, fixed = mo.read_image("digits/3/01.png"), mo.read_image("digits/3/02.png")
+    >>> mo.report.write_registration(mo.register(moving, fixed), "registration.html")
     """
     verdict, tables = registration.verdict, {}
     moving, fixed = as_viewed(registration.moving), as_viewed(registration.fixed)
@@ -120,6 +126,13 @@ def write_registrations(
 
     For registrations that were saved without their images, `with_images` is called with each name
     in turn. `failures` are sentences about pairs that gave no result, and `notes` about the data.
+
+    Examples
+    --------
+    >>> import morphora as mo
+    >>> data = mo.load_dataset("digits/")
+    >>> results = {data.names[k]: mo.register(data.images[k], data.images[0]) for k in (1, 2)}
+    >>> mo.report.write_registrations(results, "registrations.html")
     """
     verdicts = {name: each.verdict for name, each in registrations.items()}
     ranked = sorted(verdicts, key=lambda name: (verdicts[name].trustworthy, verdicts[name].score))

@@ -22,7 +22,15 @@ _SIDE = 4.2
 
 
 def plot_scores(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
-    """Draw every method's leading score with its 95% interval, beside chance."""
+    """Draw every method's leading score with its 95% interval, beside chance.
+
+    Examples
+    --------
+    >>> import morphora as mo
+    >>> data = mo.load_dataset("digits/")
+    >>> result = mo.evaluate(mo.CovarianceClassifier(), data, cv=2)
+    >>> ax = mo.report.plot_scores(result)
+    """
     first = evaluation[None]
     name, score = first.main_score, SCORES[first.main_score]
     ax = axes_or_new(ax, 6, 0.9 + 0.35 * len(evaluation.outcomes))
@@ -42,7 +50,15 @@ def plot_scores(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
 
 
 def plot_scatter(evaluation: Evaluation, ax: Axes | None = None, method: str | None = None) -> Axes:
-    """Draw a regression's predicted values against the true ones."""
+    """Draw a regression's predicted values against the true ones.
+
+    Examples
+    --------
+    >>> import morphora as mo
+    >>> data = mo.load_dataset("study/table.csv", target="ejection")
+    >>> result = mo.evaluate(mo.AutoRegressor(views=["measures"]), data, cv=2, baseline=False)
+    >>> ax = mo.report.plot_scatter(result)
+    """
     found = _values(evaluation, method)
     ax = _dots(ax, evaluation, found.truth, found.predicted, "True {}", "Predicted {}")
     ends = min(ax.get_xlim()[0], ax.get_ylim()[0]), max(ax.get_xlim()[1], ax.get_ylim()[1])
@@ -54,7 +70,15 @@ def plot_scatter(evaluation: Evaluation, ax: Axes | None = None, method: str | N
 def plot_agreement(
     evaluation: Evaluation, ax: Axes | None = None, method: str | None = None
 ) -> Axes:
-    """Draw a regression's Bland-Altman plot, with the mean difference and limits of agreement."""
+    """Draw a regression's Bland-Altman plot, with the mean difference and limits of agreement.
+
+    Examples
+    --------
+    >>> import morphora as mo
+    >>> data = mo.load_dataset("study/table.csv", target="ejection")
+    >>> result = mo.evaluate(mo.AutoRegressor(views=["measures"]), data, cv=2, baseline=False)
+    >>> ax = mo.report.plot_agreement(result)
+    """
     found = _values(evaluation, method)
     means, details = (found.truth + found.predicted) / 2, found.details()
     ax = _dots(

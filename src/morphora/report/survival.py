@@ -35,7 +35,10 @@ def plot_kaplan_meier(
 
     Examples
     --------
-    >>> save_figure(plot_kaplan_meier(evaluation), "curves.pdf")  # doctest: +SKIP
+    >>> import morphora as mo
+    >>> data = mo.load_dataset("study/table.csv", duration="days", event="died")
+    >>> result = mo.evaluate(mo.AutoSurvival(views=["measures"]), data, cv=3, baseline=False)
+    >>> ax = mo.report.plot_kaplan_meier(result)
     """
     found = _risks(evaluation, method)
     groups, end = found.risk_groups(), found.truth["duration"].max()
@@ -68,7 +71,10 @@ def plot_time_auc(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
 
     Examples
     --------
-    >>> save_figure(plot_time_auc(evaluation), "auc.pdf")  # doctest: +SKIP
+    >>> import morphora as mo
+    >>> data = mo.load_dataset("study/table.csv", duration="days", event="died")
+    >>> result = mo.evaluate(mo.AutoSurvival(views=["measures"]), data, cv=3, baseline=False)
+    >>> ax = mo.report.plot_time_auc(result)
     """
     first = _risks(evaluation, None)
     ended = first.truth["duration"][first.truth["event"]]
@@ -99,7 +105,10 @@ def plot_survival_calibration(
 
     Examples
     --------
-    >>> save_figure(plot_survival_calibration(evaluation), "calibration.pdf")  # doctest: +SKIP
+    >>> import morphora as mo
+    >>> data = mo.load_dataset("study/table.csv", duration="days", event="died")
+    >>> result = mo.evaluate(mo.AutoSurvival(views=["measures"]), data, cv=3, baseline=False)
+    >>> ax = mo.report.plot_survival_calibration(result)
     """
     found = _with_curves(evaluation, method)
     ax = axes_or_new(ax, 4.2, 4.05)
@@ -127,7 +136,10 @@ def plot_survival_decision_curve(
 
     Examples
     --------
-    >>> save_figure(plot_survival_decision_curve(evaluation), "benefit.pdf")  # doctest: +SKIP
+    >>> import morphora as mo
+    >>> data = mo.load_dataset("study/table.csv", duration="days", event="died")
+    >>> result = mo.evaluate(mo.AutoSurvival(views=["measures"]), data, cv=3, baseline=False)
+    >>> ax = mo.report.plot_survival_decision_curve(result)
     """
     found, thresholds = _with_curves(evaluation, method), np.linspace(0.01, 0.99, 99)
     own, for_all = found.net_benefit(thresholds), found.net_benefit(thresholds, for_all=True)

@@ -21,6 +21,17 @@ class Segmentation:
         A score from 0 to 1 that ranks results by their likely Dice. With a network, it is the Dice
         that the probabilities lead one to expect. With fusion alone, it is the mean Dice between
         the result and each outline that voted, times that scan's correlation with the image.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import morphora as mo
+    >>> distance = np.hypot(*(np.indices((32, 32)) - 15.5))
+    >>> discs = [distance < radius for radius in (6, 8, 10)]
+    >>> segmenter = mo.Segmenter(method="fusion").fit(np.float32(discs), discs)
+    >>> [found] = segmenter.segment([np.float32(distance < 9)])
+    >>> found.labels.shape, found.outline.numbers(), found.agreement > 0.8
+    ((32, 32), [1], True)
     """
 
     outline: Outline

@@ -73,11 +73,12 @@ class Segmenter(FromExamples):
 
     Examples
     --------
+    >>> import numpy as np
     >>> import morphora as mo
     >>> distance = np.hypot(*(np.indices((32, 32)) - 15.5))
     >>> discs = [distance < radius for radius in (6, 8, 10, 9)]
     >>> images = [np.float32(disc) for disc in discs]
-    >>> segmenter = mo.Segmenter().fit(images[:3], discs[:3])
+    >>> segmenter = mo.Segmenter(method="fusion").fit(images[:3], discs[:3])
     >>> segmenter.score(images[3:], discs[3:]) > 0.9
     True
     """

@@ -58,9 +58,10 @@ class Shape(ShapeHandle):
 
     Examples
     --------
-    >>> Shape([[0, 0], [4, 0], [0, 3]])
+    >>> import morphora as mo
+    >>> mo.Shape([[0, 0], [4, 0], [0, 3]])
     Shape(3 landmarks in 2-D)
-    >>> Shape([[0, 0, 0], [4, 0, 0], [0, 3, 0]], [[0, 1, 2]]).areas
+    >>> mo.Shape([[0, 0, 0], [4, 0, 0], [0, 3, 0]], [[0, 1, 2]]).areas
     array([6.])
     """
 

@@ -30,6 +30,15 @@ def mean(
     The log-Euclidean mean has a closed form. The affine-invariant mean comes from Newton's method,
     which stops within a distance `tolerance` of it, or where rounding allows no closer. A step
     costs one eigendecomposition of each matrix, and doubles the correct digits.
+
+    Examples
+    --------
+    For diagonal matrices, it is the geometric mean of each entry:
+
+    >>> import numpy as np
+    >>> import morphora as mo
+    >>> mo.spd.mean([np.diag([1, 1]), np.diag([4, 9])]).round(6).tolist()
+    [[2.0, 0.0], [0.0, 3.0]]
     """
     factors = factored_stack(matrices, "matrices")
     shares = checked_weights(weights, len(factors), "weights")

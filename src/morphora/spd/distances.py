@@ -26,6 +26,13 @@ def distance(a: ArrayLike, b: ArrayLike, *, metric: Metric = "affine-invariant")
 
     The affine-invariant distance is `sqrt(Σ log² λᵢ)` over the eigenvalues of `A^-½ B A^-½`
     (Cirujeda and Binefa 2015, eq. 8). The log-Euclidean is the Frobenius norm of `log A - log B`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import morphora as mo
+    >>> print(mo.spd.distance(np.eye(2), np.diag([np.exp(3), np.exp(4)])).round(6))
+    5.0
     """
     first, second = factored(a, "a"), factored(b, "b")
     check_broadcast(first.shape, second.shape)
@@ -48,6 +55,14 @@ def pairwise_distances(
     """Return the distances `(n, m)` between SPD matrices `(n, d, d)` and `(m, d, d)`.
 
     Without `b`, they are those within `a`: exactly symmetric, at half the cost.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import morphora as mo
+    >>> matrices = [np.diag([np.exp(k), 1]) for k in (0, 1, 3)]
+    >>> mo.spd.pairwise_distances(matrices).round(6).tolist()
+    [[0.0, 1.0, 3.0], [1.0, 0.0, 2.0], [3.0, 2.0, 0.0]]
     """
     first = factored_stack(a, "a")
     second = first if b is None else factored_stack(b, "b")

@@ -53,6 +53,13 @@ def log_map(
     The affine-invariant map is `Y^½ log(Y^-½ X Y^-½) Y^½` (Cirujeda and Binefa 2015, eq. 4).
     With `whitened`, the result is in coordinates where its Frobenius norm is the distance from Y
     to X: `log(Y^-½ X Y^-½)`, or `log X - log Y` for the log-Euclidean metric.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import morphora as mo
+    >>> mo.spd.log_map(np.diag([np.e, np.e**2])).round(3).tolist()
+    [[1.0, 0.0], [0.0, 2.0]]
     """
     factors = factored(matrices, "matrices")
     base = _reference_factors(reference, factors.shape)
@@ -72,7 +79,15 @@ def exp_map(
     metric: Metric = "affine-invariant",
     whitened: bool = False,
 ) -> Array:
-    """Map symmetric matrices `(..., d, d)` back to SPD matrices: the inverse of `log_map`."""
+    """Map symmetric matrices `(..., d, d)` back to SPD matrices: the inverse of `log_map`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import morphora as mo
+    >>> mo.spd.exp_map(np.diag([0.0, 1.0])).round(3).tolist()
+    [[1.0, 0.0], [0.0, 2.718]]
+    """
     steps = symmetric(tangents, "tangents")
     base = _reference_factors(reference, steps.shape)
     if is_affine_invariant(metric):
@@ -88,6 +103,12 @@ def vectorize(matrices: ArrayLike, *, orthonormal: bool = True) -> Array:
 
     With `orthonormal`, entries off the diagonal are multiplied by √2, so that a vector's length is
     its matrix's Frobenius norm. Without, this is eq. 7 of Cirujeda and Binefa (2015).
+
+    Examples
+    --------
+    >>> import morphora as mo
+    >>> mo.spd.vectorize([[1, 2], [2, 3]]).round(3).tolist()
+    [1.0, 2.828, 3.0]
     """
     given = symmetric(matrices, "matrices")
     rows, columns, scales = _triangle(given.shape[-1], orthonormal)
@@ -95,7 +116,14 @@ def vectorize(matrices: ArrayLike, *, orthonormal: bool = True) -> Array:
 
 
 def unvectorize(vectors: ArrayLike, *, orthonormal: bool = True) -> Array:
-    """Return the symmetric matrices `(..., d, d)` that `vectorize` turns into these vectors."""
+    """Return the symmetric matrices `(..., d, d)` that `vectorize` turns into these vectors.
+
+    Examples
+    --------
+    >>> import morphora as mo
+    >>> mo.spd.unvectorize([1, 2, 3], orthonormal=False).tolist()
+    [[1.0, 2.0], [2.0, 3.0]]
+    """
     given = np.atleast_1d(np.asarray(vectors, dtype=np.float64))
     size = math.isqrt(2 * given.shape[-1])
     rows, columns, scales = _triangle(size, orthonormal)

@@ -43,6 +43,18 @@ class TangentSpace(TransformerMixin, BaseEstimator):
     Attributes
     ----------
     reference_ : `(d, d)`
+
+    Examples
+    --------
+    Each 2-by-2 matrix gives three numbers, which any classifier of scikit-learn can take:
+
+    >>> import numpy as np
+    >>> import morphora as mo
+    >>> matrices = np.array([np.eye(2), np.diag([4, 1]), np.diag([1, 4])])
+    >>> space = mo.TangentSpace().fit(matrices)
+    >>> vectors = space.transform(matrices)
+    >>> vectors.shape, np.allclose(space.inverse_transform(vectors), matrices)
+    ((3, 3), True)
     """
 
     def __init__(

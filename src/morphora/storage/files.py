@@ -27,6 +27,14 @@ def save(model: Any, path: PathLike, *, images: bool = False) -> None:
     """Write an estimator, a `Registration` or an `Image` to one file, atomically.
 
     A registration is saved without the pixels of its two images, unless `images` asks for them.
+
+    Examples
+    --------
+    >>> import morphora as mo
+    >>> model = mo.CovarianceClassifier().fit(mo.load_dataset("digits/"))
+    >>> mo.save(model, "model.morphora")
+    >>> mo.load("model.morphora").classes_.tolist()
+    [3, 5, 8]
     """
     if _schema_of(model, "The argument").name == "Registration":
         model = model.detached(images)
@@ -34,7 +42,16 @@ def save(model: Any, path: PathLike, *, images: bool = False) -> None:
 
 
 def load(path: PathLike) -> Any:
-    """Read what `save` wrote, in this release or an earlier one."""
+    """Read what `save` wrote, in this release or an earlier one.
+
+    Examples
+    --------
+    >>> import morphora as mo
+    >>> moving, fixed = mo.read_image("digits/3/01.png"), mo.read_image("digits/3/02.png")
+    >>> mo.save(mo.register(moving, fixed), "pair.morphora")
+    >>> mo.load("pair.morphora").apply(moving).shape
+    (16, 16)
+    """
     return load_with_version(path)[0]
 
 

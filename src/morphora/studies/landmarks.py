@@ -104,15 +104,18 @@ def landmark_study(
 
     Examples
     --------
+    Two images are marked at their bright spot, and the model marks a third:
+
+    >>> import numpy as np
     >>> import morphora as mo
-    >>> for name, shift in {"a": 0, "b": 2}.items():
-    ...     spot = np.exp(-((np.indices((32, 32)) - 14 - shift) ** 2).sum(axis=0) / 30)
+    >>> for name, at in {"a": 14, "b": 17, "c": 15}.items():
+    ...     spot = np.exp(-((np.indices((32, 32)) - at) ** 2).sum(axis=0) / 30)
     ...     mo.write_image(mo.Image(spot), f"{name}.tif")
-    ...     mo.write_points(mo.Points([[14 + shift] * 2], "pixels"), f"{name}.csv")
-    >>> mo.write_table({"file": ["a.tif", "b.tif"], "points": ["a.csv", "b.csv"]}, "spots.csv")
+    ...     mo.write_points(mo.Points([[at, at]], "pixels"), f"{name}.csv")
+    >>> mo.write_table({"file": ["a.tif", "b.tif"], "points": ["a.csv", "b.csv"]}, "marked.csv")
     >>> quick = mo.Landmarker(method="fusion")
-    >>> mo.landmark_study("spots.csv", "spots.csv", "spots", landmarker=quick).review["placed_by"]
-    ['user', 'user']
+    >>> mo.landmark_study("marked.csv", "c.tif", "spots", landmarker=quick).review["placed_by"]
+    ['landmarker']
     """
     output = Path(output).absolute()
     with guarded(overwrite) as outputs:

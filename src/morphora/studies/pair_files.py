@@ -58,7 +58,7 @@ def register_files(
     Examples
     --------
     >>> import morphora as mo
-    >>> found = mo.register_files("new/01.png", "digit.png", "pair", jacobian=True)
+    >>> found = mo.register_files("digits/3/01.png", "digits/3/02.png", "pair", jacobian=True)
     >>> found.registration.folded
     False
     """

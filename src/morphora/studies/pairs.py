@@ -75,9 +75,10 @@ def register_pairs(
     Examples
     --------
     >>> import morphora as mo
-    >>> mo.write_table({"moving": ["new/01.png"], "fixed": ["digit.png"]}, "pairs.csv")
+    >>> pairs = {"moving": ["digits/3/02.png", "digits/3/03.png"], "fixed": ["digits/3/01.png"] * 2}
+    >>> mo.write_table(pairs, "pairs.csv")
     >>> mo.register_pairs("pairs.csv", "pairs")["name"]
-    ['01_to_digit']
+    ['02_to_01', '03_to_01']
     """
     recipe = PairRecipe(dict(settings or {}), inverse_field, jacobian, keep_images, frame)
     output, page = Path(output), Path(report) if report else None

@@ -32,8 +32,14 @@ def load_dataset_for(model: ImageEstimator, source: Any, **keywords: Any) -> Dat
 
     Examples
     --------
+    The model was trained with the age, so that column of the new table is read too:
+
     >>> import morphora as mo
-    >>> data = mo.load_dataset_for(mo.load("model.morphora"), "new/")
+    >>> north = mo.load_dataset("study/north.csv", variables=["age"])
+    >>> model = mo.AutoClassifier(views=["variables"]).fit(north)
+    >>> south = mo.load_dataset_for(model, "study/south.csv")
+    >>> list(south.images[0].variables)
+    ['age']
     """
     keywords = {"labelled": False} | keywords | {"split": keywords.get("split") or "all"}
     keywords = by_record(model, keywords)
@@ -78,9 +84,11 @@ def prediction_table(
     Examples
     --------
     >>> import morphora as mo
-    >>> table = mo.prediction_table(mo.load("model.morphora"), "new/")
-    >>> list(table)[:2], table.failures
-    (['name', 'label'], [])
+    >>> model = mo.CovarianceClassifier().fit(mo.load_dataset("digits/"))
+    >>> table = mo.prediction_table(model, "new/")
+    >>> list(table)
+    ['name', 'label', 'p_3', 'p_5', 'p_8', 'unfamiliar']
+    >>> mo.write_table(table, "predictions.csv")
     """
     study, found = _mapped(_answers, model, data, n_jobs, checkpoint, "Predicting")
     rows, traits = zip(*found.values.values(), strict=True)
@@ -111,7 +119,10 @@ def feature_table(
     Examples
     --------
     >>> import morphora as mo
-    >>> table = mo.feature_table(mo.load("model.morphora"), "new/")
+    >>> model = mo.AutoClassifier(views=["measures"]).fit(mo.load_dataset("study/north.csv"))
+    >>> table = mo.feature_table(model, "study/south.csv")
+    >>> len(table["name"]), set(model.get_feature_names_out()) < set(table)
+    (10, True)
     """
     if not isinstance(model, ViewEstimator):
         raise InputError(

@@ -80,8 +80,11 @@ def apply_to_files(
     Examples
     --------
     >>> import morphora as mo
-    >>> result = mo.register(mo.read_image("new/01.png"), mo.read_image("digit.png"))
-    >>> notes = mo.apply_to_files(result, "new/01.png", "carried.png", labels=False)
+    >>> moving, fixed = mo.read_image("digits/3/01.png"), mo.read_image("digits/3/02.png")
+    >>> result = mo.register(moving, fixed)
+    >>> notes = mo.apply_to_files(result, "digits/3/01.png", "carried.png", labels=False)
+    >>> mo.read_image("carried.png").shape
+    (16, 16)
     """
     sources = [Path(each) for each in ([inputs] if isinstance(inputs, str | AnyPath) else inputs)]
     output, steps = Path(output), [transform, *then]

@@ -69,6 +69,16 @@ class ResultTable(dict[str, list[Any]]):
         A `Failure` for each row of the study that has no result here.
     notes
         Sentences about the results. They include one for each cause of failure.
+
+    Examples
+    --------
+    >>> import morphora as mo
+    >>> import pandas as pd
+    >>> table = mo.measure(mo.load_dataset("study/outlined.csv"))
+    >>> table.failures
+    []
+    >>> len(pd.DataFrame(table))  # Five patients, two phases and two structures.
+    20
     """
 
     def __init__(

@@ -89,6 +89,16 @@ class AtlasClassifier(Classifier, ImageEstimator):
         What was used.
     variance_maps_, class_peaks_
         With a strategy of peaks: `(classes, *shape)`, and each class's peaks, the highest first.
+
+    Examples
+    --------
+    >>> import morphora as mo
+    >>> data = mo.load_dataset("digits/")
+    >>> model = mo.AtlasClassifier(n_templates=1).fit(data[::2])
+    >>> model.template_labels_.tolist()
+    [3, 5, 8]
+    >>> model.score(data.images[1::2], data.labels[1::2]) > 0.8
+    True
     """
 
     # Templates take no account of a class's size.

@@ -56,6 +56,7 @@ def measure(
 
     Examples
     --------
+    >>> import numpy as np
     >>> import morphora as mo
     >>> labels = np.pad(np.ones((3, 4), int), 2)
     >>> found = mo.measure(mo.Image(np.ones(labels.shape), structures=labels))

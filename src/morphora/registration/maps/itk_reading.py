@@ -32,7 +32,7 @@ def read_transform(path: PathLike) -> Transform:
     Examples
     --------
     >>> import morphora as mo
-    >>> digit = mo.read_image("digit.png")
+    >>> digit = mo.read_image("new/01.png")
     >>> mo.register(digit, digit).export_affine("affine.mat")
     >>> mo.read_transform("affine.mat").apply(digit, onto=digit).shape == digit.shape
     True

@@ -14,6 +14,17 @@ def fit_landmarks(moving: ArrayLike, fixed: ArrayLike, kind: str = "similarity")
 
     The points are `(count, d)`, in the images' coordinates. `kind` is "rigid", "similarity" (with
     one scale; Umeyama 1991) or "affine". Only an affine map can mirror.
+
+    Examples
+    --------
+    The moving points are twice as far apart as the fixed ones, and shifted by 5 and 3:
+
+    >>> import numpy as np
+    >>> import morphora as mo
+    >>> fixed = np.array([[0, 0], [4, 0], [0, 3]])
+    >>> matrix = mo.fit_landmarks(2 * fixed + [5, 3], fixed)
+    >>> np.allclose(matrix, [[2, 0, 5], [0, 2, 3], [0, 0, 1]])
+    True
     """
     targets, sources = np.asarray(moving, np.float64), np.asarray(fixed, np.float64)
     if kind not in _KINDS:

@@ -27,6 +27,18 @@ class Transform:
     It is a `Registration`, what `read_transform` returns, or a chain made with `then`. `Points`
     come back in their own frame. An array of points is world millimetres (RAS), or pixels in
     array-axis order for images without an affine.
+
+    Examples
+    --------
+    A chain of two registrations carries points through both:
+
+    >>> import numpy as np
+    >>> import morphora as mo
+    >>> spot = np.exp(-np.square(np.indices((32, 32)) - 16).sum(axis=0) / 30)
+    >>> first, second, third = (np.roll(spot, shift, axis=0) for shift in (-2, 0, 2))
+    >>> chain = mo.register(first, second).then(mo.register(second, third))
+    >>> chain.points_to_fixed([[14, 16]]).round().tolist()
+    [[18.0, 16.0]]
     """
 
     @property

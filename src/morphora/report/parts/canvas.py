@@ -42,7 +42,14 @@ def axes_or_new(ax: Axes | None, width: float, height: float) -> Axes:
 
 
 def save_figure(ax: Axes, path: PathLike) -> None:
-    """Write the figure that `ax` is in, atomically, as PNG, PDF or SVG by the suffix."""
+    """Write the figure that `ax` is in, atomically, as PNG, PDF or SVG by the suffix.
+
+    Examples
+    --------
+    >>> import morphora as mo
+    >>> ax = mo.report.plot_image(mo.read_image("new/01.png"))
+    >>> mo.report.save_figure(ax, "digit.pdf")
+    """
     suffix = Path(path).suffix.lower()
     if suffix not in FIGURE_SUFFIXES:
         raise InputError(f"Cannot draw to {path}; expected a name ending in .png, .pdf or .svg.")

@@ -103,12 +103,14 @@ def segment_study(
 
     Examples
     --------
+    Three patients come with an outline, and the segmenter draws the fourth one's:
+
     >>> import morphora as mo
-    >>> outlined = mo.load_dataset("study/outlined.csv", file_column="image_ed", labelled=False)
+    >>> data = mo.load_dataset("study/table.csv", file_column="image_ed", labelled=False)
     >>> quick = mo.Segmenter(method="fusion")
-    >>> found = mo.segment_study(outlined, outlined[:1], "segmented", segmenter=quick, check=0)
-    >>> found.review["outlined_by"]
-    ['user']
+    >>> found = mo.segment_study(data[:3], data[2:4], "segmented", segmenter=quick, check=0)
+    >>> sorted(found.review["outlined_by"])
+    ['segmenter', 'user']
     """
     check_number("tolerance", tolerance, may_be_zero=True)
     check_number("check", check, Integral, may_be_zero=True)

@@ -27,6 +27,15 @@ class Assessment(Answers):
     """For each sample: its label, and its probability of each of `classes`.
 
     `threshold` is the one that chose the labels, if they are not simply the likeliest.
+
+    Examples
+    --------
+    >>> import morphora as mo
+    >>> data = mo.load_dataset("digits/")
+    >>> model = mo.CovarianceClassifier().fit(data[1:])
+    >>> found = model.assess(data.images[:1])
+    >>> found.labels.tolist(), found.probabilities.shape, found.unfamiliar.tolist()
+    ([3], (1, 3), [False])
     """
 
     labels: Array
