@@ -19,7 +19,7 @@ SIDE, VOLUME = 11_000, (512, 512, 2048)
 SMALL = np.arange(120, dtype=np.uint8).reshape(4, 5, 6)
 UNDER_A_CAP = """
 import pathlib, resource, sys
-import mrcfile, nibabel, nrrd, pydicom, tifffile, PIL.Image
+import mrcfile, nibabel, nrrd, pydicom, tifffile, PIL.Image, SimpleITK
 import morphora as mo
 mo.read_image
 used = int(pathlib.Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
