@@ -10,6 +10,7 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
+from morphora.datasets.spelling import misspellings
 from morphora.datasets.study import Study
 from morphora.datasets.table import read_table
 from morphora.images.numbering import name_key, study_numbering
@@ -67,7 +68,8 @@ def with_structures(study: Study, notes: list[Note]) -> Study:
             ignored[mask] = ignore[0]
         beside.setdefault(tuple(each for each in names if each[1] != IGNORE), mask)
     given = _agreed(beside, study.roles.structures)
-    named = [structure_names(mask) for mask in _worth_opening(masks)]
+    opened = _worth_opening(masks)
+    named = [structure_names(mask) for mask in opened]
     apart = sorted({name for file in files for name, _ in file.structure_files})
     numbering = study_numbering([*named, dict(enumerate(apart, start=1))], given)
     study = replace(study, roles=replace(study.roles, structures=numbering))
@@ -82,6 +84,9 @@ def with_structures(study: Study, notes: list[Note]) -> Study:
         notes.append(
             Note("The masks number their structures differently, and are matched by name.")
         )
+    drawn = [dict.fromkeys(own.values(), mask) for mask, own in zip(opened, named, strict=True)]
+    drawn += [dict(file.structure_files) for file in files if file.structure_files]
+    notes += misspellings(drawn, given.values())
     if ignored:
         notes.append(Note("Voxels with the label that dataset.json calls ignore are not outlined."))
     return study.map_files(
