@@ -15,7 +15,7 @@ from morphora.images.points import Points
 from morphora.images.subject import Samples, as_handles
 from morphora.landmarking.choice import WEIGHTS, Choice, mean_error
 from morphora.landmarking.course import LandmarkCourse
-from morphora.landmarking.marked import as_indices, check_landmarks, names_of
+from morphora.landmarking.marked import as_indices, check_landmarks
 from morphora.landmarking.marks import Marks
 from morphora.landmarking.placing import Placer
 from morphora.messages.errors import InputError
@@ -27,6 +27,7 @@ from morphora.persistence.archive import PathLike
 from morphora.segmentation.from_examples import FromExamples, groups_with_copies
 from morphora.segmentation.outlined import ScanKind
 from morphora.segmentation.partial import outline_names
+from morphora.shapes.names import common_names
 from morphora.workers.parallel import spread
 
 Landmarks = Sequence[Points | ArrayLike] | Array
@@ -89,7 +90,8 @@ class Landmarker(FromExamples):
         if len(handles) < 2:
             raise InputError("One marked image arrived; expected at least two.")
         images = list(spread(as_viewed, handles, self.n_jobs, "Reading images"))
-        kind, names = ScanKind.of(images[0]), names_of(given)
+        kind = ScanKind.of(images[0])
+        names = common_names([own.names if isinstance(own, Points) else () for own in given])
         count = len(names or np.atleast_1d(given[0]))
         called = outline_names([handle.path for handle in handles])
         points = np.stack([

@@ -10,18 +10,11 @@ from morphora.images.points import Points
 from morphora.messages.errors import InputError
 from morphora.messages.wording import counted, some
 from morphora.numerics.arrays import Array
+from morphora.shapes.names import by_name
 
 MOST_LANDMARKS = 256
 # A landmark may lie this far beyond an edge, as a share of the side.
 _MARGIN = 0.05
-
-
-def names_of(given: Sequence[Points | ArrayLike]) -> tuple[str, ...]:
-    """Return the landmarks' names, if each set has distinct names and all are among one set's."""
-    sets = [each.names if isinstance(each, Points) else () for each in given]
-    fullest = max(sets, key=len)
-    are_shared = all(own and len(set(own) & set(fullest)) == len(own) for own in sets)
-    return fullest if are_shared and all(fullest) else ()
 
 
 def as_indices(
@@ -38,8 +31,7 @@ def as_indices(
         own = points.in_space_of(image, image.ndim)
         found = Points(own, "pixels").moved_to(own, image).coordinates
         if names and set(points.names) & set(names):
-            by_name = dict(zip(points.names, found, strict=True))
-            found = np.array([by_name.get(name, np.full(image.ndim, np.nan)) for name in names])
+            found = by_name(found, points.names, names)
         _check(found, image, count)
     except (ValueError, TypeError) as error:
         raise InputError(f"{called}: {error}") from None

@@ -15,6 +15,7 @@ from morphora.messages.wording import counted, some
 from morphora.numerics.arrays import Array
 from morphora.registration.maps.grid import Grid
 from morphora.registration.maps.transform import Transform
+from morphora.shapes.names import partners
 
 
 def carry_points(
@@ -68,16 +69,6 @@ class PairedPoints:
         """Return how far each fixed point lands from its partner in the moving image."""
         carried = transform.points_to_moving(self.fixed)
         return np.asarray(np.linalg.norm(carried - self.moving, axis=1))
-
-
-def partners(first: Points, second: Points) -> tuple[Array, Array] | None:
-    """Pair rows by name if one file's names are all in the other, and otherwise by their order."""
-    rows = [{name: row for row, name in enumerate(each.names) if name} for each in (first, second)]
-    shared = [name for name in rows[1] if name in rows[0]]
-    is_named = (len(rows[0]), len(rows[1])) == (len(first), len(second))
-    if is_named and len(shared) == min(len(first), len(second)):
-        return np.array([rows[0][k] for k in shared]), np.array([rows[1][k] for k in shared])
-    return (np.arange(len(first)),) * 2 if len(first) == len(second) else None
 
 
 def _outside(path: Path, points: Points, transform: Transform) -> list[Note]:

@@ -18,9 +18,9 @@ from morphora.messages.errors import InputError
 from morphora.numerics.arrays import Array
 from morphora.registration.maps.frame_map import map_points
 from morphora.registration.maps.landmarks import fit_landmarks
+from morphora.shapes.names import partners
 from morphora.storage.files import save
 from morphora.studies.pair import LANDMARK_MEASURES, Pair, PairRecipe, RegisteredPair
-from morphora.studies.points import partners
 from morphora.studies.transforms import SAVED, load_transform, shape_suffix
 
 _FOR_IMAGES = ("moving_mask", "fixed_mask", "moving_labels", "fixed_labels")
