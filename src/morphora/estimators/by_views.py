@@ -201,7 +201,10 @@ class ViewEstimator(TransformerMixin, OutliningEstimator):
                 f"The kernels hold features, not pixels, of {count} images{more}. A likeness of "
                 "each image can be computed from its features of shape: the model is not anonymous."
             ]
-        sentences = ["The learners hold weights and averages, and no subject's features."]
+        sentences = [
+            "The learners hold weights and averages, and no subject's features. The model's "
+            "answers can still reveal who was in its training set."
+        ]
         if rare := self.fusion_.rare:
             sentences.append(
                 f"Fewer than {LEAST_AVERAGED} people {self.head_.having(rare)}, so the model's "
