@@ -69,3 +69,8 @@ def test_splits_are_named_and_integer_labels_stay_integers():
     assert len(rows(everything.stdout)) == 16
     assert {row["label"] for row in rows(everything.stdout)} == {"-1", "7"}
     assert len(rows(run("predict", "new", "set.npz", "--split", "test").stdout)) == 8
+
+
+def test_a_note_on_the_data_is_printed_once_and_kept_in_the_model():
+    assert run("fit", "data", "-o", "new.morphora").output.count("treated as independent") == 1
+    assert "treated as independent" in run("info", "new.morphora").stdout

@@ -33,4 +33,6 @@ def fit(
         outputs.spare(data)
         model.set_params(n_jobs=n_jobs).fit(data)
     morphora.save(model.set_params(n_jobs=None), output)
-    show(*model.describe())
+    # The data's own notes, with which the model's begin, were printed as it was loaded.
+    printed = tuple(model.notes_[: len(data.notes)])
+    show(*(line for line in model.describe() if not line.endswith(printed)))
