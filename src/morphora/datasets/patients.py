@@ -100,7 +100,7 @@ def with_checked_groups(study: Study, strict: bool, notes: list[Note]) -> Study:
             )
         groups = None
     if groups is None:
-        notes.append(Note("No groups: images are treated as independent."))
+        notes.append(Note("No patients are given, so all rows are treated as independent."))
         return study.assign(group=None)
     if alike := cells.same_ids(groups):
         groups = cells.respelled(groups, alike)

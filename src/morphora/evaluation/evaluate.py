@@ -111,7 +111,7 @@ def evaluate(
     if permutations < 0:
         raise InputError(f"{permutations} permutations were asked for; expected 0 or more.")
     if cv is not None and test is not None:
-        raise InputError("Both cv= and a test set arrived; expected one way to hold images out.")
+        raise InputError("Both cv= and a test set arrived; expected one way to hold subjects out.")
     named = _named(models)
     task = task_of(named.values())
     training, test = as_dataset(data), None if test is None else as_dataset(test)
@@ -204,7 +204,7 @@ def _joined(training: Dataset, test: Dataset | None, task: Task) -> tuple[Datase
     training = task.selected(training)
     if len(seen := np.unique(training.y)) < 2:
         expected = task.wording.varied_truth
-        raise InputError(f"All images have the label {seen[0]}; expected {expected}.")
+        raise InputError(f"All subjects have the label {seen[0]}; expected {expected}.")
     if test is None:
         return training, len(training)
     joined = training.followed_by(task.selected(test))

@@ -54,12 +54,10 @@ def score_locked(
         found = find_duplicates(data.images, near_copies, n_jobs)
         duplicates, units, notes = independent_units(found, data.labels, data.groups)
         if model.cohort_ and model.cohort_.digest == set_digest(found.digests):
-            text = (
-                "These are the images that the model was trained on, so the scores prove nothing."
-            )
+            text = "These are the cases that the model was trained on, so the scores prove nothing."
             notes.append(Note(f"{text} Validate it on other subjects.", "leak"))
         if model.reference_.site_digest == set_digest(found.digests):
-            text = "These are the images that the model was calibrated on, which flatters it."
+            text = "These are the cases that the model was calibrated on, which flatters it."
             notes.append(Note(f"{text} Validate it on other subjects.", "leak"))
         whole = [(np.arange(0), np.arange(len(data)))]
         protocol = Protocol(data, task, duplicates, units, whole, None, random_state)

@@ -121,7 +121,7 @@ def _comparisons(outcomes: dict[str, Outcome]) -> list[str]:
     protocol = next(iter(outcomes.values())).protocol
     said = ["Unless stated otherwise, 95% intervals came from a Bayesian bootstrap."]
     if len(set(protocol.units)) < len(protocol.units):
-        said.append("All intervals and tests allowed for the clustering of images within units.")
+        said.append("All intervals and tests allowed for the clustering of samples within units.")
     elif len(protocol.folds) == 1 and len(protocol.classes):
         said.append("The model's accuracy and other plain shares had Clopper–Pearson intervals.")
     if used := [DESCRIPTIONS[name] for name, each in outcomes.items() if each.method.is_baseline]:

@@ -65,7 +65,7 @@ def calibrate(
     people, digest = merge_groups(study.groups, copies.codes), set_digest(copies.digests)
     if model.cohort_ and model.cohort_.digest == digest:
         raise InputError(
-            "The images that the model was trained on arrived; expected other cases, since it is "
+            "The cases that the model was trained on arrived; expected other cases, since it is "
             "too sure of those. Give labelled cases of the new site."
         )
     adapted.head_, doubts = model.head_.calibrated(

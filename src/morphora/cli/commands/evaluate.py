@@ -102,7 +102,7 @@ def evaluate(
     ways = {"--folds": folds, "--test": test_source, "--leave-site-out": leave_site_out}
     if len(given := [name for name, value in ways.items() if value]) > 1:
         raise InputError(
-            f"Both {given[0]} and {given[1]} arrived; expected one way to hold images out."
+            f"Both {given[0]} and {given[1]} arrived; expected one way to hold subjects out."
         )
     outputs.table(predictions)
     folder = paper and outputs.folder(paper, _PAPER_FILES)

@@ -11,7 +11,7 @@ from morphora.cli.options import Model, Outputs, Weights, command_line
 from morphora.cli.settings import load_model
 from morphora.cli.terminal import show
 from morphora.messages.errors import InputError
-from morphora.messages.wording import listed
+from morphora.messages.wording import some
 
 
 def explain(
@@ -78,5 +78,5 @@ def _row(model: Any, source: Path, name: str, reading: DataOptions, outputs: Out
     data = reading.load_for(model, source)
     outputs.spare(data)
     if name not in data.names:
-        raise InputError(f"No row is named {name!r}; expected one of {listed(data.names)}.")
+        raise InputError(f"No row is named {name!r}; expected one of {some(data.names)}.")
     return data.images[data.names.index(name)]
