@@ -6,6 +6,8 @@ from pebbles import BUMPS, in_pose, on_pebble, pebble, posed
 from shell import refusal, rows, run
 
 import morphora as mo
+from morphora.registration.shapes.closest import distances_to
+from morphora.report.specimens import for_drawing
 
 
 @pytest.fixture(autouse=True)
@@ -43,9 +45,30 @@ def test_landmarks_give_the_start():
     assert "looks trustworthy" in found.stdout
 
 
+@pytest.mark.parametrize("pair", [("a.ply", "b.stl"), ("a.mrk.json", "b.csv")])
+def test_a_report_shows_the_shapes_and_their_distances(pair, tmp_path):
+    run("register", *pair, "-o", "pair", "--report", "pair.html")
+    page = (tmp_path / "pair.html").read_text()
+    assert f"{pair[0]} onto {pair[1]}: the fit looks trustworthy" in page
+    assert page.count("<img") == 5
+    with pytest.raises(mo.InputError, match="shapes="):
+        mo.report.write_registration(mo.load("pair/registration.morphora"), "bare.html")
+
+
+def test_a_fine_mesh_is_drawn_coarser_in_its_own_place(monkeypatch):
+    monkeypatch.setattr("morphora.report.specimens._DRAWN_VERTICES", 60)
+    fine = in_pose(pebble())
+    coarse = for_drawing(fine)
+    assert len(coarse.points) < len(fine.points)
+    assert distances_to(coarse.points, fine.points, fine.faces).max() < 1e-3
+
+
 def test_a_table_of_pairs(tmp_path):
     mo.write_table({"moving": ["a.ply", "b.csv"], "fixed": ["b.stl", "a.ply"]}, "pairs.csv")
-    run("register", "--pairs", "pairs.csv", "-o", "pairs", status=1)
+    run("register", "--pairs", "pairs.csv", "-o", "pairs", "--report", "pairs.html", status=1)
+    page = (tmp_path / "pairs.html").read_text()
+    assert "1 pair registered: none to check, and 1 failed" in page
+    assert page.count("<img") == 2
     found = rows((tmp_path / "pairs/results.csv").read_text())
     assert [row["status"] for row in found] == ["trustworthy", "failed"]
 

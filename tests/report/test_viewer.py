@@ -10,7 +10,7 @@ from morphora.images.outline import Outline
 from morphora.report.parts import layers
 from morphora.report.parts.html import write_sheet
 from morphora.report.parts.panels import PanelRow
-from morphora.report.parts.viewer import Viewer, laid_out, outline_viewer
+from morphora.report.parts.viewer import Viewer, laid_out, landmark_viewer, outline_viewer
 
 NAME = "</script><b>'liver\""
 
@@ -36,24 +36,23 @@ def test_a_volume_stands_upright_however_it_is_stored(order, flipped):
     labels = np.flip(labels, flipped).transpose(order)
     affine[:, flipped] *= -1
     image = mo.Image(labels * 1.0, affine[:, [*order, 3]])
-    shown = laid_out(outline_viewer(image, Outline(labels)), False)
-    axial, coronal, _ = shown["panes"]
+    axial, coronal, _ = laid_out(outline_viewer(image, Outline(labels)), False)
     assert (axial["sides"], coronal["sides"], coronal["aspect"]) == ("RA", "RS", 0.4444)
-    ground, lines = (decoded(own[shown["start"]]) for own in axial["pictures"])
+    ground, lines = (decoded(own[axial["start"]]) for own in axial["pictures"])
     bright, traced = np.argwhere(ground[..., 0] > 128), np.argwhere(lines[..., 3]) / 25
     assert [*bright.min(axis=0), *bright.max(axis=0) + 1] == [1, 10, 7, 14]
     assert [*traced.min(axis=0), *traced.max(axis=0)] == [1, 10, 7, 14]
-    assert coronal["line"]["from"] == "bottom"
-    assert coronal["line"]["places"][shown["start"]] == pytest.approx(100 * 9.5 / 12, abs=0.1)
+    assert coronal["lines"][0]["from"] == "bottom"
+    assert coronal["lines"][0]["places"][axial["start"]] == pytest.approx(100 * 9.5 / 12, abs=0.1)
 
 
 def test_a_long_volume_keeps_few_slices_but_all_those_of_a_small_structure(rng):
     labels = np.zeros((8, 8, 300), np.uint8)
     labels[2, 2, 201:205] = labels[2:5, 2:5, 17] = 1
-    shown = laid_out(outline_viewer(mo.Image(rng.random(labels.shape)), Outline(labels)), False)
+    shown, *_ = laid_out(outline_viewer(mo.Image(rng.random(labels.shape)), Outline(labels)), False)
     numbers = np.array([int(label.split()[1]) - 1 for label in shown["labels"]])
     assert (len(numbers), numbers[0], numbers[-1], numbers[shown["start"]]) == (20, 0, 299, 17)
-    is_traced = [bool(uri) for uri in shown["panes"][0]["pictures"][1]]
+    is_traced = [bool(uri) for uri in shown["pictures"][1]]
     assert numbers[is_traced].tolist() == [17, 201, 202, 203, 204]
 
 
@@ -61,8 +60,8 @@ def test_a_large_picture_is_reduced_without_losing_a_speck():
     labels = np.zeros((1500, 2000), np.uint8)
     labels[701, 1001] = 1
     outline = Outline(labels)
-    shown = laid_out(outline_viewer(mo.Image(labels), outline, {"Mask": outline}), False)
-    ground, shaded, lines = (decoded(uri) for (uri,) in shown["panes"][0]["pictures"])
+    [shown] = laid_out(outline_viewer(mo.Image(labels), outline, {"Mask": outline}), False)
+    ground, shaded, lines = (decoded(uri) for (uri,) in shown["pictures"])
     assert ground.shape == (640, 640, 4)
     assert shaded[..., 3].any()
     assert lines[..., 3].any()
@@ -72,7 +71,7 @@ def test_a_tint_is_orange_above_zero_blue_below_and_clear_between():
     values = np.array([[-2.0, 0, 2]] * 2)
     image = mo.Image(values)
     viewer = Viewer(image, [layers.ground(image)], [layers.tint("Effect", values, 2)])
-    below, between, above = decoded(laid_out(viewer, True)["panes"][0]["pictures"][1][0])[0]
+    below, between, above = decoded(laid_out(viewer, True)[0]["pictures"][1][0])[0]
     assert (below[:3].argmax(), between[3], above[:3].argmax()) == (2, 0, 0)
     assert min(below[3], above[3]) > 200
 
@@ -124,4 +123,59 @@ def test_the_reader_goes_through_slices_and_switches_outlines_in_a_browser(in_br
         "changed": True,
         "sliders": 1,
         "requests": 0,
+    }
+
+
+PLANES = """
+const [viewer] = all(".viewer"), slider = viewer.querySelector("[type=range]");
+const panes = [...viewer.querySelectorAll(".pane")];
+const state = () => {
+  const main = panes.reduce((one, other) => (other.offsetHeight > one.offsetHeight ? other : one));
+  const seen = (query) => [...main.querySelectorAll(query)].filter((each) => each.offsetWidth);
+  const frame = main.getBoundingClientRect();
+  const place = (dot) => {
+    const own = dot.getBoundingClientRect();
+    const left = (own.left + own.right) / 2 - frame.left;
+    const bottom = frame.bottom - (own.top + own.bottom) / 2;
+    return [Math.round(100 * left / frame.width), Math.round(100 * bottom / frame.height)];
+  };
+  const label = viewer.querySelector("output").textContent;
+  const names = seen(".marks bdi").map((each) => each.textContent);
+  return [label, names, seen(".marks span").map(place)];
+};
+const slide = (value) => {
+  slider.value = value;
+  slider.dispatchEvent(new Event("input"));
+};
+const found = {start: state()};
+panes[1].click();
+found.coronal = state();
+slide(2);
+found.slid = state();
+found.lines = all(".viewer")[0].querySelectorAll(".line:not([hidden])").length;
+viewer.querySelector(".turn").click();
+found.sagittal = state();
+panes[1].click();
+viewer.querySelectorAll("[type=checkbox]")[1].click();
+found.back = state();
+found.choices = all(".viewer").map((each) => each.querySelectorAll("[data-labels].pane").length);
+return found;
+"""
+
+
+def test_the_reader_follows_landmarks_through_every_plane_in_a_browser(in_browser, tmp_path):
+    affine = np.eye(4)
+    affine[:3, 3] = 5
+    points = np.array([[7, 6, 1], [1, 2, 8], [np.nan] * 3])
+    image = mo.Image(np.ones((10, 10, 10)), affine)
+    viewer = landmark_viewer(image, points, [NAME, "apex", "hidden"], 0)
+    write_sheet(tmp_path / "sheet.html", "Marks", "Nine", [PanelRow("", [], viewer=viewer)] * 9)
+    assert in_browser(tmp_path / "sheet.html", PLANES) == {
+        "start": ["Axial slice 2 of 10", [NAME], [[75, 65]]],
+        "coronal": ["Coronal slice 7 of 10", [NAME], [[75, 15]]],
+        "slid": ["Coronal slice 3 of 10", ["apex"], [[15, 85]]],
+        "lines": 2,
+        "sagittal": ["Sagittal slice 8 of 10", [NAME], [[65, 15]]],
+        "back": ["Coronal slice 3 of 10", [], [[15, 85]]],
+        "choices": [3] * 8 + [1],
     }

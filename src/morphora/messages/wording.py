@@ -15,6 +15,12 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def of_patients(noun: str, count: int, groups: Iterable[Any] | None) -> str:
+    """Count images or shapes, and their patients if those are known: "8 images of 4 patients"."""
+    patients = "" if groups is None else f" of {counted(len(set(groups)), 'patient')}"
+    return counted(count, noun) + patients
+
+
 def listed(items: Iterable[Any]) -> str:
     *others, last = map(str, items)
     return f"{', '.join(others)} and {last}" if others else last

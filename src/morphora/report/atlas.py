@@ -1,6 +1,7 @@
 """The figures and the report of an atlas."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -10,15 +11,16 @@ from morphora.atlas.atlas import Atlas
 from morphora.atlas.placement import Placement
 from morphora.atlas.shape_space import ShapePlacement
 from morphora.images.outline import Outline
-from morphora.messages.wording import counted, short_names, signed
+from morphora.messages.wording import counted, of_patients, short_names, signed
 from morphora.numerics.arrays import Array
 from morphora.persistence.archive import PathLike
 from morphora.report import forms
-from morphora.report.parts.canvas import BLUE, DIVERGING, GREY, VERMILION, tidy
+from morphora.report.parts import layers
+from morphora.report.parts.canvas import BLUE, GREY, VERMILION, tidy
 from morphora.report.parts.html import write_sheet
 from morphora.report.parts.panels import Panel, PanelRow, draw_rows, outline_panel, picture
-from morphora.report.parts.slices import Slices, window_of
-from morphora.report.parts.viewer import outline_viewer
+from morphora.report.parts.slices import window_of
+from morphora.report.parts.viewer import Viewer, outline_viewer
 
 Placed = Placement | ShapePlacement
 _MOST_LISTED, _LEAST_SHOWN, _MOST_SHOWN = 30, 4, 12
@@ -31,10 +33,11 @@ def write_atlas(
     names: Sequence[str] | None = None,
     command: str | None = None,
     notes: Sequence[str] = (),
+    groups: Array | None = None,
 ) -> None:
     """Write one HTML file on an atlas and the images or shapes placed in it, doubtful ones first.
 
-    `notes` are those of the data set.
+    `notes` are those of the data set, and `groups` the patient of each placement.
 
     Examples
     --------
@@ -78,7 +81,7 @@ def write_atlas(
     account = [line for line in atlas.describe() if line not in atlas.notes_]
     key = f"A distance of 1 is typical of the atlas's own {noun}s. Scores are standard deviations."
     fitted = atlas.matches_.points if atlas.holds_shapes else atlas.momenta_
-    title = f"{counted(len(names), noun)} placed in an atlas of {len(fitted):,}"
+    title = f"{of_patients(noun, len(names), groups)} placed in an atlas of {len(fitted):,}"
     write_sheet(
         path,
         "Atlas",
@@ -157,17 +160,17 @@ def _placed_row(atlas: Atlas, placement: Placed, name: str, remarks: list[str]) 
     if isinstance(placement, ShapePlacement):
         return PanelRow(name, forms.placed_panels(atlas, placement), note)
     registration, structures = placement.registration, _outline(atlas)
-    source, warped, slices = registration.moving, registration.warped_image, Slices(atlas.image_)
-    local = placement.log_jacobian
-    draw = partial(slices.paint, values=local, cmap=DIVERGING, vmin=-1, vmax=1)
-    panels = [
-        picture("As given", source),
-        picture("On the template", warped)
-        if structures is None
-        else outline_panel("On the template, with its outlines", warped, structures),
-        Panel("Local size: blue is smaller", slices.aspect, draw),
+    warped = registration.warped_image
+    grounds = [
+        replace(layers.ground(warped), name="This image, on the template"),
+        replace(layers.ground(atlas.image_), name="The template"),
     ]
-    return PanelRow(name, panels, note)
+    overlays = [layers.tint("Local size", placement.log_jacobian, np.log(2))]
+    overlays += [] if structures is None else layers.structures(structures)
+    focus = None if structures is None else structures.labels != 0
+    scale = "half", "Local size, against the template's", "twice"
+    viewer = Viewer(atlas.image_, grounds, overlays, focus, scale=scale)
+    return PanelRow(name, [picture("As given", registration.moving)], note, viewer)
 
 
 def _draw_scores(placements: Sequence[Placed], is_doubtful: Array, ax: Axes) -> None:

@@ -48,14 +48,19 @@ def plot_registration(
         grid_panel(warped, slices.index_steps(registration.displacement)),
         picture("Warped", warped),
         *([] if fixed is None else [picture("Fixed", as_image(fixed))]),
-        jacobian_panel(warped, registration.jacobian_determinant),
+        _jacobian_panel(warped, registration.jacobian_determinant),
     ]
     return draw_rows([PanelRow("", panels)], ax, 2 if len(panels) == 4 else 3)
 
 
-def jacobian_panel(image: Image, determinants: Array) -> Panel:
-    slices, logs = Slices(image), np.log(np.maximum(determinants, 1e-3))
-    limit = float(np.quantile(np.abs(logs), 0.995)) or 1.0
+def log_jacobian(determinants: Array) -> tuple[Array, float]:
+    """Return the logarithms, and the one that gets the deepest colour."""
+    logs = np.log(np.maximum(determinants, 1e-3))
+    return logs, float(np.quantile(np.abs(logs), 0.995)) or 1.0
+
+
+def _jacobian_panel(image: Image, determinants: Array) -> Panel:
+    slices, (logs, limit) = Slices(image), log_jacobian(determinants)
     draw = partial(slices.paint, values=logs, cmap=DIVERGING, vmin=-limit, vmax=limit)
     return Panel(f"Log-Jacobian, ±{limit:.2g}", slices.aspect, draw)
 

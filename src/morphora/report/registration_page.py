@@ -12,6 +12,7 @@ from morphora.images.channels import as_viewed
 from morphora.images.handles import as_image
 from morphora.images.image import Image
 from morphora.images.numbering import match_structures
+from morphora.messages.errors import InputError
 from morphora.messages.wording import counted
 from morphora.numerics.arrays import Array
 from morphora.numerics.filters import gaussian
@@ -20,27 +21,31 @@ from morphora.registration.maps.grid import Grid
 from morphora.registration.maps.transform import Identity, Transform
 from morphora.registration.overlap import overlap
 from morphora.registration.result import Registration
-from morphora.registration.verdict import Verdict
+from morphora.registration.shapes.result import ShapeRegistration
 from morphora.report.parts import layers
 from morphora.report.parts.canvas import ORANGE, SKY
 from morphora.report.parts.html import write_page, write_sheet
 from morphora.report.parts.panels import Panel, PanelRow, grid_panel, picture
 from morphora.report.parts.slices import Slices, window_of
 from morphora.report.parts.viewer import Viewer
-from morphora.report.registration import jacobian_panel
+from morphora.report.registration import log_jacobian
+from morphora.report.shape_registration import shape_rows
+from morphora.shapes.shape import Shape
 
 _VOXELS, _SHEET_VOXELS = 2**21, 2**18  # More would not show.
 _MOST_SHOWN = 60
 _SQUARES = 8
 _OVERLAY_KEY = "An overlay has the fixed image in green and the moving one in magenta."
+_JACOBIAN_KEY = "The moving image had to shrink where the map is orange, and grow where it is blue."
 
 
 def write_registration(
-    registration: Registration,
+    registration: Registration | ShapeRegistration,
     path: PathLike,
     *,
     title: str = "Registration",
     labels: tuple[Any, Any] | None = None,
+    shapes: tuple[Shape, Shape] | None = None,
     command: str | None = None,
     notes: Sequence[str] = (),
 ) -> None:
@@ -48,7 +53,8 @@ def write_registration(
 
     `labels` are the moving and the fixed image's label maps, for their outlines and overlap. By
     default they are the images' `structures`, if both have them. `notes` are sentences about the
-    data.
+    data. A `ShapeRegistration` holds neither of its shapes, so give the moving and the fixed one as
+    `shapes`.
 
     Examples
     --------
@@ -56,7 +62,30 @@ def write_registration(
     >>> moving, fixed = mo.read_image("digits/3/01.png"), mo.read_image("digits/3/02.png")
     >>> mo.report.write_registration(mo.register(moving, fixed), "registration.html")
     """
-    verdict, tables = registration.verdict, {}
+    if isinstance(registration, ShapeRegistration):
+        content = _on_shapes(registration, shapes)
+    else:
+        content = _on_images(registration, labels)
+    verdict = registration.verdict
+    title += ": the fit looks trustworthy" if verdict.trustworthy else ": the fit is doubtful"
+    content |= {"verdict": verdict, "title": title, "command": command}
+    write_page(path, "registration.html", notes, **content)
+
+
+def _on_shapes(
+    registration: ShapeRegistration, shapes: tuple[Shape, Shape] | None
+) -> dict[str, Any]:
+    if shapes is None:
+        raise InputError(
+            "A registration of shapes arrived without them; expected the moving and the fixed "
+            "shape too, in shapes=..."
+        )
+    methods = [k for k in registration.describe() if k not in registration.verdict.describe()]
+    return {"methods": methods, "tables": {}, "rows": shape_rows(registration, *shapes)}
+
+
+def _on_images(registration: Registration, labels: tuple[Any, Any] | None) -> dict[str, Any]:
+    tables = {}
     moving, fixed = as_viewed(registration.moving), as_viewed(registration.fixed)
     if labels is not None:
         moving, fixed = _with_labels(moving, labels[0]), _with_labels(fixed, labels[1])
@@ -84,9 +113,7 @@ def write_registration(
         *registration.plan.describe(unit),
     ]
     shown = _rows(replace(registration, moving=moving, fixed=fixed).reduced(_VOXELS), bool(tables))
-    content = {"verdict": verdict, "methods": methods, "tables": tables, "rows": shown}
-    title += ": the fit looks trustworthy" if verdict.trustworthy else ": the fit is doubtful"
-    write_page(path, "registration.html", notes, title=title, command=command, **content)
+    return {"methods": methods, "tables": tables, "rows": shown}
 
 
 def _rows(shown: Registration, has_labels: bool) -> list[PanelRow]:
@@ -102,22 +129,29 @@ def _rows(shown: Registration, has_labels: bool) -> list[PanelRow]:
     lines = stages if shown.ndim == 2 else zip(*stages, strict=True)
     key = "Edges should run on across the checkerboard. The fixed image's outlines "
     key += "are orange, and the moving one's blue." if has_labels else "are orange."
-    deformation = [
-        grid_panel(after.carried, Slices(shown.fixed).index_steps(shown.displacement)),
-        jacobian_panel(shown.fixed, np.abs(shown.jacobian_determinant)),
-    ]
+    grid = grid_panel(after.carried, Slices(shown.fixed).index_steps(shown.displacement))
     return [
         PanelRow("Images", after.pictures(), _OVERLAY_KEY, _viewer(before, after, in_full=True)),
         PanelRow("Before and after", [panel for line in lines for panel in line], key),
-        PanelRow("Deformation", deformation, "The moving image shrinks where the map is red."),
+        PanelRow("Deformation", [grid], _JACOBIAN_KEY, _jacobian_viewer(shown)),
     ]
 
 
+def _jacobian_viewer(shown: Registration) -> Viewer:
+    logs, limit = log_jacobian(np.abs(shown.jacobian_determinant))
+    ground, fixed = layers.ground(shown.fixed, dim=True), shown.fixed
+    scale = f"×{np.exp(-limit):.2f}", "Jacobian determinant", f"×{np.exp(limit):.2f}"
+    return Viewer(
+        fixed, [ground], [layers.tint("Jacobian", logs, limit)], _focus(fixed), None, scale
+    )
+
+
 def write_registrations(
-    registrations: Mapping[str, Registration],
+    registrations: Mapping[str, Registration | ShapeRegistration],
     path: PathLike,
     *,
     with_images: Callable[[str], Registration] | None = None,
+    shapes: Callable[[str], tuple[Shape, Shape]] | None = None,
     failures: Sequence[str] = (),
     command: str | None = None,
     notes: Sequence[str] = (),
@@ -125,7 +159,8 @@ def write_registrations(
     """Write a contact sheet of named registrations, the worst verdict first.
 
     For registrations that were saved without their images, `with_images` is called with each name
-    in turn. `failures` are sentences about pairs that gave no result, and `notes` about the data.
+    in turn. For those of shapes, `shapes` is called, and returns the moving and the fixed one.
+    `failures` are sentences about pairs that gave no result, and `notes` about the data.
 
     Examples
     --------
@@ -139,17 +174,21 @@ def write_registrations(
     doubted = sum(not verdict.trustworthy for verdict in verdicts.values())
     title = f"{counted(len(ranked), 'pair')} registered: {doubted or 'none'} to check"
     title += f", and {len(failures):,} failed" * bool(failures)
-    summary = [f"The worst come first, up to {_MOST_SHOWN}. {_OVERLAY_KEY}"]
-    load = with_images or registrations.__getitem__
-    rows = (_sheet_row(name, load(name), verdicts[name]) for name in ranked[:_MOST_SHOWN])
+    has_images = any(isinstance(each, Registration) for each in registrations.values())
+    summary = [f"The worst come first, up to {_MOST_SHOWN}." + f" {_OVERLAY_KEY}" * has_images]
+
+    def row(name: str) -> PanelRow:
+        own, verdict = registrations[name], " ".join(verdicts[name].describe())
+        if isinstance(own, ShapeRegistration):
+            gaps = _on_shapes(own, shapes(name) if shapes else None)["rows"][-1]
+            return PanelRow(name, gaps.panels, f"{verdict} {gaps.note}")
+        shown = (with_images(name) if with_images else own).reduced(_SHEET_VOXELS)
+        before, after = _Together(shown, Identity(*shown.grids)), _Together(shown, shown)
+        return PanelRow(name, [], verdict, _viewer(before, after, shown.ndim == 2))
+
+    rows = map(row, ranked[:_MOST_SHOWN])
     content: dict[str, Any] = {"warnings": failures, "summary": summary, "notes": notes}
     write_sheet(path, "Registrations", title, rows, command=command, **content)
-
-
-def _sheet_row(name: str, registration: Registration, verdict: Verdict) -> PanelRow:
-    shown = registration.reduced(_SHEET_VOXELS)
-    before, after = _Together(shown, Identity(*shown.grids)), _Together(shown, shown)
-    return PanelRow(name, [], " ".join(verdict.describe()), _viewer(before, after, shown.ndim == 2))
 
 
 def _viewer(before: "_Together", after: "_Together", in_full: bool) -> Viewer:
@@ -168,8 +207,11 @@ def _viewer(before: "_Together", after: "_Together", in_full: bool) -> Viewer:
         for name, labels, colour in outlines
         if labels is not None
     ]
-    focus = None if fixed.structures is None else fixed.structures != 0
-    return Viewer(fixed, grounds, overlays, focus)
+    return Viewer(fixed, grounds, overlays, _focus(fixed))
+
+
+def _focus(fixed: Image) -> Array | None:
+    return None if fixed.structures is None else fixed.structures != 0
 
 
 def _with_labels(image: Image, labels: Any) -> Image:

@@ -18,10 +18,17 @@ from morphora.shapes.shape import Shape
 _DRAWN_VERTICES = 1500
 
 
+def for_drawing(shape: Shape) -> Shape:
+    """Return a fine mesh as a coarser one in the same place, and any other shape as it is."""
+    if shape.faces is None or len(shape.points) <= 4 * _DRAWN_VERTICES:
+        return shape
+    surface = Surface.of(shape.points, shape.faces)
+    points, faces = remesh(surface, _DRAWN_VERTICES)
+    return Shape(surface.centre + surface.size * points @ surface.axes.T, faces)
+
+
 def specimen_panel(caption: str, shape: Shape) -> Panel:
-    if shape.faces is not None and len(shape.points) > 4 * _DRAWN_VERTICES:
-        shape = Shape(*remesh(Surface.of(shape.points, shape.faces), _DRAWN_VERTICES))
-    return shape_panel(caption, shape)
+    return shape_panel(caption, for_drawing(shape))
 
 
 def mean_strength(maps: list[ShapeMap]) -> ShapeMap:

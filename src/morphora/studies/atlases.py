@@ -102,7 +102,9 @@ def atlas_study(
             _draw(atlas, output)
         if page:
             notes = [*table.notes, *data.notes]
-            morphora.report.write_atlas(atlas, placements, page, data.names, command, notes=notes)
+            morphora.report.write_atlas(
+                atlas, placements, page, data.names, command, notes, data.groups
+            )
     warn(table.notes)
     return table
 

@@ -33,10 +33,8 @@ from morphora.messages.notes import warn
 from morphora.messages.wording import counted, listed, number
 from morphora.numerics.arrays import Array
 from morphora.persistence.archive import PathLike
-from morphora.report.parts.html import write_sheet
-from morphora.report.parts.landmarks import landmark_panel
-from morphora.report.parts.panels import PanelRow
 from morphora.storage.files import save
+from morphora.studies.landmark_sheet import LandmarkSheet
 from morphora.studies.outputs import guarded
 from morphora.studies.segmentation.folder import row_stems
 from morphora.studies.strangers import are_strangers, on_unscored
@@ -44,7 +42,6 @@ from morphora.workers.results import ResultTable
 from morphora.workers.rows import map_rows
 
 _TABLE, _REVIEW, _SHEET, _MODEL = "table.csv", "review.csv", "sheet.html", "landmarker.morphora"
-_MOST_SHOWN = 40
 
 
 @dataclass(frozen=True)
@@ -164,17 +161,8 @@ def landmark_study(
             write_table(review, staging / _REVIEW)
             if model is not marked:
                 save(model, staging / _MODEL)
-            rows = (_shown(done, row, results[row], model) for row in order[:_MOST_SHOWN])
-            about = f"Up to {_MOST_SHOWN} images are shown."
-            write_sheet(
-                staging / _SHEET,
-                "Landmarks",
-                f"Landmarks on {counted(len(done), 'image')}, the least certain first",
-                rows,
-                command=command,
-                summary=[*summary, about],
-                notes=[*notes, *study.notes],
-            )
+            sheet = LandmarkSheet(done, results, model.names_, model.unit_)
+            sheet.write(staging / _SHEET, order, summary, [*notes, *study.notes], command)
     warn(notes)
     return MarkedStudy(review, summary, model)
 
@@ -307,14 +295,3 @@ def _as_shapes(done: Dataset, stems: list[str], output: Path) -> Any:
     }
     roles = replace(done.roles, images={"": "landmarks"}, masks={}, structure_masks={}, region=None)
     return replace(done, images=shapes, columns=columns, roles=roles, places=None).to_table(output)
-
-
-def _shown(done: Dataset, row: int, result: dict[str, Any], model: Landmarker) -> PanelRow:
-    image, names, unit = as_viewed(as_handles(done[[row]].images)[0]), model.names_, model.unit_
-    title = f"{done.names[row]}: uncertainty {number(result['uncertainty'])} {unit}"
-    if result["error"] is not None:
-        title += f", error {number(result['error'])} {unit}"
-    chosen = names.index(result["least_certain"] or names[0])
-    caption = f"By the {result['placed_by']}"
-    indices = np.array(result["indices"])
-    return PanelRow(title, [landmark_panel(caption, image, indices, names, chosen)])

@@ -7,7 +7,6 @@ from typing import Any
 import morphora
 from morphora.images.points import Frame
 from morphora.io.shapes.suffixes import is_shape_file
-from morphora.messages.errors import InputError
 from morphora.messages.notes import warn
 from morphora.persistence.archive import PathLike
 from morphora.studies.outputs import guarded
@@ -64,7 +63,6 @@ def register_files(
     """
     pair, output = pair_of(Path(moving), Path(fixed), companion_paths(files)), Path(output)
     recipe = PairRecipe(dict(settings or {}), inverse_field, jacobian, keep_images, frame)
-    check_report([pair], report)
     with guarded(overwrite) as outputs:
         results, page = outputs.folder(output, RESULT_NAMES), Path(report) if report else None
         if page and page.resolve().parent == output.resolve():
@@ -80,6 +78,7 @@ def register_files(
                 page,
                 title=f"{pair.moving.name} onto {pair.fixed.name}",
                 labels=(labels[0], labels[1]) if found.overlap else None,
+                shapes=pair.shapes() if isinstance(pair, ShapePair) else None,
                 command=command,
             )
     warn(found.notes)
@@ -90,11 +89,3 @@ def pair_of(moving: Path, fixed: Path, companions: dict[str, Path]) -> Pair:
     """Return a pair of the kind that the files' names state."""
     kind = ShapePair if is_shape_file(moving) or is_shape_file(fixed) else Pair
     return kind(moving, fixed, **companions)
-
-
-def check_report(pairs: list[Pair], report: PathLike | None) -> None:
-    if report and any(isinstance(pair, ShapePair) for pair in pairs):
-        raise InputError(
-            "A report arrived with shapes; expected it only with images. To look at the result, "
-            "open the warped and the fixed shape in Slicer or ParaView."
-        )

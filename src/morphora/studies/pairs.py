@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import morphora
 from morphora.datasets.table import Table, plain, read_table
@@ -27,8 +27,9 @@ from morphora.studies.pair import (
     PairRecipe,
     companion_paths,
 )
-from morphora.studies.pair_files import check_report, pair_of
+from morphora.studies.pair_files import pair_of
 from morphora.studies.resumable import Files, ResumableFolder, made_apart, write_files
+from morphora.studies.shape_pair import ShapePair
 from morphora.studies.transforms import SAVED
 from morphora.workers.processes import Apart
 from morphora.workers.results import ResultTable, RowResults
@@ -85,7 +86,6 @@ def register_pairs(
     with naming_failures(Path(table)):
         given = read_table(Path(table), _READ)
         rows = _named_pairs(given, companion_paths(files))
-    check_report([row.pair for row in rows], report)
     with guarded(overwrite) as outputs:
         outputs.spare(Path(table), *(file for row in rows for file in row.pair.files()))
         outputs.folder(output, [])
@@ -202,6 +202,7 @@ def _write_report(
         saved,
         page,
         with_images=lambda name: saved[name].with_images(*pairs[name].images()),
+        shapes=lambda name: cast(ShapePair, pairs[name]).shapes(),
         failures=[f"{each.name} (failed): {each.reason}" for each in found.failures],
         command=command,
     )

@@ -19,6 +19,7 @@ from morphora.numerics.arrays import Array
 from morphora.registration.maps.frame_map import map_points
 from morphora.registration.maps.landmarks import fit_landmarks
 from morphora.shapes.names import partners
+from morphora.shapes.shape import Shape
 from morphora.storage.files import save
 from morphora.studies.pair import LANDMARK_MEASURES, Pair, PairRecipe, RegisteredPair
 from morphora.studies.transforms import SAVED, load_transform, shape_suffix
@@ -33,6 +34,9 @@ class ShapePair(Pair):
     @property
     def suffix(self) -> str:
         return shape_suffix(self.moving)
+
+    def shapes(self) -> tuple[Shape, Shape]:
+        return ShapeFile(self.moving).load(), ShapeFile(self.fixed).load()
 
     def labels(self) -> list[Image]:
         return []

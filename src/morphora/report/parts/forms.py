@@ -37,6 +37,7 @@ def shape_panel(
     arrows: Array | None = None,
     reference: Array | None = None,
     cloud: Array | None = None,
+    targets: Array | None = None,
     frame: Array | None = None,
 ) -> Panel:
     """Draw a shape.
@@ -53,6 +54,8 @@ def shape_panel(
         Points from which the shape is a change. Landmarks get the grid that this change bends.
     cloud
         Further points `(count, d)`, drawn faintly behind landmarks.
+    targets
+        Further points `(count, d)`, drawn as crosses over landmarks.
     frame
         The points that set the view and its scale. By default they are the reference or the shape.
     """
@@ -85,6 +88,8 @@ def shape_panel(
                     across, up = view(cloud).T[:2]
                     ax.scatter(across, up, s=1.5, color=GREY, alpha=0.35, linewidths=0)
                 _landmarks(ax, points, colours, marked if arrows is None else None)
+                if targets is not None:
+                    ax.plot(*view(targets).T[:2], "+", color=ORANGE, markersize=6, zorder=4)
             if arrows is not None:
                 _arrows(ax, points, arrows @ turn.T, marked, shape.is_surface)
         ax.set(xlim=(-width / 2, (len(turns) - 0.5) * width), ylim=(-height / 2, height / 2))

@@ -6,6 +6,7 @@ Names and labels are set by the browser and never drawn into a picture, so they 
 import base64
 import io
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,8 @@ from morphora.report.parts.viewer import laid_out
 
 # Inches, for a panel in a row of six.
 _PANEL_WIDTH = 1.5
+# The first rows of a sheet, which are the ones to check, have slices in every plane.
+_ROWS_IN_FULL = 8
 
 
 def check_page_name(path: PathLike) -> None:
@@ -67,6 +70,12 @@ def write_sheet(
     `methods` are sentences on how the result was reached, which stand after the pictures.
     `rows` may be a generator, so that only one row's images are in memory at a time.
     """
+    rows = (
+        replace(row, viewer=replace(row.viewer, every_plane=False))
+        if row.viewer and index >= _ROWS_IN_FULL
+        else row
+        for index, row in enumerate(rows)
+    )
     content = {"warnings": warnings, "summary": summary, "tables": tables or {}, "rows": rows}
     content["methods"] = methods
     write_page(path, "sheet.html", notes, kind=kind, title=title, command=command, **content)

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 import PIL.Image
+from numpy.typing import ArrayLike
 
 from morphora.images.image import Image
 from morphora.images.outline import Outline
@@ -26,6 +27,7 @@ from morphora.report.parts.slices import Plane, Slices
 # stands among many on its page holds less.
 _ALONE, _AMONG_MANY = (64, 512, 1024), (20, 320, 640)
 _QUALITY = 80
+_NEAR = 1.5  # A landmark shows in the slices that lie within so many voxels of it.
 _COLOURS = (
     *OUTLINES,
     *("#ffffff", "#8cff66", "#ff66ff", "#00ffff", "#ff4d4d"),
@@ -40,7 +42,8 @@ class Viewer:
 
     `focus` marks the voxels that matter: most of the slices that are kept pass through them. The
     viewer opens at the voxel `at`, by default where the focus is widest. `scale` holds the words
-    for the low end, the meaning and the high end of a tint.
+    for the low end, the meaning and the high end of a tint. `marks` are landmarks, each a name
+    and array indices. Without `every_plane`, only a volume's finest plane has more than one slice.
     """
 
     image: Image
@@ -49,6 +52,8 @@ class Viewer:
     focus: Array | None = None
     at: Sequence[int] | None = None
     scale: tuple[str, str, str] | None = None
+    marks: Sequence[tuple[str, Array]] = ()
+    every_plane: bool = True
 
 
 def outline_viewer(
@@ -64,49 +69,65 @@ def outline_viewer(
     return Viewer(image, [layers.ground(image)], overlays, focus)
 
 
-def laid_out(viewer: Viewer, is_alone: bool) -> dict[str, Any]:
-    """Encode a viewer's pictures for the template.
+def landmark_viewer(image: Image, points: Array, names: Sequence[str], chosen: int) -> Viewer:
+    """Show named points, given as array indices. A volume opens at the `chosen` one."""
+    marks = [mark for mark in zip(names, points, strict=True) if not np.isnan(mark[1]).any()]
+    voxels = np.rint(np.nan_to_num(points)).astype(int).clip(0, np.subtract(image.shape, 1))
+    focus = np.zeros(image.shape, bool)
+    focus[tuple(voxels[~np.isnan(points[:, 0])].T)] = True
+    return Viewer(image, [layers.ground(image)], (), focus, voxels[chosen].tolist(), marks=marks)
 
-    The reader goes through the plane with the finest pixels. The two other planes of a volume are
-    shown once each, with a line at the current slice.
+
+def laid_out(viewer: Viewer, is_alone: bool) -> list[dict[str, Any]]:
+    """Encode a viewer's pictures for the template, as a pane for each plane, the finest first.
+
+    Each pane has a line for the slices of every other pane that the reader can go through.
     """
     image = viewer.image
     most, slice_side, picture_side = _ALONE if is_alone else _AMONG_MANY
+    side = picture_side if image.ndim == 2 else slice_side
     slices = Slices(image)
     planes = sorted(slices.planes, key=partial(_coarseness, image))
-    axis, at = planes[0].through, list(viewer.at or _widest(viewer, planes[0]))
-    kept = [0] if axis is None else _kept(viewer, axis, at[axis], most)
-    side = picture_side if axis is None else slice_side
+    at = list(viewer.at or _widest(viewer, planes[0]))
+    kept = {}
+    for index, plane in enumerate(planes):
+        is_offered = viewer.every_plane and not _is_line(image, plane)
+        if (axis := plane.through) is not None and (is_offered or not index):
+            kept[index] = axis, _kept(viewer, axis, at[axis], most)
     panes = []
-    for plane in planes:
-        is_main = plane is planes[0]
-        places = [[k if a == axis else own for a, own in enumerate(at)] for k in kept]
-        cuts = [partial(_upright, plane, place) for place in (places if is_main else [at])]
+    for index, plane in enumerate(planes):
+        axis = plane.through
+        own = kept[index][1] if index in kept else [0 if axis is None else at[axis]]
+        count = 1 if axis is None else image.shape[axis]
+        places = [[k if a == axis else start for a, start in enumerate(at)] for k in own]
+        cuts = [partial(_upright, plane, place) for place in places]
         width, height = np.abs(plane.steps) * slices.shape[plane.axes]
+        name = f"{_PLANE_NAMES[plane.sides]} slice" if slices.is_oriented else "Slice"
         panes.append({
             "aspect": round(float(np.clip(width / height, 0.05, 20)), 4),
             "sides": plane.sides * slices.is_oriented,
-            "line": None if is_main or axis is None else _line(plane, axis, image.shape, kept),
+            "start": places.index(at),
+            "labels": [f"{name} {k + 1} of {count}" for k in own],
+            "count": count,
+            "is_thinned": index in kept and len(own) < count,
+            "lines": {k: _line(plane, image.shape, *kept[k]) for k in kept if k != index},
+            "marks": [mark for each in viewer.marks if (mark := _mark(plane, image, own, *each))],
             "pictures": [
                 [_uri(layer.draw(cut, side)) for cut in cuts]
                 for layer in (*viewer.grounds, *viewer.overlays)
             ],
         })  # fmt: skip
-    name = f"{_PLANE_NAMES[planes[0].sides]} slice" if slices.is_oriented else "Slice"
-    count = 1 if axis is None else image.shape[axis]
-    return {
-        "panes": panes,
-        "start": 0 if axis is None else kept.index(at[axis]),
-        "labels": [f"{name} {k + 1} of {count}" for k in kept],
-        "count": count,
-    }
+    return panes
+
+
+def _is_line(image: Image, plane: Plane) -> bool:
+    return min(image.shape[axis] for axis in plane.axes) == 1
 
 
 def _coarseness(image: Image, plane: Plane) -> tuple[bool, float, int]:
     """Rank a plane by the area of its pixels. In a tie, axial comes first and sagittal last."""
-    is_line = min(image.shape[axis] for axis in plane.axes) == 1
     area = float(f"{np.abs(plane.steps).prod():.2g}")
-    return is_line, area, ["RA", "RS", "AS", ""].index(plane.sides)
+    return _is_line(image, plane), area, ["RA", "RS", "AS", ""].index(plane.sides)
 
 
 def _widest(viewer: Viewer, plane: Plane) -> list[int]:
@@ -142,12 +163,28 @@ def _upright(plane: Plane, at: Sequence[int], values: Array) -> Array:
     return plane.cut(values, at)[::-up, ::across]
 
 
-def _line(plane: Plane, axis: int, shape: Sequence[int], kept: list[int]) -> dict[str, Any]:
-    """Say where each kept slice crosses another plane, in percent from its left or its bottom."""
-    which = plane.axes.index(axis)
-    shares = (np.array(kept) + 0.5) / shape[axis]
-    shares = shares if plane.steps[which] > 0 else 1 - shares
-    return {"from": ("left", "bottom")[which], "places": (100 * shares).round(1).tolist()}
+def _percent(plane: Plane, shape: Sequence[int], axis: int, indices: ArrayLike) -> Any:
+    """Place indices along one of a plane's axes, in percent from its left or its bottom."""
+    shares = np.add(indices, 0.5) / shape[axis]
+    is_forward = plane.steps[plane.axes.index(axis)] > 0
+    return (100 * (shares if is_forward else 1 - shares)).round(2).tolist()
+
+
+def _line(plane: Plane, shape: Sequence[int], axis: int, kept: list[int]) -> dict[str, Any]:
+    """Say where the kept slices of another plane cross this one."""
+    side = ("left", "bottom")[plane.axes.index(axis)]
+    return {"from": side, "places": _percent(plane, shape, axis, kept)}
+
+
+def _mark(
+    plane: Plane, image: Image, kept: list[int], name: str, point: Array
+) -> dict[str, Any] | None:
+    """Place a landmark on a plane, and say on which of the kept slices it shows."""
+    depth = 0 if plane.through is None else point[plane.through]
+    if not (on := [k for k, index in enumerate(kept) if abs(index - depth) < _NEAR]):
+        return None
+    left, bottom = (_percent(plane, image.shape, axis, point[axis]) for axis in plane.axes)
+    return {"name": name, "left": left, "bottom": bottom, "on": on}
 
 
 def _uri(picture: PIL.Image.Image | None) -> str:

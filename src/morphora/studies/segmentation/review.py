@@ -12,7 +12,8 @@ from morphora.estimators.outlining.drawn import without_outline
 from morphora.images.outline import Outline
 from morphora.io.read import ImageFile, read_labels
 from morphora.messages.notes import Note
-from morphora.messages.wording import counted, number, short_names, some
+from morphora.messages.wording import counted, number, of_patients, short_names, some
+from morphora.numerics.arrays import Array
 from morphora.report.parts.html import write_sheet
 from morphora.report.parts.panels import PanelRow
 from morphora.report.parts.viewer import outline_viewer
@@ -32,9 +33,10 @@ class _Outlined(NamedTuple):
 
 @dataclass(frozen=True)
 class Review:
-    """The finished rows of a study, by their names, and the folder that holds their files."""
+    """The finished rows of a study, with their names and patients, and their files' folder."""
 
     names: list[str]
+    groups: Array | None
     rows: list[Scans]
     results: list[Result]
     structures: dict[int, str]
@@ -86,11 +88,9 @@ class Review:
                 f"For {counted(len(proposals), 'outline')} of yours that may be incomplete, the "
                 f"segmenter's additions are in {proposals[0].parent}. They are not in the table."
             )
-        scored = [each.found["scores"] for each in self._ranked if each.found["scores"]]
-        if not scored:
+        if not (scored := self._scored):
             return
-        dice = np.mean([np.mean([score["dice"] for score in own]) for own in scored])
-        yield f"Dice against the masks of {counted(len(scored), 'image')}: {dice:.3f}."
+        yield f"Dice against the masks of {counted(len(scored), 'image')}: {self._dice:.3f}."
         by_structure: dict[tuple[int, str, str], list[list[float]]] = {}
         for score in (score for own in scored for score in own):
             key = score["structure"], score["structure_name"], score["unit"]
@@ -126,12 +126,27 @@ class Review:
         self, path: Path, summary: list[str], notes: list[Note], command: str | None
     ) -> None:
         about = (
-            f"Up to {_MOST_SHOWN} images are shown. Agreement runs from 0 to 1, and is low where a "
-            "result is likely to be wrong."
+            f"Up to {_MOST_SHOWN} images are shown, the least certain first. Agreement runs from 0 "
+            "to 1, and is low where a result is likely to be wrong."
         )
-        title = f"Outlines of {counted(len(self._ranked), 'image')}, the least sure first"
+        title = f"Outlines in {of_patients('image', len(self._ranked), self.groups)}: "
+        title += self._finding()
         sheet = path, "Segmentations", title, map(self._shown, self._ranked[:_MOST_SHOWN])
         write_sheet(*sheet, notes=notes, summary=[*summary, about], command=command)
+
+    def _finding(self) -> str:
+        if self._scored:
+            return f"Dice {self._dice:.2f} against the study's masks"
+        drawn = [each.found["agreement"] for each in self._ranked if each.found["by"] != USER]
+        return f"agreement from {min(drawn):.2f} to {max(drawn):.2f}" if drawn else "all your own"
+
+    @property
+    def _scored(self) -> list[list[dict[str, Any]]]:
+        return [each.found["scores"] for each in self._ranked if each.found["scores"]]
+
+    @property
+    def _dice(self) -> float:
+        return float(np.mean([np.mean([score["dice"] for score in own]) for own in self._scored]))
 
     def _shown(self, each: _Outlined) -> PanelRow:
         given, found = self.rows[each.row].images[each.image], each.found

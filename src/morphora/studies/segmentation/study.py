@@ -149,7 +149,7 @@ def segment_study(
         done, scans = study[list(found.values)], [rows[position] for position in found.values]
         results = list(found.values.values())
         unscored = _withhold_scores(done, results, known)
-        review = Review(done.names, scans, results, structures, output)
+        review = Review(done.names, done.groups, scans, results, structures, output)
         notes = [*kept.notes, *folder.notes(), *review.notes(), *on_unscored(unscored)]
         columns = study_table(done, scans, review.results, structures, output)
         table = ResultTable(columns, found.failures, notes)
