@@ -10,25 +10,31 @@ from morphora.cli.settings import Method, estimators
 from morphora.cli.terminal import say, show, show_tables
 
 _RESULTS = ["templates.png", "registration.png", "report.html", "study.html", "digits.morphora"]
-_DATA = ["digit.png", "digits/*/??.png", "new/??.png", "study/p??_*.nii.gz"]
-_TABLES = ["study/table.csv", "study/outlined.csv", "study/north.csv", "study/south.csv"]
+_DATA = [
+    *("digit.png", "digits/*/??.png", "new/??.png", "study/p??_*.nii.gz"),
+    *("tumours/pictures/t???*.png", "wings/w??.*", "wings/landmarks.tps"),
+]
+_TABLES = [
+    *(f"study/{name}.csv" for name in ("table", "outlined", "scans", "north", "south")),
+    *(f"tumours/{name}.csv" for name in ("north", "south", "south_later")),
+    *(f"wings/{name}.csv" for name in ("pictures", "marked", "species")),
+]
 _COUNT = 500  # The first digits train, and as many of the last ones test.
 
 
 def demo(*, output: Folder = Path("morphora-demo"), outputs: Outputs, jobs: Jobs = -1) -> None:
-    """Classify digits, run a small study in 3-D, and leave data to try.
+    """Classify digits, run a small study in 3-D, and write the data of the manual's tutorials.
 
-    The digits come with scikit-learn and the study is generated, so it needs no network.
+    The digits come with scikit-learn and the rest is generated, so it needs no network.
     """
     results = outputs.folder(output, [*_RESULTS, *_DATA, *_TABLES])
     say("Training on digits. The first run also compiles the inner loops, for up to a minute.")
-    from morphora.cli.demo_data import write_digits, write_study
+    from morphora.cli.demo_data import write_all
 
     with results.writing() as folder:
-        write_digits(folder)
+        write_all(folder)
         _classify_digits(folder, jobs)
         say("", "Running a study of made-up hearts: two outlined volumes and the age of each.")
-        write_study(folder)
         study = morphora.load_dataset(folder / "study/table.csv", variables=["age"])
         models = estimators([Method.auto], None)
         _report(morphora.evaluate(models, study, n_jobs=jobs), folder / "study")
