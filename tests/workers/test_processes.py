@@ -1,13 +1,12 @@
-"""Helper processes give what threads give, and whatever they cannot do is done at home."""
+"""Work that moves to another process gives what it gives on a thread, and leaves nothing behind."""
 
 import os
+import signal
 import subprocess
 import sys
-import time
+import threading
 import warnings
 from functools import partial
-from operator import call
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,111 +14,102 @@ from scipy.ndimage import gaussian_filter
 
 import morphora as mo
 from morphora.workers import processes
-from morphora.workers.helper import Helper
-from morphora.workers.parallel import as_task, spread
-from morphora.workers.processes import Apart
+from morphora.workers.parallel import spread
+from morphora.workers.processes import call_apart
 
 
-@pytest.fixture(scope="module")
-def started():
-    helper = Helper()
-    assert helper.has_started()
-    yield helper
-    helper.end()
+def on_two_threads(function, *arguments):
+    return next(spread(lambda _: call_apart(function, *arguments), range(2), 2))
+
+
+@pytest.fixture(autouse=True)
+def two_cores(monkeypatch):
+    monkeypatch.setattr(processes, "_cores", lambda: 2)
 
 
 @pytest.fixture
-def pool(started, monkeypatch):
-    """A pool with a helper that is ready, and a thread that seems to be at work here."""
-    monkeypatch.setattr(processes, "_pool", pool := processes._Pool())
-    monkeypatch.setattr(processes, "_PATIENCE_SECONDS", np.inf)
-    pool.helpers, pool.idle, pool.working = [started], [started], 1
-    return pool
+def pool():
+    """The pool of two threads, whose process is up, while a thread seems to be at work here."""
+    pool = processes._pool(os.getpid(), 1)
+    pool._shared_seconds = np.inf
+    pool._started[1].result()
+    with pool._here:
+        yield pool
 
 
-def apart(function):
-    return as_task(Apart(call), 1, function)
+def test_only_a_thread_among_others_sends_its_call_away(pool):
+    assert on_two_threads(os.getpid) != os.getpid()
+    assert call_apart(os.getpid) == os.getpid()
+    assert set(spread(lambda _: call_apart(os.getpid), range(2), 1)) == {os.getpid()}
 
 
-def own_process():
-    return os.getpid()
+def test_a_nested_spread_sends_its_calls_to_the_same_pool(pool):
+    def inner(_):
+        return set(spread(lambda _: call_apart(os.getpid), range(3), -1))
+
+    assert set.union(*spread(inner, range(2), 2)) == {pool._started[1].result()}
 
 
-def test_a_call_runs_in_the_helper_only_while_this_process_is_busy(pool):
-    assert apart(os.getpid) != os.getpid()
-    assert Apart(call)(os.getpid) == os.getpid()
-    pool.working = 0
-    assert apart(os.getpid) == os.getpid()
-    assert (pool.working, len(pool.idle)) == (0, 1)
-
-
-def test_code_of_the_user_stays_in_the_users_process(pool):
-    assert apart(own_process) == os.getpid()
-    assert as_task(Apart(lambda _: os.getpid()), 1, None) == os.getpid()
-    assert apart(os.getpid) != os.getpid()
-
-
-def test_errors_and_warnings_reach_the_caller_and_printing_does_no_harm(pool):
+def test_errors_and_warnings_reach_the_caller(pool):
     with pytest.raises(ValueError, match="tall"):
-        apart(partial(float, "tall"))
-    with pytest.warns(UserWarning, match="mind this"):
-        apart(partial(warnings.warn, "mind this"))
-    assert apart(partial(os.write, 1, b"noise")) == 5
-    assert apart(os.getpid) != os.getpid()
+        on_two_threads(float, "tall")
+    with pytest.warns(mo.DataWarning, match="mind this"):
+        list(spread(partial(call_apart, warnings.warn), [mo.DataWarning("mind this")] * 2, 2))
 
 
-def test_the_helper_follows_the_folder_and_the_environment(pool, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("MORPHORA_MARK", "set later")
-    assert apart(Path.cwd) == tmp_path.resolve()
-    assert apart(partial(os.getenv, "MORPHORA_MARK")) == "set later"
+class Unsendable:
+    def __init__(self, pixels):
+        self.pixels, self.lock = pixels, threading.Lock()
+
+    def load(self):
+        return mo.Image(self.pixels)
 
 
-def test_registrations_have_the_same_bits_in_a_helper(pool, rng, monkeypatch):
-    volumes = gaussian_filter(rng.random((3, 20, 20, 20)), (0, 2, 2, 2)).astype(np.float32)
-    answers, ask = [], Helper.call
-    monkeypatch.setattr(Helper, "call", lambda *given: answers.append(ask(*given)) or answers[-1])
-    here, there = (mo.register_many(volumes[:2], volumes[1:], n_jobs=jobs) for jobs in (1, 2))
-    assert answers
+@pytest.mark.parametrize("shape", [(20, 20, 20), (16, 16)])
+def test_registrations_keep_their_bits_and_the_users_objects_stay_here(
+    pool, rng, shape, monkeypatch
+):
+    images = [Unsendable(np.float32(gaussian_filter(rng.random(shape), 2))) for _ in range(3)]
+    sent, send = [], processes._call_on
+    monkeypatch.setattr(processes, "_call_on", lambda *call: sent.append(call) or send(*call))
+    here, there = (mo.register_many(images[:2], images[1:], n_jobs=jobs) for jobs in (1, 2))
+    assert len(sent) == 2
     for one, other in zip(here, there, strict=True):
         np.testing.assert_array_equal(one.displacement, other.displacement)
         np.testing.assert_array_equal(one.warped, other.warped)
 
 
-def test_the_work_of_a_helper_that_died_is_done_here(pool):
-    pool.helpers[0] = pool.idle[0] = dead = Helper()
-    dead._process.kill()
-    assert apart(os.getpid) == os.getpid()
-    assert pool.helpers == pool.idle == []
+def test_a_process_that_dies_gives_an_error_and_brief_work_starts_no_other(pool):
+    with pytest.raises(ChildProcessError, match="fewer jobs"):
+        list(spread(partial(call_apart, os._exit), [1, 1], 2))
+    renewed = processes._pool(os.getpid(), 1)
+    with renewed._here:
+        assert on_two_threads(os.getpid) == os.getpid()
+    assert "_started" not in vars(renewed)
 
 
-def test_only_lasting_work_starts_a_helper(monkeypatch):
-    monkeypatch.setattr(processes, "_pool", pool := processes._Pool())
-    monkeypatch.setattr(processes.joblib, "cpu_count", lambda: 8)
-    monkeypatch.setattr(processes, "_PATIENCE_SECONDS", 60)
-    list(spread(Apart(time.sleep), [0.02] * 8, 2))
-    assert not pool.helpers
-    monkeypatch.setattr(processes, "_PATIENCE_SECONDS", 0.01)
-    list(spread(Apart(time.sleep), [0.02] * 8, 2))
-    assert len(pool.helpers) == 1
-    pool.end()
+@pytest.mark.skipif(sys.platform == "win32", reason="It has no SIGKILL.")
+def test_a_script_needs_no_main_guard_and_its_busy_process_ends_when_it_is_killed(tmp_path):
+    (script := tmp_path / "unguarded.py").write_text("""
+import os, signal, time
+from morphora.workers import processes
+from morphora.workers.parallel import spread
 
+def parent_killer(parent):
+    print("apart", flush=True)
+    os.kill(parent, signal.SIGKILL)
+    time.sleep(600)
 
-@pytest.mark.skipif(sys.platform == "win32", reason="It passes on a file descriptor.")
-def test_a_busy_helper_ends_with_a_parent_that_was_killed():
-    reading, writing = os.pipe()
-    # The helper inherits the pipe, which therefore closes only when both have ended.
-    script = f"""
-import functools, os, subprocess, threading, time
-from morphora.workers.helper import Helper, pack, pack_function
-subprocess.Popen = functools.partial(subprocess.Popen, pass_fds=[{writing}])
-helper = Helper()
-assert helper.has_started()
-threading.Timer(0.2, os._exit, [7]).start()
-helper.call(1, pack_function(time.sleep), pack(600))
-"""
-    done = subprocess.run([sys.executable, "-c", script], pass_fds=[writing], check=False)
-    os.close(writing)
-    assert done.returncode == 7
-    with os.fdopen(reading, "rb") as pipe:
-        assert pipe.read() == b""
+def work(_):
+    while True:
+        processes.call_apart(lambda: time.sleep(0.1) if os.getpid() == own else parent_killer(own))
+
+print("begun", flush=True)
+own, processes._cores = os.getpid(), lambda: 2
+list(spread(work, range(2), 2))
+""")
+    # The output closes only when every process that shares it has ended.
+    done = subprocess.run(
+        [sys.executable, script], capture_output=True, text=True, timeout=120, check=False
+    )
+    assert (done.returncode, done.stdout.split()) == (-signal.SIGKILL, ["begun", "apart"])

@@ -35,7 +35,7 @@ from morphora.registration.spoiling import ANY_CONTRAST, is_better, may_be_spoil
 from morphora.registration.stacks import batch_size
 from morphora.shapes.shape import ShapeHandle
 from morphora.workers.parallel import chunks, on_cluster, spread, worker_count
-from morphora.workers.processes import Apart
+from morphora.workers.processes import call_apart
 
 if TYPE_CHECKING:
     from morphora.registration.shapes.result import ShapeRegistration
@@ -137,7 +137,7 @@ def register_many(
         from morphora.registration.shapes.pairwise import register_shapes
 
         pairs = list(zip(sources, targets, strict=True))
-        return list(spread(Apart(partial(register_shapes, chosen)), pairs, n_jobs, "Registering"))
+        return list(spread(partial(register_shapes, chosen), pairs, n_jobs, "Registering"))
     if chosen.mirror:
         raise InputError("mirror=True arrived with images; expected shapes. Give a start instead.")
     voxels = max(_voxels(sources[0]), _voxels(targets[0]))
@@ -147,7 +147,7 @@ def register_many(
     size = math.ceil(len(sources) / (workers * math.ceil(len(sources) / (workers * size))))
     batches = [(sources[part], targets[part]) for part in chunks(len(sources), size)]
     threads = 1 if on_cluster(n_jobs) else max(workers // len(batches), 1)
-    work = Apart(partial(_register_batch, chosen, threads))
+    work = partial(_register_batch, chosen, threads)
     return [
         result for results in spread(work, batches, n_jobs, "Registering") for result in results
     ]
@@ -222,20 +222,27 @@ def _register_alike(
     # Scans go one by one, since each may gain a mask of its own.
     found: list[tuple[Any, ...]] = []
     for part in chunks(len(pairs), 1 if plan.is_for_scans else len(pairs)):
-        levels = max(plan.levels, 1 if plan.prealign == "none" else lattice.levels)
-        pyramid = represent(pairs.part(part), plan).pyramid(levels)
-        if plan.prealign != "none":
-            pyramid = _aligned(pyramid, plan)
-        if not plan.levels:
-            found += _without_deformation(plan, pyramid)
-        elif settings.similarity == "auto" and plan.similarity == "squared_correlation":
-            found.append(_solve_for_any_contrast(plan, pyramid, affine))
-        else:
-            found += _solve(plan, pyramid[: plan.levels], affine)
+        found += call_apart(_register_part, settings, plan, pairs.part(part), affine)
     return [
         Registration(moving, fixed, *own)
         for moving, fixed, own in zip(movings, fixeds, found, strict=True)
     ]
+
+
+def _register_part(
+    settings: Settings, plan: Plan, pairs: Pairs, affine: Array | None
+) -> list[tuple[Any, ...]]:
+    """Return the parts of each pair's `Registration`. This may run in another process."""
+    pairs = represent(pairs, plan)
+    levels = max(plan.levels, 1 if plan.prealign == "none" else pairs.fixed.lattice.levels)
+    pyramid = pairs.pyramid(levels)
+    if plan.prealign != "none":
+        pyramid = _aligned(pyramid, plan)
+    if not plan.levels:
+        return list(_without_deformation(plan, pyramid))
+    if settings.similarity == "auto" and plan.similarity == "squared_correlation":
+        return [_solve_for_any_contrast(plan, pyramid, affine)]
+    return list(_solve(plan, pyramid[: plan.levels], affine))
 
 
 def _aligned(pyramid: list[Pairs], plan: Plan) -> list[Pairs]:

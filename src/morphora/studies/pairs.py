@@ -31,7 +31,6 @@ from morphora.studies.pair_files import pair_of
 from morphora.studies.resumable import Files, ResumableFolder, made_apart, write_files
 from morphora.studies.shape_pair import ShapePair
 from morphora.studies.transforms import SAVED
-from morphora.workers.processes import Apart
 from morphora.workers.results import ResultTable, RowResults
 from morphora.workers.rows import map_rows
 
@@ -101,7 +100,7 @@ def register_pairs(
             outputs.report(page)
 
         found = map_rows(
-            Apart(partial(_register, recipe, home.scratch, n_jobs)),
+            partial(_register, recipe, home.scratch, n_jobs),
             rows,
             names=[row.name for row in rows],
             write=partial(_keep, folders),

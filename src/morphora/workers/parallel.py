@@ -32,6 +32,8 @@ _AHEAD = 3
 _PARCEL_SECONDS, _PARCEL_ITEMS = 0.25, 16
 # Inside a task: the threads that its own spreads may use.
 _share: ContextVar[int | None] = ContextVar("share", default=None)
+# Inside a task on a thread: the threads of the outermost spread.
+_crowd: ContextVar[int] = ContextVar("crowd", default=1)
 
 
 def worker_count(n_jobs: int | None) -> int:
@@ -78,7 +80,8 @@ def spread(
         elif len(items) > 1 and (workers := worker_count(n_jobs)) > 1:
             pool = ThreadPoolExecutor(workers)
             stack.callback(pool.shutdown, wait=False)  # Ctrl-C does not wait for running items.
-            submit = partial(pool.submit, partial(as_task, function, max(1, workers // len(items))))
+            share, crowd = max(1, workers // len(items)), max(workers, _crowd.get())
+            submit = partial(pool.submit, partial(_task, function, share, crowd))
             results = stack.enter_context(closing(_in_order(submit, items, workers)))
         yield from progress.track(results, label, len(items))
 
@@ -119,24 +122,25 @@ def _client(n_jobs: int | None) -> Any:
     return None if n_jobs == 1 or _share.get() else cluster.active_client()
 
 
-def is_single_task() -> bool:
-    """Tell whether this is one task of a spread, with no further threads of its own."""
-    return _share.get() == 1
+def fellow_threads() -> int:
+    """Return how many threads work beside this task, or 0 if it has further threads of its own."""
+    return _crowd.get() - 1 if _share.get() == 1 else 0
 
 
-def as_task(function: Callable[[Item], Result], share: int, item: Item) -> Result:
+def _task(function: Callable[[Item], Result], share: int, crowd: int, item: Item) -> Result:
     """Call a function whose own spreads may use `share` threads."""
-    token = _share.set(share)
+    tokens = _share.set(share), _crowd.set(crowd)
     try:
         with one_blas_thread():
             return function(item)
     finally:
-        _share.reset(token)
+        _share.reset(tokens[0])
+        _crowd.reset(tokens[1])
 
 
 def _timed(function: Callable[[Item], Result], items: list[Item]) -> tuple[list[Result], float]:
     start = time.perf_counter()
-    return [as_task(function, 1, item) for item in items], time.perf_counter() - start
+    return [_task(function, 1, 1, item) for item in items], time.perf_counter() - start
 
 
 def _in_parcels(

@@ -1,148 +1,129 @@
-"""Helper processes, for work that holds Python's global lock too often to gain from threads.
+"""Extra processes, for arithmetic that holds Python's global lock too often to gain from threads.
 
-A registration of two small volumes makes thousands of short compiled calls, and spends half its
-time between them. Two threads then mostly wait for each other, while two processes do not. A
-process takes a second to start, so work begins on threads and moves over once it has lasted.
-
-A helper only ever saves time. Whatever it cannot do, for any reason, is done on the calling thread,
-so errors are raised there as usual. It talks through its own pipes, and ends with its parent.
+A registration of two small volumes makes thousands of short compiled calls. Two threads then
+mostly wait for each other's turn with the lock, while two processes do not.
 """
 
-import atexit
+import gc
+import multiprocessing
 import os
-import sys
+import signal
 import threading
 import time
+import warnings
 from collections.abc import Callable
-from contextlib import suppress
-from contextvars import ContextVar
-from functools import cached_property
-from typing import Any, Generic, TypeVar, cast
+from concurrent.futures import BrokenExecutor, Future
+from functools import cache, cached_property, lru_cache
+from multiprocessing.connection import Connection
+from typing import Any, TypeVar, cast
 
 import joblib
+import numpy as np
+from joblib.externals import loky
 
-from morphora.workers import cluster, parallel
-from morphora.workers.helper import DeclinedError, Helper, pack, pack_function
+from morphora.workers import parallel
+from morphora.workers.allocator import reuse_freed_memory
 
-Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-# A helper is started for each stretch of this length that a thread has worked beside another.
-_PATIENCE_SECONDS = 0.4
+# Starting a process costs about a second, so threads must have shared this much work first.
+_PATIENCE_SECONDS = 0.3
+_IDLE_SECONDS = 300
+_ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
 
-_is_inside: ContextVar[bool] = ContextVar("is_inside", default=False)
+_cores = cache(joblib.cpu_count)
 
 
-class Apart(Generic[Item, Result]):
-    """A function for `spread`, whose calls may run in helper processes.
+def call_apart(function: Callable[..., Result], *arguments: Any) -> Result:
+    """Call a function, in another process if a fellow thread of a `spread` is busy in this one.
 
-    One thread at a time works in this process, and the others each wait for a helper. The function
-    follows the rules that `spread` gives for a cluster.
+    The function and its arguments can be pickled. It reads no file, and changes nothing that it
+    is given. Its errors and warnings are raised here.
     """
-
-    def __init__(self, function: Callable[[Item], Result]) -> None:
-        self._function, self._name = function, object()
-
-    def __call__(self, item: Item) -> Result:
-        if _is_inside.get() or not parallel.is_single_task() or cluster.is_worker():
-            return self._function(item)
-        pool = _pool
-        if helper := pool.borrow():
-            try:
-                with suppress(DeclinedError):
-                    if self._packed:
-                        return cast(Result, helper.call(self._name, self._packed, pack(item)))
-            finally:
-                pool.give_back(helper)
-            pool.enter()
-        token, start, is_crowded = _is_inside.set(True), time.perf_counter(), pool.working > 1
-        try:
-            return self._function(item)
-        finally:
-            _is_inside.reset(token)
-            pool.leave(time.perf_counter() - start if is_crowded and self._packed else 0.0)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Apart, (self._function,)
-
-    @cached_property
-    def _packed(self) -> bytes | None:
-        with suppress(DeclinedError):
-            return pack_function(self._function)
-        return None
+    if (fellows := parallel.fellow_threads()) and _cores() > 1:
+        return _pool(os.getpid(), min(fellows, _cores() - 1)).call(function, *arguments)
+    return function(*arguments)
 
 
 class _Pool:
-    """The helpers of this process, and how many threads are `working` in the process itself."""
+    """Runs one call at a time in this process, and the others in `count` more, once they are up."""
 
-    def __init__(self) -> None:
-        self.helpers: list[Helper] = []
-        self.idle: list[Helper] = []
-        self.working, self._starting, self._crowded_seconds = 0, 0, 0.0
-        self._lock = threading.RLock()
-        # A program that was packed into one file has no Python to start.
-        self._can_start = bool(sys.executable) and "frozen" not in vars(sys)
+    def __init__(self, count: int) -> None:
+        self._count, self._shared_seconds = count, 0.0
+        self._here, self._starting = threading.Lock(), threading.Lock()
 
-    def borrow(self) -> Helper | None:
-        """Return an idle helper if a thread works here already, or else count the caller in."""
-        with self._lock:
-            if self.working and self.idle:
-                return self.idle.pop()
-            if self.working and self._crowded_seconds >= _PATIENCE_SECONDS:
-                self._start()
-            self.enter()
-        return None
-
-    def give_back(self, helper: Helper) -> None:
-        with self._lock:
-            if helper.is_alive:
-                self.idle.append(helper)
-            elif helper in self.helpers:
-                self.helpers.remove(helper)
-
-    def enter(self) -> None:
-        with self._lock:
-            self.working += 1
-
-    def leave(self, crowded_seconds: float) -> None:
-        with self._lock:
-            self.working -= 1
-            self._crowded_seconds += crowded_seconds
-
-    def end(self) -> None:
-        with self._lock:
-            helpers, self.helpers, self.idle = self.helpers, [], []
-        for helper in helpers:
-            helper.end()
-
-    def _start(self) -> None:
-        """Start a helper, unless enough are on their way or every core has a process."""
-        self._crowded_seconds -= _PATIENCE_SECONDS
-        is_enough = self._starting >= self.working or len(self.helpers) + 1 >= joblib.cpu_count()
-        if self._can_start and not is_enough:
+    def call(self, function: Callable[..., Result], *arguments: Any) -> Result:
+        if self._here.acquire(blocking=False):
             try:
-                self.helpers.append(helper := Helper())
-            except OSError:
-                self._can_start = False
-            else:
-                self._starting += 1
-                threading.Thread(target=self._welcome, args=(helper,), daemon=True).start()
+                return function(*arguments)
+            finally:
+                self._here.release()
+        if self._shared_seconds >= _PATIENCE_SECONDS:
+            with self._starting:
+                executor, first_answer = self._started
+            if first_answer.done():
+                return cast(Result, _call_on(executor, function, arguments))
+        start = time.monotonic()
+        result = function(*arguments)
+        self._shared_seconds += time.monotonic() - start
+        return result
 
-    def _welcome(self, helper: Helper) -> None:
-        if not helper.has_started():
-            self._can_start = False
-            helper.end()
-        with self._lock:
-            self._starting -= 1
-            self.give_back(helper)
+    @cached_property
+    def _started(self) -> tuple[Any, Future[int]]:
+        # Nothing is written to this pipe. It closes when this process ends, however that happens.
+        watched, self._lifeline = multiprocessing.Pipe(duplex=False)
+        # Not loky's reusable executor, which joblib would take for its own.
+        executor = loky.ProcessPoolExecutor(
+            self._count,
+            timeout=_IDLE_SECONDS,
+            initializer=_prepare,
+            initargs=(watched,),
+            env=_ONE_THREAD,
+        )
+        return executor, executor.submit(os.getpid)
 
 
-def _renew_pool() -> None:
-    global _pool
-    _pool = _Pool()
+@lru_cache(1)
+def _pool(owner: int, count: int) -> _Pool:
+    """Return the pool of the process `owner`. A forked process cannot use its parent's."""
+    return _Pool(count)
 
 
-_pool = _Pool()
-atexit.register(lambda: _pool.end())
-if sys.platform != "win32":
-    os.register_at_fork(after_in_child=_renew_pool)  # The parent's pipes are not the child's.
+def _call_on(executor: Any, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+    try:
+        result, caught = executor.submit(_with_warnings, function, arguments).result()
+    except BrokenExecutor as error:
+        _pool.cache_clear()
+        raise ChildProcessError(
+            "A worker process ended unexpectedly, usually for lack of memory. Try again with "
+            "fewer jobs."
+        ) from error
+    for warning in caught:
+        warnings.warn(warning, stacklevel=4)
+    return result
+
+
+def _with_warnings(function: Callable[..., Any], arguments: tuple[Any, ...]) -> tuple[Any, Any]:
+    with parallel.one_blas_thread(), warnings.catch_warnings(record=True, action="always") as seen:
+        result = function(*arguments)
+    return result, [each.message for each in seen or ()]
+
+
+def _prepare(watched: Connection) -> None:
+    """Tie a new process to its parent, and load what would delay its first call."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to answer.
+    threading.Thread(target=_end_with, args=(watched,), daemon=True).start()
+    reuse_freed_memory()
+    import morphora
+    from morphora.numerics.separable import Separable
+
+    morphora.register  # noqa: B018
+    Separable([np.eye(2)])(np.ones(2, np.float32))
+    gc.freeze()  # Loky collects garbage every second, and need not search the libraries.
+
+
+def _end_with(watched: Connection) -> None:
+    try:
+        watched.poll(None)
+    finally:
+        os._exit(0)
