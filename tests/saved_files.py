@@ -55,6 +55,7 @@ def examples():
     matrices = mo.CovarianceDescriptor().fit_transform(images)
     outlines = [x > 90 for x in images[:4]]
     corners = [np.argwhere(outline)[[0, -1]] for outline in outlines]
+    small = [np.pad(x > 90, len(x)) for x in images]
     many = ellipses(15)[0]
     outcomes = records(np.arange(30) % 4 > 0, 10.0 + np.arange(30))
     return {
@@ -68,6 +69,7 @@ def examples():
         "covariance-classifier": mo.CovarianceClassifier().fit(images, labels),
         "atlas-classifier": mo.AtlasClassifier().fit(images, labels),
         "shape-classifier": mo.ShapeClassifier().fit(images, labels),
+        "close-up-classifier": mo.ShapeClassifier().fit(small, labels),
         "texture-classifier": mo.TextureClassifier(scales=(1,)).fit(images, labels),
         "auto-classifier": mo.AutoClassifier().fit(images, labels),
         "regressor": mo.AutoRegressor().fit(subjects(images), np.arange(10) % 7),

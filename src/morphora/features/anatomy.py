@@ -9,8 +9,9 @@ from typing import Self
 import numpy as np
 
 from morphora.atlas.atlas import Atlas
+from morphora.features.close_up import CloseUp, Silhouette
 from morphora.features.explanation import EvidenceMap, summing_to
-from morphora.features.grid import common_grid
+from morphora.features.grid import shape_grid
 from morphora.features.image_views import ImageView
 from morphora.features.pooling import cell_grid, pool, unpool
 from morphora.features.view import (
@@ -53,10 +54,14 @@ class AnatomyRecipe:
 
 @dataclass(frozen=True, eq=False)
 class AnatomyView(ImageView):
-    """Where an image is larger or smaller than the template, and which way its parts have moved."""
+    """Where an image is larger or smaller than the template, and which way its parts have moved.
+
+    With a `close_up`, the atlas is one of the structures' outlines, all brought to one size.
+    """
 
     atlas: Atlas
     recipe: AnatomyRecipe
+    close_up: CloseUp | None
 
     @classmethod
     def fit(cls, sample: Unlabelled[ImageHandle], options: Options) -> tuple[Self, Blocks] | None:
@@ -68,22 +73,25 @@ class AnatomyView(ImageView):
             return None
         ndim = as_viewed(images[0]).ndim
         resolution = options.resolution or _RESOLUTIONS[ndim]
-        preparation = common_grid(images, options.intensity, resolution, sample.n_jobs)
+        preparation = shape_grid(images, options.intensity, resolution, sample.n_jobs)
         if min(preparation.shape) < _LEAST_SIDE:
             return None
         if ndim == 2 and not _are_alike(preparation.stack(images)):
             return None
+        close_up = preparation if isinstance(preparation, CloseUp) else None
+        images = _as_seen(images, close_up)
         atlas = Atlas(
-            # Pictures get this far only if they are already aligned.
-            prealign="none" if ndim == 2 else "auto",
+            # Close-ups are centred, and pictures get this far only if they are already aligned.
+            prealign="none" if close_up or ndim == 2 else "auto",
+            align_by="structures" if close_up else "auto",
             iterations=2,
-            intensity=options.intensity,
+            intensity=1.0 if close_up else options.intensity,
             resolution=resolution,
             n_jobs=sample.n_jobs,
         )
         atlas = _without_subjects(atlas.fit_template(images).set_params(n_jobs=None), images)
         atlas.preparation_ = atlas.preparation_.taking_masks(preparation.trained_masks)
-        view = cls(atlas, AnatomyRecipe())
+        view = cls(atlas, AnatomyRecipe(), close_up)
         return view, view.features(sample.subjects, [_VOLUMES, _MOMENTA], sample.n_jobs)
 
     @property
@@ -101,23 +109,27 @@ class AnatomyView(ImageView):
     def locate(self, image: ImageHandle, effects: Mapping[str, Effect]) -> EvidenceMap:
         """Map, on the template, what each cell adds to the margin."""
         template, maps = self.atlas.image_, self._maps([image], None)
-        values = np.zeros(template.shape)
+        values, inside = np.zeros(template.shape), np.ones(template.shape, bool)
+        if self.close_up:
+            inside = template.pixels >= template.pixels.max() / 2
+            template = template.replaced(region=inside)
         for name, effect in effects.items():
             cells = effect.terms.reshape(maps[name].shape[1:]).sum(axis=0)
-            values += summing_to(effect.share, unpool(cells, template.shape))
+            values[inside] += summing_to(effect.share, unpool(cells, template.shape)[inside])
         return EvidenceMap("shape, on the atlas", template, values)
 
     def describe(self) -> list[str]:
         size = "×".join(map(str, self.atlas.image_.shape))
+        what = "the outline of each structure" if self.close_up else "each image"
         return [
-            f"Shape: each image is registered to an atlas of {size}, which averages at least "
+            f"Shape: {what} is registered to an atlas of {size}, which averages at least "
             f"{LEAST_AVERAGED} images."
         ]
 
     def _maps(self, images: list[ImageHandle], n_jobs: int | None) -> Blocks:
         """Return each block as `(n, channels, *cells)`."""
         atlas, recipe = copy(self.atlas).set_params(n_jobs=n_jobs), self.recipe
-        measured = atlas.measure(images)
+        measured = atlas.measure(_as_seen(images, self.close_up))
         volumes = np.ascontiguousarray(measured.log_jacobians[:, None], np.float32)
         grid = tuple(len(np.unique(axis)) for axis in atlas.control_points_.T)
         momenta = np.ascontiguousarray(measured.momenta.swapaxes(1, 2))
@@ -128,6 +140,10 @@ class AnatomyView(ImageView):
             ),
             _MOMENTA: pool(momenta, cell_grid(grid, recipe.momenta_cells), recipe.window),
         }
+
+
+def _as_seen(images: list[ImageHandle], close_up: CloseUp | None) -> list[ImageHandle]:
+    return images if close_up is None else [Silhouette(image, close_up) for image in images]
 
 
 def _without_subjects(atlas: Atlas, images: list[ImageHandle]) -> Atlas:

@@ -6,7 +6,7 @@ from enum import IntEnum
 
 from morphora.features.anatomy import AnatomyView
 from morphora.features.change import fit_change
-from morphora.features.image_views import aligned_images, each_image, each_structure
+from morphora.features.image_views import aligned_images, each_image, each_outline, each_structure
 from morphora.features.measures.view import fit_measures
 from morphora.features.pretrained.view import PretrainedView
 from morphora.features.shape.matcher import ShapeMatcher
@@ -87,11 +87,13 @@ EXTRACTORS = (
     Extractor("size", fit_sizes, Cost.LOW, suits_linear=True, is_normal=True, is_context=True),
     Extractor("shape", fit_specimens, Cost.LOW, suits_linear=True, is_normal=True),
     Extractor("shape", each_image(ShapeView.fit), Cost.USUAL, matcher=ShapeMatcher),
+    Extractor("shape", each_outline(ShapeView.fit), Cost.USUAL),
     Extractor("shape", each_image(SkeletonView.fit), Cost.USUAL),
     Extractor("pretrained", each_image(PretrainedView.fit), Cost.USUAL),
     Extractor("shape", each_image(AnatomyView.fit), Cost.HIGH),
     Extractor("texture", each_image(TextureView.fit), Cost.USUAL),
     Extractor("change", fit_change, Cost.USUAL),
+    Extractor("texture", each_outline(TextureView.fit_region), Cost.HIGH),
     Extractor("texture", each_structure(TextureView.fit_region), Cost.HIGH),
     Extractor("texture", aligned_images(TextureView.fit_channels), Cost.HIGH),
 )

@@ -81,6 +81,8 @@ class EvidenceMap:
 
     `values` is on the grid of `image`, the image as the view saw it, and is positive where pixels
     speak for the label and against the runner-up. A view's maps add up to its share of the margin.
+    If the view looked at one structure alone, that is the image's `region`, and all evidence lies
+    in it. The image may then be a close-up, whose affine says where it lies in the subject's own.
     `name` says which of a subject's images it is, and is empty for a lone image. `part` says
     which part of the view, if the map is of one part alone.
 

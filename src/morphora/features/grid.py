@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from morphora.features.close_up import CloseUp
+from morphora.features.explanation import EvidenceMap, summing_to
 from morphora.images.image import Image, ImageHandle
 from morphora.images.intensity import Intensity
 from morphora.images.preparation import Preparation
@@ -21,6 +23,38 @@ def common_grid(
     return Preparation.fit(
         images, intensity=intensity, resolution=sides, common_grid=True, n_jobs=n_jobs
     )
+
+
+def shape_grid(
+    images: list[ImageHandle], intensity: Intensity, resolution: int | None, n_jobs: int | None
+) -> Preparation:
+    """Fit a common grid, which is a close-up if only a small structure of each image counts."""
+    whole = common_grid(images, intensity, resolution, n_jobs)
+    return CloseUp.of(whole, images) or whole
+
+
+def evidence_map(
+    view: str, image: ImageHandle, preparation: Preparation, parts: list[tuple[float, Array]]
+) -> EvidenceMap:
+    """Add up patterns on the common grid, each scaled to its share of the margin.
+
+    Where nothing counts but a structure, the evidence is confined to that. A close-up lies where
+    its box does in the subject's own image.
+    """
+    picture = as_picture(preparation.stack([image])[0], preparation)
+    inside = np.ones(picture.shape, bool)
+    if isinstance(preparation, CloseUp):
+        placed = preparation.placed(image)
+        inside = preparation.inside(placed)
+        picture = picture.replaced(
+            affine=placed.affine, in_millimetres=placed.in_millimetres, region=inside
+        )
+    elif preparation.masked and (mask := preparation.placed(image).mask) is not None and mask.any():
+        inside, picture = mask, picture.replaced(region=mask)
+    values = np.zeros(picture.shape)
+    for share, pattern in parts:
+        values[inside] += summing_to(share, pattern[inside])
+    return EvidenceMap(view, picture, values)
 
 
 def batch_size(preparation: Preparation) -> int:

@@ -7,8 +7,16 @@ from typing import Self
 
 import numpy as np
 
+from morphora.features.close_up import has_small_outlines
 from morphora.features.explanation import EvidenceMap
-from morphora.features.sources import Source, distinct_names, image_names, load_some, named_images
+from morphora.features.sources import (
+    ALL_STRUCTURES,
+    Source,
+    distinct_names,
+    image_names,
+    load_some,
+    named_images,
+)
 from morphora.features.view import (
     Block,
     BlockMaker,
@@ -99,6 +107,11 @@ def each_structure(fit: ImageViewFit) -> ViewFit:
     return _for_each_source(fit, _structures)
 
 
+def each_outline(fit: ImageViewFit) -> ViewFit:
+    """Repeat a view within the outline of each image whose label map is a small part of it."""
+    return _for_each_source(fit, _outlines)
+
+
 def aligned_images(fit: ImageViewFit) -> ViewFit:
     """Give a view the images that share one grid, as the channels of one image."""
     return _for_each_source(fit, _aligned_sources)
@@ -119,6 +132,13 @@ def _for_each_source(
         return views
 
     return fit_each
+
+
+def _outlines(subjects: list[Subject]) -> Iterable[Source]:
+    for name in image_names(subjects):
+        images = named_images(subjects, name)
+        if all(each.is_outlined for each in images) and has_small_outlines(images):
+            yield Source((name,), ALL_STRUCTURES, "outline")
 
 
 def _structures(subjects: list[Subject]) -> Iterable[Source]:

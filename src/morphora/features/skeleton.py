@@ -32,6 +32,8 @@ from morphora.numerics.arrays import Array
 _BLOCKS = blocks_of("shape", "skeleton")
 [_BLOCK] = _BLOCKS
 _BATCH = 32
+# Evidence is smoothed over one part in so many of the outline's longest side.
+_SMOOTHING = 25
 
 
 @dataclass(frozen=True)
@@ -87,8 +89,13 @@ class SkeletonView(ImageView):
         places, parts = self._trace(loaded)
         values = np.zeros(loaded.shape)
         values[tuple(places.T)] = parts / (parts.sum(axis=0) + 1e-9) @ effect.terms
-        values = gaussian_filter(values, max(loaded.shape) / 40)
-        return EvidenceMap("shape, of the skeleton", loaded, summing_to(effect.share, values))
+        inside = outline_of(loaded, self.origin, self.ndim).labels > 0
+        inside = inside if inside.any() else ~inside
+        box = box_around(inside)
+        width = max(loaded.spacing * inside[box].shape) / _SMOOTHING
+        values[box] = gaussian_filter(values[box], width / loaded.spacing) * inside[box]
+        values[inside] = summing_to(effect.share, values[inside])
+        return EvidenceMap("shape, of the skeleton", loaded.replaced(region=inside), values)
 
     def __call__(self, image: Image) -> Array:
         return np.asarray(np.sqrt(self._trace(image)[1].sum(axis=0)), np.float32)

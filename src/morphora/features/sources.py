@@ -16,6 +16,8 @@ from morphora.messages.errors import InputError
 
 # What subjects have is judged from so many of them.
 SURVEYED = 12
+# As the number of a structure, this stands for all that is outlined.
+ALL_STRUCTURES = 0
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,8 @@ class Source:
         first, *others = (named_image(subject, name) for name in self.names)
         if others:
             return Stacked((first, *others))
+        if self.structure == ALL_STRUCTURES:
+            return WithinOutline(first)
         return first if self.structure is None else Within(first, self.structure)
 
     @property
@@ -57,7 +61,8 @@ class Within(ImageHandle):
                 "An image without a label map arrived; expected one, as in training. Give it with "
                 "--masks, a table's mask column or Image(structures=...)."
             )
-        for region in outline.extent(self.structure), outline.labels > 0, image.region:
+        own = None if self.structure == ALL_STRUCTURES else outline.extent(self.structure)
+        for region in own, outline.labels > 0, image.region:
             if (
                 region is not None
                 and (region if image.valid is None else region & image.valid).any()
@@ -68,6 +73,25 @@ class Within(ImageHandle):
     @property
     def path(self) -> Path | None:
         return self.image.path
+
+
+@dataclass(frozen=True)
+class WithinOutline(ImageHandle):
+    """A lazy image whose region is all of its structures, or the whole image if it has none."""
+
+    image: ImageHandle
+
+    def load(self) -> Image:
+        image = Within(self.image, ALL_STRUCTURES).load()
+        return image if image.is_masked else image.replaced(region=np.ones(image.shape, bool))
+
+    @property
+    def path(self) -> Path | None:
+        return self.image.path
+
+    @property
+    def is_masked(self) -> bool:
+        return True
 
 
 @dataclass(frozen=True)

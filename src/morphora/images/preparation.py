@@ -9,18 +9,13 @@ from typing import Self
 import numpy as np
 
 from morphora.images import resample
-from morphora.images.channels import (
-    as_viewed,
-    is_opaque_somewhere,
-    match_channels,
-    with_channels,
-    without_opacity,
-)
+from morphora.images.channels import as_viewed, is_opaque_somewhere, with_channels, without_opacity
 from morphora.images.decoded import recall
 from morphora.images.handles import about, as_handle
 from morphora.images.image import Image, ImageLike, Images
 from morphora.images.intensity import Intensity, IntensityRule
-from morphora.images.pixels import BIT_RANGES, check_size, has_channels
+from morphora.images.pixels import check_size
+from morphora.images.plain import plain_batch
 from morphora.images.survey import survey_of
 from morphora.messages.errors import InputError
 from morphora.numerics.arrays import Array
@@ -161,11 +156,7 @@ class Preparation:
     def __call__(self, image: ImageLike) -> Image:
         """Prepare one image. Its pixels are a new array, with a channel axis only if needed."""
         try:
-            if self.common_grid and self.n_channels * math.prod(self.shape) <= _KEPT_VALUES:
-                key = self._placing()
-                placed = recall(as_handle(image), key, lambda: self._placed(image), _bytes_of)
-            else:
-                placed = self._placed(image)
+            placed = self.placed(image)
             pixels = self.intensity(placed.pixels[None], placed.bit_range, placed.mask)[0]
         except InputError as error:
             raise about(image, error) from None
@@ -215,8 +206,18 @@ class Preparation:
             *["Only pixels inside masks count, so every image needs one."] * self.masked,
         ]
 
-    def _placed(self, image: ImageLike) -> Image:
-        """Do all but scale the intensities."""
+    def placed(self, image: ImageLike) -> Image:
+        """Do all but scale the intensities. The result may be shared, and must not be changed."""
+
+        def place() -> Image:
+            return self._with_channels(self._on_grid(self._checked(image)))
+
+        if self.common_grid and self.n_channels * math.prod(self.shape) <= _KEPT_VALUES:
+            return recall(as_handle(image), self._placing(), place, _bytes_of)
+        return place()
+
+    def _checked(self, image: ImageLike) -> Image:
+        """Load and reorient an image, and refuse one of another kind than the training images."""
         loaded = self.intensity.in_own_units(self.loaded(image))
         if loaded.ndim != self.ndim:
             raise InputError(
@@ -232,41 +233,28 @@ class Preparation:
             )
         if loaded.n_channels > self.n_channels:
             loaded = self._with_channels(loaded)
-        return self._with_channels(self._on_grid(resample.reorient(loaded)))
+        loaded = resample.reorient(loaded)
+        if loaded.affine is None and self.affine is not None and self.ndim == 3:
+            return loaded.placed(np.diag([*self.native_spacing, 1.0]))
+        return loaded
 
     def _placing(self) -> str:
-        """Return all that `_placed` depends on. It centres each image, wherever the grid lies."""
+        """Return all that `placed` depends on. It centres each image, wherever the grid lies."""
         rule = self.intensity
         units = rule.per_image, rule.high > rule.largest_fraction, rule.least_fill
         return repr(vars(self) | {"affine": self.affine is None, "intensity": units})
 
     def _plain_batch(self, images: Sequence[ImageLike] | Array) -> Array | None:
         """Prepare bare arrays that are already on the grid all at once, channels last."""
-        if self.affine is not None or self.masked or len(images) == 0:
+        if self.affine is not None or self.masked:
             return None
-        if (arrays := _like_arrays(images)) is None:
-            return None
-        first = arrays[0]
-        given = first.shape if has_channels(first.shape) else (*first.shape, 1)
-        if given[:-1] != self.shape or given[-1] == 4 or first.dtype.kind not in "biuf":
-            return None
-        is_convertible = self.is_colour if given[-1] == 1 else self.ndim == 2
-        if given[-1] != self.n_channels and not is_convertible:
-            return None
-        batch = np.array(arrays, np.float32)
-        batch = batch.reshape(len(images), *given)
-        if bit_range := BIT_RANGES.get(first.dtype.type):
-            batch /= np.float32(bit_range)
-        elif not np.isfinite(batch).all():
-            return None
-        return self.intensity(match_channels(batch, self.n_channels), bit_range)
+        found = plain_batch(images, self.shape, self.n_channels, self.is_colour)
+        return None if found is None else self.intensity(*found)
 
     def _with_channels(self, image: Image) -> Image:
         return with_channels(image, self.n_channels, self.channel_names, self.is_colour)
 
     def _on_grid(self, image: Image) -> Image:
-        if image.affine is None and self.affine is not None and self.ndim == 3:
-            image = image.placed(np.diag([*self.native_spacing, 1.0]))
         if image.affine is None:
             if self.common_grid:
                 return resample.resize(image, self.shape)
@@ -291,12 +279,7 @@ class Preparation:
     def _about_middle(self, image: Image) -> Image:
         spacing = np.array(self.spacing)
         middle = resample.centre(image)
-        size, typical = max(image.spacing * image.shape), max(spacing * self.shape)
-        if not 1 / self.most_size_ratio < size / typical < self.most_size_ratio:
-            raise InputError(
-                f"An image {size:.4g} mm across arrived; expected about {typical:.4g} mm, as in "
-                "training. Check the spacing and its unit in the header."
-            )
+        self._check_unit(image, max(spacing * self.shape))
         if not resample.is_oblique(image, self.negligible_tilt):
             image = image.placed(resample.centred_affine(middle, image.shape, image.spacing))
             # Cropping by whole pixels blurs nothing, where centring exactly would.
@@ -305,18 +288,17 @@ class Preparation:
         to_world = resample.centred_affine(middle, self.shape, spacing)
         return resample.resample(image, self.shape, to_world)
 
+    def _check_unit(self, image: Image, typical: float) -> None:
+        size = max(image.spacing * image.shape)
+        if not 1 / self.most_size_ratio < size / typical < self.most_size_ratio:
+            raise InputError(
+                f"An image {size:.4g} mm across arrived; expected about {typical:.4g} mm, as in "
+                "training. Check the spacing and its unit in the header."
+            )
+
 
 def _bytes_of(image: Image) -> int:
     return sum(values.nbytes for values in image.arrays().values())
-
-
-def _like_arrays(images: Sequence[ImageLike] | Array) -> list[Array] | Array | None:
-    """Return the images as bare arrays, if they all are and have one shape and type."""
-    if isinstance(images, np.ndarray) and images.dtype != object:
-        return images
-    arrays = [bare for image in images if type(bare := as_handle(image).bare) is np.ndarray]
-    kinds = {(array.shape, array.dtype) for array in arrays}
-    return arrays if len(arrays) == len(images) and len(kinds) == 1 else None
 
 
 def _square_side(spacing: Array) -> float:

@@ -17,6 +17,7 @@ from morphora.images.resample import resize
 from morphora.messages.errors import InputError
 from morphora.numerics.arrays import Array
 from morphora.report.explanation import evidence_panel
+from morphora.report.neighbourhood import near_its_region
 from morphora.report.parts.panels import Panel, PanelRow, draw_rows
 from morphora.report.specimens import mean_strength
 from morphora.workers.parallel import spread
@@ -31,15 +32,19 @@ _LEAST_SHOWN, _MOST_FINDINGS = 0.01, 8
 
 @dataclass(frozen=True)
 class CohortMap:
-    """One view's mean strength of evidence, on the mean image, and the view's share of the say."""
+    """One view's mean strength of evidence, on the mean image, and the view's share of the say.
+
+    `is_whole` says that it shows whole images, and not the neighbourhoods of their structures.
+    """
 
     evidence: EvidenceMap | ShapeMap
     share: float
+    is_whole: bool = False
 
     @property
     def in_margin(self) -> float:
         """The share of the evidence above its usual level that lies in the outer half."""
-        if isinstance(self.evidence, ShapeMap):
+        if isinstance(self.evidence, ShapeMap) or not self.is_whole:
             return 0.0
         values = np.maximum(self.evidence.values - np.median(self.evidence.values), 0) + 1e-30
         offsets = np.ix_(*(np.abs(2 * (np.arange(side) + 0.5) / side - 1) for side in values.shape))
@@ -48,8 +53,7 @@ class CohortMap:
 
     @property
     def note(self) -> str:
-        is_shape = isinstance(self.evidence, ShapeMap)
-        return "" if is_shape else f"{self.in_margin:.0%} in the outer half"
+        return f"{self.in_margin:.0%} in the outer half" if self.is_whole else ""
 
     def panel(self) -> Panel:
         return evidence_panel(self.evidence)
@@ -126,13 +130,14 @@ def cohort_evidence(outcome: Outcome, count: int) -> CohortEvidence | None:
             if isinstance(each, ShapeMap):
                 on_shapes.setdefault(each.name, []).append(each)
             else:
-                _add(sums, each)
+                _add(sums, near_its_region(each))
     if not (total := views.total()):
         return None
     maps = [
         CohortMap(
             replace(first, image=Image(pixels / n, first.image.affine), values=values / n),
             say / total,
+            is_whole=first.image.region is None,
         )
         for first, pixels, values, say, n in sums.values()
         if values.any()

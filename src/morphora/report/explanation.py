@@ -23,6 +23,7 @@ from morphora.images.image import Image, Images
 from morphora.images.subject import Sample, as_subject
 from morphora.messages.errors import InputError
 from morphora.messages.wording import Table, listed, number, signed
+from morphora.report.neighbourhood import cropped, near_its_region, neighbourhood
 from morphora.report.parts import layers
 from morphora.report.parts.canvas import BLUE, GREY, VERMILION, as_text, axes_or_new, shorten
 from morphora.report.parts.forms import shape_panel
@@ -44,6 +45,8 @@ from morphora.scores.survival import describe_outcome
 
 MOST_EXAMPLES, MOST_FINDINGS = 6, 8
 _MOST_MAPS, _MOST_CHANNELS = 5, 4
+# A neighbourhood gets a picture of its own if it spans no more than this share of the image.
+_CLOSE = 2 / 3
 _LINE = 0.2  # Inches for each sentence under the pictures.
 # The least log odds that a full bar stands for, so that a toss-up looks like one.
 _FULL_BAR = 0.5
@@ -174,7 +177,7 @@ def evidence_panels(explanation: Explanation, sample: Sample | None = None) -> l
     maps = [each for each in explanation.maps if each.values.any()]
     maps = sorted(maps, key=lambda each: -abs(each.values.sum()))[:_MOST_MAPS]
     seen = [each.image for each in (*maps, *explanation.matches) if not isinstance(each, ShapeMap)]
-    own = [picture("Image", image) for image in seen[:1]]
+    own = [picture("Image", cropped(each, neighbourhood(each, each.region))) for each in seen[:1]]
     if explanation.outlined is not None:
         own = subject_panels(explanation.outlined, "Model's outline")
     elif sample is not None:
@@ -183,10 +186,19 @@ def evidence_panels(explanation: Explanation, sample: Sample | None = None) -> l
 
 
 def subject_panels(sample: Sample, caption: str = "") -> list[Panel]:
-    """Show each shape and image of a sample, or each named channel, with any outlines."""
-    panels = []
+    """Show each shape and image of a sample, or each named channel, with any outlines.
+
+    Small structures are shown in their neighbourhood. The whole images then come last, to show
+    where the structures lie.
+    """
+    panels, overviews = [], []
     for name, handle in as_subject(sample).images.items():
-        image = handle.load()
+        image = whole = handle.load()
+        if (drawn := whole.drawn) is not None:
+            near = cropped(whole, neighbourhood(whole, drawn.labels > 0))
+            if max(near.spacing * near.shape) <= _CLOSE * max(whole.spacing * whole.shape):
+                image, title = near, ", ".join(filter(None, [name, "whole image"]))
+                overviews.append(outline_panel(title if name else "Whole image", whole, drawn))
         outline, parts = image.drawn, {"": image}
         if image.channel_names and not image.is_colour:
             planes = zip(image.channel_names[:_MOST_CHANNELS], image.planes, strict=False)
@@ -197,7 +209,7 @@ def subject_panels(sample: Sample, caption: str = "") -> list[Panel]:
     for name, shape in as_subject(sample).shapes.items():
         title = ", ".join(filter(None, [caption, name])) or "Specimen"
         panels.append(specimen_panel(title, shape.load()))
-    return panels
+    return panels + overviews
 
 
 def match_rows(explanation: Explanation) -> list[PanelRow]:
@@ -275,10 +287,11 @@ def _match_row(match: Match, longest: float, limit: float) -> PanelRow:
 
 
 def evidence_panel(evidence: EvidenceMap | ShapeMap) -> Panel:
-    values = evidence.values
     what = (evidence.part or evidence.view) + f" in {evidence.name}" * bool(evidence.name)
     if isinstance(evidence, ShapeMap):
-        return shape_panel(f"Evidence: {what}", evidence.shape, values)
+        return shape_panel(f"Evidence: {what}", evidence.shape, evidence.values)
+    evidence = near_its_region(evidence)
+    values = evidence.values
     peak = np.unravel_index((values * np.copysign(1, values.sum())).argmax(), values.shape)
     slices = Slices(evidence.image, [int(index) for index in peak])
     limit = float(np.abs(values).max()) or 1.0

@@ -22,6 +22,7 @@ FROM_FORMAT_2 = Migration(
         "Grid": {"in_millimetres": True, "itk_indices": _UNCOUNTED},
         "FusionRecipe": {"spacing": 0.0},
         # Views
+        "AnatomyView": {"close_up": None},
         "Source": {"structure_name": ""},
         "Measurer": {"names": {}, "left_out": 0},
         "GeometryRecipe": {"bounds_surface": False},

@@ -7,13 +7,13 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from morphora.features.explanation import EvidenceMap, Match, summing_to
+from morphora.features.explanation import EvidenceMap, Match
 from morphora.features.grid import (
-    as_picture,
     batch_size,
     batches,
-    common_grid,
+    evidence_map,
     fitting_in_memory,
+    shape_grid,
 )
 from morphora.features.shape.averages import averages, examples
 from morphora.features.shape.pose import normalise_pose, restore_pose
@@ -84,15 +84,19 @@ class ShapeMatcher:
         cls, training: Training, blocks: Iterable[Block], prior_scores: Array, options: Options
     ) -> tuple[Self, Array] | None:
         """Return the matcher and held-out scores, for the first image whose shape is in use."""
-        used = {block.source for block in blocks if block.view == cls.block.view}
-        images_of_subjects = (Source((name,)) for name in image_names(training.samples))
-        sources = [source for source in images_of_subjects if source in used]
+        used = [each.source for each in blocks if each.view == cls.block.view and each.source]
+        names = image_names(training.samples)
+        # Of one image, the close-up of its outline goes before the whole.
+        sources = sorted(
+            (source for source in used if source.names[0] in names),
+            key=lambda source: (names.index(source.names[0]), source.structure is None),
+        )
         if not sources or not np.ptp(training.groups):
             return None
         images = list(map(sources[0], training.samples))
         ndim = as_viewed(images[0]).ndim
         resolution = min(options.resolution or _RESOLUTIONS[ndim], _RESOLUTIONS[ndim])
-        preparation = common_grid(images, options.intensity, resolution, training.n_jobs)
+        preparation = shape_grid(images, options.intensity, resolution, training.n_jobs)
         if min(preparation.shape) < 2:
             return None
         room, recipe = fitting_in_memory(preparation), MatcherRecipe()
@@ -131,16 +135,16 @@ class ShapeMatcher:
         self, subject: Subject, prior_scores: Array, best: int, second: int, share: float
     ) -> EvidenceMap:
         """Share out the margin by where the label's template fits better than the runner-up's."""
-        stack, recipe = self.preparation.stack([self.source(subject)]), self.recipe
+        image, recipe = self.source(subject), self.recipe
         matches = self.matches(subject, prior_scores, {best: -1, second: 1})
         values = np.zeros((1, 1, *self.templates.images.shape[2:]), np.float32)
         if len(matches) == 2:
             values += sum(match.label * match.residual**2 for match in matches)
         if _poses(self.preparation):
+            stack = self.preparation.stack([image])
             values = restore_pose(values, stack, recipe.posed_side, recipe.posed_span)
-        picture = as_picture(stack[0], self.preparation)
-        values = summing_to(share, values[0, 0])
-        return EvidenceMap(self.name, picture, values, self.source.label, self.block.part)
+        found = evidence_map(self.name, image, self.preparation, [(share, values[0, 0])])
+        return replace(found, name=self.source.label, part=self.block.part)
 
     def class_templates(self) -> dict[int, list[Image]]:
         return self.templates.pictures(self.preparation)

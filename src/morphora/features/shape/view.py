@@ -8,8 +8,9 @@ from typing import Self
 
 import numpy as np
 
-from morphora.features.explanation import EvidenceMap, summing_to
-from morphora.features.grid import as_picture, batch_size, common_grid
+from morphora.features.close_up import CloseUp
+from morphora.features.explanation import EvidenceMap
+from morphora.features.grid import batch_size, evidence_map, shape_grid
 from morphora.features.image_views import ImageView
 from morphora.features.shape.descriptions import PARTS
 from morphora.features.shape.orientations import Gradients
@@ -32,6 +33,8 @@ from morphora.numerics.arrays import Array
 
 _BLOCKS = blocks_of("shape", *PARTS)
 _PARTS = {name: PARTS[block.part] for name, block in _BLOCKS.items()}
+# What a close-up takes out of an image: the logarithm of the structure's size, and its position.
+_FRAME = blocks_of("shape", "size", "position")
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,14 +49,17 @@ class ShapeView(ImageView):
     def fit(cls, sample: Unlabelled[ImageHandle], options: Options) -> tuple[Self, Blocks]:
         """Choose the grid, and scale the parts of each block by their spread over the images."""
         images, n_jobs = sample.subjects, sample.n_jobs
-        preparation = common_grid(images, options.intensity, options.resolution, n_jobs)
-        ones = {name: [1.0] * len(shares) for name, (_, shares) in _PARTS.items()}
+        preparation = shape_grid(images, options.intensity, options.resolution, n_jobs)
+        shares = {name: own for name, (_, own) in _PARTS.items()}
+        shares |= dict.fromkeys(_FRAME, (1.0,)) if isinstance(preparation, CloseUp) else {}
+        ones = {name: [1.0] * len(own) for name, own in shares.items()}
         view = cls(preparation, ShapeRecipe.for_grid(preparation.shape), ones)
-        blocks = view.features(images, _BLOCKS, n_jobs)
+        blocks = view.features(images, shares, n_jobs)
         scales: dict[str, list[float]] = {name: [] for name in blocks}
         for name, block in blocks.items():
-            parts = np.split(block, np.cumsum(view._widths(name))[:-1], axis=1)
-            for part, share in zip(parts, _PARTS[name][1], strict=True):
+            widths = view._widths(name) if name in _PARTS else [block.shape[1]]
+            parts = np.split(block, np.cumsum(widths)[:-1], axis=1)
+            for part, share in zip(parts, shares[name], strict=True):
                 spread = float(np.sqrt(part.var(axis=0, dtype=np.float64).sum()))
                 scales[name].append(share / max(spread, 1e-3))
                 part *= scales[name][-1]
@@ -61,12 +67,12 @@ class ShapeView(ImageView):
 
     @property
     def blocks(self) -> dict[str, Block]:
-        return _BLOCKS
+        return _BLOCKS | (_FRAME if isinstance(self.preparation, CloseUp) else {})
 
     def features(
         self, images: list[ImageHandle], names: Collection[str], n_jobs: int | None
     ) -> Blocks:
-        work = partial(self._load_blocks, list(names))
+        work = partial(self._measure, list(names))
         return in_batches(work, images, batch_size(self.preparation), n_jobs, "Measuring shape")
 
     def locate(self, image: ImageHandle, effects: Mapping[str, Effect]) -> EvidenceMap:
@@ -76,24 +82,33 @@ class ShapeView(ImageView):
         by how far each feature that speaks returns toward its training mean.
         """
         stack = self.preparation.stack([image])
-        shape, names = stack.shape[2:], list(effects)
+        shape, names = stack.shape[2:], [name for name in effects if name in _PARTS]
         patches, whole = Patches(shape), self._blocks(names, stack)
         wiped = join_batches(
             [self._blocks(names, each[None]) for each in patches.wipe_each(stack[0])]
         )
-        values = np.zeros(shape)
-        for name, effect in effects.items():
-            losses = whole[name] - wiped[name]
+        parts = [(each.share, np.ones(shape)) for k, each in effects.items() if k not in names]
+        for name in names:
+            effect, losses = effects[name], whole[name] - wiped[name]
             returns = np.maximum(losses * np.sign(effect.terms * effect.gradient), 0) + 1e-9
             for cells in losses @ effect.gradient, returns / returns.sum(axis=0) @ effect.terms:
-                values += summing_to(effect.share / 2, patches.on_pixels(cells))
-        return EvidenceMap("shape", as_picture(stack[0], self.preparation), values)
+                parts.append((effect.share / 2, patches.on_pixels(cells)))
+        return evidence_map("shape", image, self.preparation, parts)
 
     def describe(self) -> list[str]:
         return [*self.describe_resolution(), *self.preparation.describe()[1:]]
 
     def describe_resolution(self) -> list[str]:
         return [f"Shape is measured on a common grid. {self.preparation.describe()[0]}"]
+
+    def _measure(self, names: list[str], images: list[ImageHandle]) -> Blocks:
+        seen = [name for name in names if name in _PARTS]
+        blocks = self._load_blocks(seen, images) if seen else {}
+        if len(seen) < len(names) and isinstance(self.preparation, CloseUp):
+            sizes, offsets = zip(*map(self.preparation.frame, images), strict=True)
+            for name, values in zip(_FRAME, (np.log(sizes), offsets), strict=True):
+                blocks[name] = self._scaled(name, [np.array(values, np.float32)])
+        return {name: blocks[name] for name in names}
 
     def _load_blocks(self, names: list[str], images: list[ImageHandle]) -> Blocks:
         stack = self.preparation.stack(images)

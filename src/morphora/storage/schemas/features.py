@@ -1,6 +1,7 @@
 """The stored form of the views."""
 
 from morphora.storage.schema import Schema
+from morphora.storage.schemas.images import PREPARATION_FIELDS
 
 SCHEMAS = [
     Schema("SourceView", "features.image_views:SourceView", "view source"),
@@ -47,7 +48,8 @@ SCHEMAS = [
         "features.pretrained.framing:Framing",
         "size resized filter clips mean deviation is_stated",
     ),
-    Schema("AnatomyView", "features.anatomy:AnatomyView", "atlas recipe"),
+    Schema("AnatomyView", "features.anatomy:AnatomyView", "atlas recipe close_up"),
+    Schema("CloseUp", "features.close_up:CloseUp", f"{PREPARATION_FIELDS} origin field margin"),
     Schema("AnatomyRecipe", "features.anatomy:AnatomyRecipe", "volume_cells momenta_cells window"),
     Schema("ShapeView", "features.shape.view:ShapeView", "preparation recipe scales"),
     Schema(

@@ -2,6 +2,11 @@
 
 from morphora.storage.schema import Schema
 
+PREPARATION_FIELDS = (
+    "ndim n_channels intensity shape spacing native_spacing affine resolution "
+    "common_grid channel_names is_colour "
+    "masked trained_masks negligible_tilt most_enlargement most_size_ratio"
+)
 SCHEMAS = [
     Schema(
         "Image",
@@ -19,11 +24,5 @@ SCHEMAS = [
         "per_image low high clip limits faintest "
         "tail most_values largest_fraction least_fill most_strays channels",
     ),
-    Schema(
-        "Preparation",
-        "images.preparation:Preparation",
-        "ndim n_channels intensity shape spacing native_spacing affine resolution "
-        "common_grid channel_names is_colour "
-        "masked trained_masks negligible_tilt most_enlargement most_size_ratio",
-    ),
+    Schema("Preparation", "images.preparation:Preparation", PREPARATION_FIELDS),
 ]
