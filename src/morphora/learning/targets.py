@@ -1,12 +1,13 @@
 """What is to be learnt, in the one form that learners see: a row of numbers for each sample."""
 
-import warnings
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, Protocol, Self
 
 import numpy as np
 
 from morphora.learning.hazards import RiskSets, cox_slopes
+from morphora.learning.softmax import softmax_fits
 from morphora.numerics.arrays import Array
 
 
@@ -25,11 +26,33 @@ class Target(Protocol):
 
     def take(self, indices: Array) -> Self: ...
 
-    def linear_fit(self, points: Array, weights: Array, penalty: float) -> tuple[Array, Array]:
-        """Return the `(features, outputs)` slopes and the intercepts that minimise its own loss."""
+    def linear_fits(self, points: Array, weights: Array, penalty: float) -> tuple[Array, Array]:
+        """Minimise its own loss under each row of `(fits, n)` weights, where 0 leaves a sample out.
+
+        Returns the `(fits, features, outputs)` slopes and the `(fits, outputs)` intercepts.
+        """
 
     def deciding(self, scores: Array) -> Array:
         """Return `(..., outputs)` scores less any part that cannot change an answer."""
+
+
+class FittedInTurn(ABC):
+    """A target whose linear fits have no work in common."""
+
+    @abstractmethod
+    def take(self, indices: Array) -> "FittedInTurn": ...
+
+    @abstractmethod
+    def linear_fit(self, points: Array, weights: Array, penalty: float) -> tuple[Array, Array]:
+        """Return the `(features, outputs)` slopes and the intercepts, for positive weights."""
+
+    def linear_fits(self, points: Array, weights: Array, penalty: float) -> tuple[Array, Array]:
+        fits = [
+            self.take(rows).linear_fit(points[rows], own[rows], penalty)
+            for own, rows in zip(weights, map(np.flatnonzero, weights), strict=True)
+        ]
+        slopes, intercepts = zip(*fits, strict=True)
+        return np.stack(slopes), np.stack(intercepts)
 
 
 @dataclass(frozen=True)
@@ -47,21 +70,9 @@ class Classes:
     def class_codes(self) -> Array:
         return self.codes
 
-    def linear_fit(self, points: Array, weights: Array, penalty: float) -> tuple[Array, Array]:
+    def linear_fits(self, points: Array, weights: Array, penalty: float) -> tuple[Array, Array]:
         """Minimise the log-loss of a softmax. An absent class gets no chance."""
-        from sklearn.exceptions import ConvergenceWarning
-        from sklearn.linear_model import LogisticRegression
-
-        present, count = np.unique(self.codes), len(self.labels)
-        slopes, intercepts = np.zeros((points.shape[1], count)), np.full(count, -1e3)
-        intercepts[present] = 0
-        if len(present) > 1:
-            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                model = LogisticRegression(C=1 / penalty, tol=1e-3).fit(points, self.codes, weights)
-            # For two classes there is one row, which is the second's.
-            fitted = present[-len(model.coef_) :]
-            slopes[:, fitted], intercepts[fitted] = model.coef_.T, model.intercept_
-        return slopes, intercepts
+        return softmax_fits(points, self.matrix, weights, penalty)
 
     def take(self, indices: Array) -> "Classes":
         return Classes(self.labels, self.codes[indices])
@@ -71,7 +82,7 @@ class Classes:
 
 
 @dataclass(frozen=True)
-class Values:
+class Values(FittedInTurn):
     """A continuous target. Scores aim at `(values - centre) / scale`."""
 
     values: Array
@@ -112,7 +123,7 @@ class Values:
 
 
 @dataclass(frozen=True)
-class Durations:
+class Durations(FittedInTurn):
     """Times to an event, some of them censored.
 
     Scores aim at each sample's events less those expected by its time, scaled to a variance of 1.

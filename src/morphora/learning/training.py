@@ -1,6 +1,7 @@
 """What a fit knows of its samples: targets, weights, and which are held out together."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -56,17 +57,20 @@ class Training:
         """The weighted mean of the targets. For classes, these are their priors."""
         return np.asarray(np.average(self.target.matrix, axis=0, weights=self.weights))
 
-    @property
+    @cached_property
     def people(self) -> Array:
         """The number of subjects in each class."""
-        present = np.unique(np.stack([self.codes, self.subjects]), axis=1)[0]
-        return np.bincount(present, minlength=self.n_classes)
+        return self._in_each_class(self.subjects)
 
-    @property
+    @cached_property
     def testable(self) -> Array:
         """Whether each sample's class is still there when the sample's group is held out."""
-        present = np.unique(np.stack([self.codes, self.groups]), axis=1)[0]
-        return np.asarray(np.bincount(present, minlength=1)[self.codes] > 1)
+        return np.asarray(self._in_each_class(self.groups)[self.codes] > 1)
+
+    def _in_each_class(self, units: Array) -> Array:
+        """Count the distinct units in each class."""
+        count = self.n_classes
+        return np.bincount(np.unique(units * count + self.codes) % count, minlength=count)
 
     def error(self, scores: Array) -> float:
         """Return the weighted squared error of held-out scores."""
@@ -81,7 +85,15 @@ class Training:
         """Return folds that cut no group; none if there is only one group."""
         if np.ptp(self.groups) == 0:
             return []
-        return folds(self.codes, self.groups, count or self.recipe.n_folds, self.random_state)
+        count = count or self.recipe.n_folds
+        if count not in self._folds:
+            self._folds[count] = folds(self.codes, self.groups, count, self.random_state)
+        return self._folds[count]
+
+    @cached_property
+    def _folds(self) -> dict[int, list[Fold]]:
+        """Every learner asks for the same folds, so they are dealt once."""
+        return {}
 
     def take(self, indices: Array) -> "Training":
         """Return some of the samples, with the same classes and weights."""

@@ -11,13 +11,13 @@ import numpy as np
 
 from morphora.learning.learner import Blocks, HeldOut
 from morphora.learning.learners.linear import Linear
-from morphora.learning.targets import Classes
+from morphora.learning.targets import Classes, FittedInTurn
 from morphora.learning.training import Training
 from morphora.numerics.arrays import Array
 
 
 @dataclass(frozen=True)
-class NormalClasses(Classes):
+class NormalClasses(FittedInTurn, Classes):
     """Classes that are normal, each about its own mean, with one covariance S."""
 
     def linear_fit(self, points: Array, weights: Array, penalty: float) -> tuple[Array, Array]:

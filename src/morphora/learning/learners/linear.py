@@ -11,7 +11,6 @@ from typing import ClassVar
 import numpy as np
 
 from morphora.learning.calibration import log_softmax
-from morphora.learning.folds import out_of_fold
 from morphora.learning.kernels import BlockKernel, Kernels
 from morphora.learning.learner import Blocks, HeldOut, Terms
 from morphora.learning.learners.spread import Spread, sketch
@@ -48,23 +47,25 @@ class Linear:
         kernel = BlockKernel.around(blocks[block], recipe.sharpness)
         points = blocks[block] - kernel.centre
         splits = training.folds(recipe.linear_folds(len(training)))
-        blank = np.tile(training.means, (len(training), 1))
-        tried: list[tuple[float, float, Array]] = []
+        # The last fit leaves nothing out.
+        weights = np.tile(training.weights, (len(splits) + 1, 1))
+        for own, (_, test) in zip(weights, splits, strict=False):
+            own[test] = 0
+        tried: list[tuple[float, float, Array, tuple[Array, Array]]] = []
         for penalty in penalties:
-
-            def answer(train: Array, test: Array, penalty: float = penalty) -> Array:
-                slopes, intercepts = _solve(points[train], penalty, training.take(train))
-                return _linked(points[test] @ slopes + intercepts, has_softmax)
-
-            held_out = out_of_fold(splits, answer, blank)
-            if tried and training.error(held_out) >= tried[-1][0]:
+            slopes, intercepts = training.target.linear_fits(points, weights, penalty)
+            held_out = np.tile(training.means, (len(training), 1))
+            for fold, (_, test) in enumerate(splits):
+                outputs = points[test] @ slopes[fold] + intercepts[fold]
+                held_out[test] = _linked(outputs, has_softmax)
+            error = training.error(held_out)
+            if tried and error >= tried[-1][0]:
                 break
-            tried.append((training.error(held_out), penalty, held_out))
-        _, penalty, held_out = tried[-1]
+            tried.append((error, penalty, held_out, (slopes[-1].copy(), intercepts[-1].copy())))
+        _, penalty, held_out, solution = tried[-1]
         seed = str(training.random_state)
         sketches = sketch([kernel.place(blocks[block])], seed, recipe.sketch_width)
         spread, distances = Spread.fit(sketches, seed, training)
-        solution = _solve(points, penalty, training)
         learner = cls({block: kernel}, penalty, *solution, training.means, spread, has_softmax)
         return HeldOut(learner, held_out, distances)
 
@@ -92,7 +93,3 @@ class Linear:
 
 def _linked(outputs: Array, has_softmax: bool) -> Array:
     return np.exp(log_softmax(outputs)) if has_softmax else outputs
-
-
-def _solve(points: Array, penalty: float, training: Training) -> tuple[Array, Array]:
-    return training.target.linear_fit(points, training.weights, penalty)

@@ -74,11 +74,16 @@ def _centred(points: Array, training: Training) -> tuple[Array, Array]:
 
 def _main_axes(steps: Array, training: Training) -> Array:
     """Each subject's steps weigh the same, or an unusual or a frequent one would get an axis."""
+    from scipy.linalg import eigh
+
     _, own, counts = np.unique(training.subjects, return_inverse=True, return_counts=True)
     lengths = np.linalg.norm(steps, axis=1)
     even = steps * (np.median(lengths) / (lengths + 1e-12) / np.sqrt(counts[own]))[:, None]
-    variances, directions = np.linalg.eigh(even.T @ even / len(counts))
-    count = min(len(counts) // training.recipe.subjects_an_axis, len(variances) // 2)
-    main = np.argsort(-variances)[:count]
-    forgiven = np.abs(variances[main]) / (np.abs(variances[main]) + _LEAST_VARIANCE)
-    return np.asarray(directions.T[main] * np.sqrt(forgiven)[:, None])
+    count = min(len(counts) // training.recipe.subjects_an_axis, steps.shape[1] // 2)
+    even, is_wide = (even / np.sqrt(len(counts))).astype(np.float32), len(steps) < steps.shape[1]
+    # The smaller of the two products has the same eigenvalues.
+    product = even @ even.T if is_wide else even.T @ even
+    variances, vectors = eigh(product, driver="evd", check_finite=False)
+    variances, axes = np.abs(variances[::-1][:count, None], dtype=float), vectors.T[::-1][:count]
+    at_full_length = axes @ even if is_wide else axes * np.sqrt(variances)
+    return np.asarray(at_full_length / np.sqrt(variances + _LEAST_VARIANCE))
