@@ -43,7 +43,9 @@ def labels_of(drawn: Image, is_lossy: bool, known: Set[int] = frozenset()) -> Ar
             "Save it with a black background."
         )
     top = labels.max().item()
-    is_white = top in (drawn.bit_range, *BIT_RANGES.values()) and not (labels % top).any()
+    is_white = (
+        top in (drawn.bit_range, *BIT_RANGES.values()) and ((labels == top) | (labels == 0)).all()
+    )
     if labels.dtype == bool or is_white or labels.min() < 0:
         white = round(values.max().item())  # The user may call the one structure by this.
         return whole_labels((labels != 0) * (white if white in known and 1 not in known else 1))

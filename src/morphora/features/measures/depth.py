@@ -1,11 +1,21 @@
 """How deep each pixel lies in a structure, and the ridge of that depth: the skeleton."""
 
+from collections.abc import Sequence
+from functools import lru_cache
 from itertools import product
 
 import numpy as np
 
 from morphora.numerics.arrays import Array
 from morphora.numerics.compiled import compiled
+
+
+def padded(values: Array, widths: Sequence[int]) -> Array:
+    """Return a C-ordered copy, with so many zeros at both ends of each axis."""
+    sides = list(zip(widths, values.shape, strict=True))
+    result = np.zeros([side + 2 * width for width, side in sides], values.dtype)
+    result[tuple(slice(width, width + side) for width, side in sides)] = values
+    return result
 
 
 def depths(inside: Array, spacing: Array) -> Array:
@@ -23,36 +33,51 @@ def skeleton(depth: Array, spacing: Array, steepest: float) -> Array:
     Away from the medial axis, depth rises with slope 1. On it, the slope is the cosine of half the
     angle between the nearest boundary points, so a limit under 1 prunes the twigs of small dents.
     """
-    units = np.array([step for step in product((-1, 0, 1), repeat=depth.ndim) if any(step)])
-    # Between thick slices, a step to the next voxel is never diagonal in space. These are.
-    reach = np.minimum(np.rint(spacing.max() / spacing), depth.shape).astype(int)
-    steps = np.unique(np.vstack([units, units * reach, units * -(-reach // 2)]), axis=0)
-    padded = np.pad(depth, [(each - 1, each - 1) for each in reach])
-    offsets = steps @ (np.array(padded.strides) // padded.itemsize)
+    reach = tuple(np.minimum(np.rint(spacing.max() / spacing), depth.shape).astype(int).tolist())
+    steps, wider = _steps(reach), padded(depth, [each - 1 for each in reach])
+    offsets = steps @ (np.array(wider.strides) // wider.itemsize)
     rises = (steepest * np.linalg.norm(steps * spacing, axis=1)).astype(np.float32)
-    on_ridge = _on_ridge(padded.ravel(), offsets, rises).reshape(padded.shape)
+    on_ridge = _on_ridge(wider.ravel(), offsets, rises).reshape(wider.shape)
     own = tuple(
         slice(each - 1, each - 1 + side) for each, side in zip(reach, depth.shape, strict=True)
     )
     return np.flatnonzero(on_ridge[own])
 
 
+@lru_cache(maxsize=64)
+def _steps(reach: tuple[int, ...]) -> Array:
+    """Return the steps to a pixel's neighbours, the shortest first."""
+    units = np.array([step for step in product((-1, 0, 1), repeat=len(reach)) if any(step)])
+    # Between thick slices, a step to the next voxel is never diagonal in space. These are.
+    far = np.array(reach)
+    steps = np.unique(np.vstack([units, units * far, units * -(-far // 2)]), axis=0)
+    return np.asarray(steps[np.argsort(np.square(steps / far).sum(axis=1), kind="stable")])
+
+
 def largest_balls(points: Array, centres: Array, radii: Array) -> Array:
-    """Return the radius of the largest ball that holds each point, or 0 if none does."""
-    points, centres = (np.pad(each, [(0, 0), (0, 3 - each.shape[1])]) for each in (points, centres))
-    return _largest_balls(points.T.astype(np.float32, "C"), centres.astype(np.float32, "C"), radii)
+    """Return the radius of the largest ball that holds each point, or 0 if none does.
+
+    The points must be in the order of their first coordinate.
+    """
+    rows = [np.zeros((3, len(each)), np.float32) for each in (points, centres)]
+    for own, given in zip(rows, (points, centres), strict=True):
+        own[: given.shape[1]] = given.T
+    spans = np.searchsorted(rows[0][0], [rows[1][0] - radii, rows[1][0] + radii])
+    return _largest_balls(*rows, radii, spans)
 
 
 @compiled
-def _largest_balls(points: Array, centres: Array, radii: Array) -> Array:
+def _largest_balls(points: Array, centres: Array, radii: Array, spans: Array) -> Array:
     result = np.zeros(points.shape[1], np.float32)
     for ball, radius in enumerate(radii):
-        x, y, z = centres[ball]
+        x, y, z = centres[0, ball], centres[1, ball], centres[2, ball]
         # A pixel on the sphere is not left to rounding.
         reach = radius * radius * np.float32(0.999)
-        for at in range(len(result)):
-            square = (points[0, at] - x) ** 2 + (points[1, at] - y) ** 2 + (points[2, at] - z) ** 2
-            result[at] = max(result[at], radius if square < reach else np.float32(0))
+        near = slice(spans[0, ball], spans[1, ball])
+        xs, ys, zs, found = points[0, near], points[1, near], points[2, near], result[near]
+        for at in range(len(found)):
+            square = (xs[at] - x) ** 2 + (ys[at] - y) ** 2 + (zs[at] - z) ** 2
+            found[at] = max(found[at], radius if square < reach else np.float32(0))
     return result
 
 
@@ -60,18 +85,19 @@ def _largest_balls(points: Array, centres: Array, radii: Array) -> Array:
 def _nearest_along(squares: Array, step: np.float32) -> Array:
     """Lower squared distances by those of other pixels along the middle axis, nearest first."""
     count, size, rest = squares.shape
-    result = np.zeros_like(squares)
+    result = squares.copy()
     for line in range(count):
-        for at in range(1, size - 1):
-            for across in range(rest):
-                least = squares[line, at, across]
-                for away in range(1, min(at, size - 1 - at) + 1):
-                    way = np.float32(away) * step
-                    if way * way >= least:
-                        break
-                    other = min(squares[line, at - away, across], squares[line, at + away, across])
-                    least = min(least, other + way * way)
-                result[line, at, across] = least
+        source, lowered = squares[line].ravel(), result[line].ravel()
+        for away in range(1, (size + 1) // 2):
+            way = np.float32(away) * step
+            extra, gap = way * way, away * rest
+            before, after, own = source[: -2 * gap], source[2 * gap :], lowered[gap:-gap]
+            deeper = 0
+            for at in range(len(own)):
+                deeper += own[at] > extra
+                own[at] = min(own[at], min(before[at], after[at]) + extra)
+            if not deeper:
+                break
     return result
 
 

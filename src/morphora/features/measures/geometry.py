@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from morphora.features.measures.boundary import euler_number, patterns, surface
-from morphora.features.measures.depth import depths, largest_balls, skeleton
+from morphora.features.measures.depth import depths, largest_balls, padded, skeleton
+from morphora.features.measures.hull import convex_hull
 from morphora.numerics.arrays import Array
 from morphora.numerics.golden import golden_steps
 
@@ -32,8 +33,8 @@ class GeometryRecipe:
 
     def __call__(self, inside: Array, linear: Array) -> Measures:
         """Measure the true pixels of a box. `linear` takes a step in the grid into the world."""
-        inside, ndim = np.pad(inside, 1), inside.ndim
-        pixels = np.argwhere(inside)
+        inside, ndim = padded(inside, [1] * inside.ndim), inside.ndim
+        pixels = np.transpose(np.unravel_index(np.flatnonzero(inside), inside.shape)).astype(float)
         points = pixels @ linear.T
         size = len(points) * abs(float(np.linalg.det(linear)))
         counts = patterns(inside)
@@ -54,7 +55,7 @@ class GeometryRecipe:
 
     def measure_roughly(self, inside: Array, linear: Array) -> Measures:
         """Measure a large structure on every few pixels, but keep its exact size."""
-        count = np.count_nonzero(inside)
+        inside, count = np.ascontiguousarray(inside), np.count_nonzero(inside)
         step = int((count / self.enough_pixels) ** (1 / inside.ndim))
         spacing = np.linalg.norm(linear, axis=0)
         crossings = [np.count_nonzero(np.diff(inside, axis=k)) + 1 for k in range(inside.ndim)]
@@ -75,11 +76,11 @@ class GeometryRecipe:
         ridge = skeleton(depth, spacing, self.steepest)
         centres, radii = np.transpose(np.unravel_index(ridge, depth.shape)), depth.ravel()[ridge]
         if len(pixels) > self.probes:
-            pixels = pixels[(golden_steps(self.probes) * len(pixels)).astype(int)]
+            pixels = pixels[np.sort(golden_steps(self.probes) * len(pixels)).astype(int)]
         found = np.append(largest_balls(pixels * spacing, centres * spacing, radii), radii.max())
         # Depth runs to the middle of a pixel outside, and from one up to half a pixel off centre.
         widths = 2 * found[found > 0] - spacing.min() / 2
-        low, median, high = np.quantile(widths, [self.tail, 0.5, 1 - self.tail]).tolist()
+        low, median, high = quantiles(widths, self.tail)
         return {
             "thickness": median,
             "thickness_low": low,
@@ -88,6 +89,15 @@ class GeometryRecipe:
             "thickness_variation": float(widths.std() / widths.mean()),
             "mean_depth": float(depth.sum(dtype=np.float64) / inside.sum()),
         }
+
+
+def quantiles(values: Array, tail: float) -> list[float]:
+    """Return the low tail's end, the median and the high tail's start, as `np.quantile` would.
+
+    Sorting is several times as fast as its selection.
+    """
+    places = np.array([tail, 0.5, 1 - tail]) * (len(values) - 1)
+    return list(np.interp(places, np.arange(len(values)), np.sort(values)).tolist())
 
 
 def _moments(offsets: Array, linear: Array, radius: float) -> Measures:
@@ -108,18 +118,8 @@ def _moments(offsets: Array, linear: Array, radius: float) -> Measures:
 
 def _hull(inside: Array, linear: Array) -> tuple[float, float]:
     """Return the size and the diameter of the convex hull of the boundary faces' middles."""
-    from scipy.spatial import ConvexHull
     from scipy.spatial.distance import pdist
 
-    # A corner of the hull is the first or the last pixel of its line along every axis.
-    is_end = inside.copy()
-    for axis in range(inside.ndim):
-        counts = inside.cumsum(axis, np.int32)
-        is_end &= (counts == 1) | (counts == counts.take([-1], axis))
-    halves = np.vstack([np.eye(inside.ndim), -np.eye(inside.ndim)]) / 2
-    places = np.argwhere(is_end)
-    # A face that touches another pixel lies inside.
-    is_open = ~inside[tuple(np.moveaxis(places[:, None] + (2 * halves).astype(int), -1, 0))]
-    hull = ConvexHull((places[:, None] + halves)[is_open])
-    corners = hull.points[hull.vertices] @ linear.T
-    return hull.volume * abs(float(np.linalg.det(linear))), float(pdist(corners).max())
+    size, corners = convex_hull(inside)
+    diameter = np.sqrt(pdist(corners @ linear.T, "sqeuclidean").max())
+    return size * abs(float(np.linalg.det(linear))), float(diameter)

@@ -1,6 +1,8 @@
 """Measuring the structures of one image in the way that a model's training images were."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -8,6 +10,7 @@ import numpy as np
 from morphora.features.measures.geometry import GeometryRecipe, Measures
 from morphora.features.measures.structures import (
     Origin,
+    StructureBox,
     channel_labels,
     intensities,
     outline_of,
@@ -19,7 +22,7 @@ from morphora.features.sources import load_some
 from morphora.features.view import Options
 from morphora.images.channels import as_viewed
 from morphora.images.decoded import recall
-from morphora.images.image import ImageHandle
+from morphora.images.image import Image, ImageHandle
 from morphora.images.intensity import IntensityRule
 from morphora.images.preparation import Preparation
 from morphora.messages.errors import InputError
@@ -90,32 +93,43 @@ class Outliner:
         surface, size = (("mm", "mm²"), ("mm²", "mm³"))[self.ndim - 2]
         return {"": "", "length": "mm", "surface": surface, "size": size}
 
-    def __call__(self, image: ImageHandle) -> MeasuredOutline:
-        return recall(image, self, lambda: self._measure(image))
-
-    def _measure(self, handle: ImageHandle) -> MeasuredOutline:
-        image = as_viewed(handle)
+    def __call__(self, handle: ImageHandle) -> MeasuredOutline:
+        """Geometry and intensities are recalled apart, each by the little that it depends on."""
+        image = cache(partial(as_viewed, handle))
+        outline = cache(lambda: outline_of(image(), self.origin, self.ndim))
+        boxes = cache(lambda: list(structure_boxes(outline())))
+        key = Outliner, self.origin, self.ndim, self.recipe
+        affine, in_millimetres, names, unknown = recall(
+            handle,
+            key,
+            lambda: (image().affine, image().in_millimetres, outline().names, outline().unknown),
+        )
         linear = np.diag(self.spacing or (1.0,) * self.ndim)
-        has_unit = image.in_millimetres == self.in_millimetres
-        if self.spacing and image.affine is not None and has_unit:
-            linear = image.affine[:-1, :-1]
-        outline = outline_of(image, self.origin, self.ndim)
-        boxes = list(structure_boxes(outline))
-        # Folds often differ in their rule for intensities, which the costly geometry does not use.
+        if self.spacing and affine is not None and in_millimetres == self.in_millimetres:
+            linear = affine[:-1, :-1]
         geometry = recall(
             handle,
-            (self.recipe, self.origin, linear.tobytes()),
-            lambda: {k: self.recipe.measure_roughly(inside, linear) for k, _, inside in boxes},
+            (key, linear.tobytes()),
+            lambda: {k: self.recipe.measure_roughly(inside, linear) for k, _, inside in boxes()},
         )
-        found = {number: dict(measures) for number, measures in geometry.items()}
-        if (rule := self.intensity) is not None:
-            channels, image = self._channels(image.n_channels), rule.in_own_units(image)
-            pixels = rule(image.pixels.reshape(1, *image.shape, -1), image.bit_range, image.mask)[0]
-            pixels = pixels * (rule.high - rule.low) + rule.low
-            for number, box, inside in boxes:
-                values = pixels[box][valid_part(image, box, inside)]
-                found[number] |= intensities(values, self.recipe.tail, channels)
-        return MeasuredOutline(found, dict(outline.names), outline.unknown)
+        levels = recall(
+            handle, (key, self.intensity, self.channels), lambda: self._levels(image, boxes)
+        )
+        found = {number: own | levels.get(number, {}) for number, own in geometry.items()}
+        return MeasuredOutline(found, dict(names), unknown)
+
+    def _levels(
+        self, load: Callable[[], Image], boxes: Callable[[], list[StructureBox]]
+    ) -> dict[int, Measures]:
+        if (rule := self.intensity) is None:
+            return {}
+        channels, image = self._channels(load().n_channels), rule.in_own_units(load())
+        pixels = rule(image.pixels.reshape(1, *image.shape, -1), image.bit_range, image.mask)[0]
+        found = {}
+        for number, box, inside in boxes():
+            values = pixels[box][valid_part(image, box, inside)] * (rule.high - rule.low) + rule.low
+            found[number] = intensities(values, self.recipe.tail, channels)
+        return found
 
     def _channels(self, count: int) -> tuple[str, ...]:
         if self.channels is None:

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from morphora.features.measures.geometry import Measures
+from morphora.features.measures.geometry import Measures, quantiles
 from morphora.features.sources import load_some
 from morphora.images.border import border, box_around
 from morphora.images.image import Image, ImageHandle
@@ -22,6 +22,7 @@ _PAGE = 0.9
 # Where an image's structures come from: the outline that was "given" with it, or the image itself,
 # as "labels" or as a binary "figure". "given or valid" takes the valid pixels, failing an outline.
 Origin = Literal["given", "given or valid", "labels", "figure"]
+StructureBox = tuple[int, tuple[slice, ...], Array]
 
 
 def origin_of(image: Image) -> Origin | None:
@@ -94,7 +95,7 @@ def figure_of(image: Image) -> Array:
     return np.asarray(is_bright ^ (border(is_bright, image.ndim).mean() >= _PAGE))
 
 
-def structure_boxes(outline: Outline) -> Iterator[tuple[int, tuple[slice, ...], Array]]:
+def structure_boxes(outline: Outline) -> Iterator[StructureBox]:
     """Yield each structure's number, the box around all of it, and its pixels in that box."""
     from scipy.ndimage import find_objects
 
@@ -135,7 +136,7 @@ def intensities(values: Array, tail: float, channels: Sequence[str]) -> Measures
     suffixes = [f"_{name}" for name in channels] or [""]
     measures: dict[str, float] = {}
     for suffix, own in zip(suffixes, values.T.astype(np.float64), strict=True):
-        low, median, high = np.quantile(own, [tail, 0.5, 1 - tail])
+        low, median, high = quantiles(own, tail)
         found = {"mean": own.mean(), "deviation": own.std(), "low": low, "median": median}
         measures |= {
             f"intensity_{k}{suffix}": float(v) for k, v in (found | {"high": high}).items()
