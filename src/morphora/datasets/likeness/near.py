@@ -4,6 +4,7 @@ A long run of copies would be its own "rest", so it is known by the gap between 
 """
 
 from functools import reduce
+from itertools import islice
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -17,6 +18,8 @@ from morphora.workers.parallel import chunks
 # reaches _EVIDENCE: the fewer pixels hold an image's detail, the likelier a close match by chance.
 _EVIDENCE, _RATIOS = 100.0, (0.15, 0.5)
 _ROUNDING = 1e-6
+# The correlations of so many images are computed once, and held in memory.
+_MOST_AT_ONCE = 1024
 
 
 def near_copies(details: Array, most: int, shift: int) -> tuple[Array, Array, Array]:
@@ -40,16 +43,22 @@ def copy_shares(details: Array) -> Array:
 
 def _search(details: Array, shift: int) -> tuple[Array, Array]:
     count = len(details)
-    others = details[references(count)]
-    radii = np.empty((2, count), np.float32)
+    sample, radii = references(count), np.empty((2, count), np.float32)
+    whole = _all_correlations(details, shift) if count <= _MOST_AT_ONCE else None
+
+    def between(rows: slice, columns: Array | slice) -> Array:
+        if whole is None:
+            return _correlations(details[rows], details[columns], shift)
+        return np.asarray(whole[rows, columns])
+
     for rows in chunks(count, BLOCK):
-        distances = np.sort(1 - _correlations(details[rows], others, shift), axis=1)
+        distances = np.sort(1 - between(rows, sample), axis=1)
         radii[:, rows] = _radii(copy_shares(details[rows]), distances)
     # Where the rest is as close as rounding error, nothing stands out from it.
     radii[radii < _ROUNDING] = -np.inf
     codes = np.tile(np.arange(count), (2, 1))
     for rows in chunks(count, BLOCK):
-        correlations = _correlations(details[rows], details[: rows.stop], shift)
+        correlations = between(rows, slice(rows.stop))
         for own, least in zip(codes, 1 - radii, strict=True):
             row, column = np.divmod(np.flatnonzero(correlations > least[rows, None]), rows.stop)
             mutual = correlations[row, column] > least[column]
@@ -72,10 +81,16 @@ def _radii(shares: Array, distances: Array) -> Array:
     return np.array([near, np.where(is_gap.any(axis=1), np.maximum(near, run), near)])
 
 
-def _correlations(some: Array, others: Array, shift: int) -> Array:
-    """Return the best correlation of each pair over shifts of up to `shift` pixels."""
+def _all_correlations(details: Array, shift: int) -> Array:
+    """Shifting one of a pair is as shifting the other back, so half of the shifts are enough."""
+    half = _correlations(details, details, shift, (2 * shift + 1) ** (details.ndim - 1) // 2 + 1)
+    return np.asarray(np.maximum(half, half.T))
+
+
+def _correlations(some: Array, others: Array, shift: int, first: int | None = None) -> Array:
+    """Return each pair's best correlation over the `first` shifts of up to `shift` pixels."""
     padded = np.pad(some, [(0, 0)] + [(shift, shift)] * (some.ndim - 1))
     windows = sliding_window_view(padded, some.shape)[0]
-    shifts = np.ndindex(windows.shape[: some.ndim - 1])
+    shifts = islice(np.ndindex(windows.shape[: some.ndim - 1]), first)
     products = (flat(windows[each]) @ flat(others).T for each in shifts)
     return np.asarray(reduce(np.maximum, products))
