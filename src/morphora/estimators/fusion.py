@@ -89,7 +89,7 @@ def fit_fusion(offer: Offer, given: Training, ndim: int) -> tuple[Fusion, Eviden
     # With only a few left over, the pilot's means and those of all would differ by just those few.
     drawn = training.draw(size if len(training) > size + 4 * LEAST_AVERAGED else len(training))
     pilot = training.standing_for_all(drawn)
-    trials = try_views(offer, pilot, training.recipe.trial_size(ndim, training.n_classes))
+    trials = try_views(offer, pilot, training.recipe.trial_size(len(pilot), training.n_classes))
     tried, blocks = trials.candidates, trials.blocks
     ensemble = Ensemble.of(tried, pilot)
     widths = {name: block.shape[1] for name, block in blocks.items()}
@@ -144,7 +144,8 @@ def _better_with_distortions(
         for name, each in able.refit(more, extended, keep_samples=keep_samples).fits.items():
             if training.error(each.scores[:count]) < training.error(tried.fits[name].scores):
                 better[name] = HeldOut(each.learner, each.scores[:count], each.distances[:count])
-    others = ensemble.only([name for name in ensemble.learners if name not in better])
-    return others.refit(blocks, training, keep_samples=keep_samples) | Candidates(
-        able.inputs, better
-    )
+    # A learner that holds no samples was tried in its final form, on these very subjects.
+    final = {k: tried.fits[k] for k, each in ensemble.learners.items() if not each.held} | better
+    others = ensemble.only([name for name in ensemble.learners if name not in final])
+    refitted = others.refit(blocks, training, keep_samples=keep_samples)
+    return Candidates(ensemble.inputs, final) | refitted

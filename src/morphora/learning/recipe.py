@@ -14,7 +14,8 @@ class LearningRecipe:
     volume_pilot
         The same for volumes, whose features cost about ten times as much.
     trial_share
-        A dear view is first tried on this share of a full pilot, and goes on only if it helps.
+        A dear view is first tried on this share of the pilot, or of a full pilot of volumes if
+        that is more. It goes on only if it helps.
     settled_misses
         Where the cheap views make no larger share of the mistakes of guessing, and no more than the
         root of the number of samples, the set could not show that a costly view does better.
@@ -75,8 +76,8 @@ class LearningRecipe:
         """Every class gets a few places, however many classes there are."""
         return max(self.pilot if ndim == 2 else self.volume_pilot, 4 * n_classes)
 
-    def trial_size(self, ndim: int, n_classes: int) -> int:
-        return max(round(self.trial_share * self.pilot_size(ndim, 0)), 4 * n_classes)
+    def trial_size(self, pilot: int, n_classes: int) -> int:
+        return max(round(self.trial_share * max(pilot, self.volume_pilot)), 4 * n_classes)
 
     def frequency_count(self, samples: int) -> int:
         fewest, most = self.frequencies

@@ -54,21 +54,15 @@ class SamplePoints:
 
     def coverage(self, mask: Array) -> Array:
         """Return the share of each point's cell that lies in the mask."""
-        shares: Array = mask.astype(np.float32)
+        shares: Array = mask.astype(np.float32, "C")
         for size, count in zip(self.shape, self.counts, strict=True):
-            edges = _cell_edges(size, count)
-            sums = np.moveaxis(np.add.reduceat(shares, edges[:-1]), 0, -1)
-            shares = sums / np.diff(edges).astype(np.float32)
+            shares = shares.reshape(size, -1).T @ _cell_means(size, count)
         return shares.ravel()
 
     def pool(self, values: Array) -> Array:
         """Average `(features, points)` over neighbouring points, onto `pooled_counts` of them."""
-        return self._pooling(values.reshape(-1, *self.counts)).reshape(len(values), -1)
-
-    @cached_property
-    def _pooling(self) -> Separable:
-        pairs = zip(self.counts, self.pooled_counts, strict=True)
-        return Separable(_gaussian_rows(*pair, self.recipe.pooling_width) for pair in pairs)
+        pooling = _pooling(self.counts, self.pooled_counts, self.recipe.pooling_width)
+        return pooling(values.reshape(-1, *self.counts)).reshape(len(values), -1)
 
     def scatter(self, values: Array) -> Array:
         """Share out values on any regular grid among the pixels nearby, keeping their sum."""
@@ -92,6 +86,18 @@ def positions(size: int, count: int) -> Array:
 
 def _cell_edges(size: int, count: int) -> Array:
     return np.arange(count + 1) * size // count
+
+
+@lru_cache(maxsize=512)
+def _cell_means(size: int, count: int) -> Array:
+    """Return the `(size, count)` weights that average each cell of an axis."""
+    widths = np.diff(_cell_edges(size, count))
+    return np.repeat(np.diag(1 / widths).astype(np.float32), widths, axis=0)
+
+
+@lru_cache(maxsize=512)
+def _pooling(counts: tuple[int, ...], pooled: tuple[int, ...], width: float) -> Separable:
+    return Separable(_gaussian_rows(*pair, width) for pair in zip(counts, pooled, strict=True))
 
 
 def _gaussian_rows(size: int, count: int, width: float) -> Array:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import Self
 
 import numpy as np
@@ -16,6 +16,7 @@ from morphora.features.texture.recipe import TextureRecipe
 from morphora.features.texture.responses import Responses, mask_box
 from morphora.features.view import Block, Blocks, Effect, Options, Unlabelled, blocks_of, in_batches
 from morphora.features.wiping import Patches
+from morphora.images.decoded import recall
 from morphora.images.handles import as_image
 from morphora.images.image import Image, ImageHandle
 from morphora.images.preparation import Preparation
@@ -141,22 +142,43 @@ class TextureView(ImageView):
         return {name: self.charts[name].vectors(stack) for name, stack in stacks.items()}
 
     def _moments(self, names: list[str], images: list[ImageHandle]) -> dict[str, Array]:
-        return self._of_prepared(names, map(self.preparation, images))
+        """Recall what another fold has measured with the same preparation, palette and recipe."""
+        preparation, palette = self.preparation, self.palette
+        # The typical grid differs between folds, and no image is put on it.
+        alike = replace(preparation, shape=(), spacing=(), affine=None)
+        key = repr(alike), preparation.affine is None, self.recipe
+        planes = key, palette.centre.tobytes(), palette.axes.tobytes()
+        stacks: dict[str, list[Array]] = {name: [] for name in names}
+        for image in images:
+            responses = cache(partial(self._responses, image))
+            for name, stack in stacks.items():
+                levels = palette.levels.tobytes() * (_BLOCKS[name].part == "intensity")
+                compute = partial(_bank_moments, name, responses)
+                stack.append(recall(image, (name, planes, levels), compute, lambda m: m.nbytes))
+        return {name: np.stack(stack) for name, stack in stacks.items()}
+
+    def _responses(self, image: ImageHandle) -> Responses:
+        return Responses(self.preparation(image), self.palette, self.recipe)
 
     def _of_prepared(self, names: list[str], images: Iterable[Image]) -> dict[str, Array]:
         stacks: dict[str, list[Array]] = {name: [] for name in names}
         for image in images:
-            responses = Responses(image, self.palette, self.recipe)
+            responses = cache(partial(Responses, image, self.palette, self.recipe))
             for name, stack in stacks.items():
-                field = BANKS[_BLOCKS[name].part](responses)
-                stack.append(moments_of(field.features, field.shares))
+                stack.append(_bank_moments(name, responses))
         return {name: np.stack(stack) for name, stack in stacks.items()}
+
+
+def _bank_moments(name: str, responses: Callable[[], Responses]) -> Array:
+    field = BANKS[_BLOCKS[name].part](responses())
+    return moments_of(field.features, field.shares)
 
 
 def _survey(images: list[ImageHandle]) -> tuple[int, float]:
     """Return the number of axes, and the share of an image's longest side that its mask spans.
 
     Sizes are chosen for the masked region, or a small lesion in a large scan would lose its detail.
+    The share is rounded to half an octave, so that similar training sets get the same sizes.
     """
     shares = []
     for image in map(as_image, images[:_MASKS_SURVEYED]):
@@ -164,7 +186,7 @@ def _survey(images: list[ImageHandle]) -> tuple[int, float]:
             return image.ndim, 1.0
         sides = image.spacing * [part.stop - part.start for part in mask_box(image)]
         shares.append(sides.max() / (image.spacing * image.shape).max())
-    return image.ndim, float(np.median(shares))
+    return image.ndim, float(2 ** (np.round(2 * np.log2(np.median(shares))) / 2))
 
 
 def _sample(preparation: Preparation, image: ImageHandle) -> Array:
