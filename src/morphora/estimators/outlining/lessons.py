@@ -2,7 +2,9 @@
 
 Three things must hold. No subject gets an outline from a segmenter that saw its own. Whether a
 subject came with an outline must not show in the one that it gets. And a new subject gets the same
-kind of outline. So each segmenter outlines only strangers, and treats them all alike.
+kind of outline. So each segmenter outlines only strangers, and treats them all alike. For the same
+reason it does not learn from the bare scans that it is to outline. Those also differ in every fold
+of an evaluation, so no two folds could share a training.
 """
 
 from typing import NamedTuple

@@ -67,7 +67,11 @@ def outline_of(image: Image, origin: Origin, ndim: int) -> Outline:
 
 
 def own_structures(image: Image) -> Array | None:
-    """Return the label map that an image is, if it is binary or flat regions of whole numbers."""
+    """Return the label map that an image is, if it is binary or flat regions of whole numbers.
+
+    Resampling's `looks_like_labels` also takes any picture of a few grey levels. That is harmless
+    there, but here each level would be measured as a structure.
+    """
     values = image.planes[0]
     if not all(np.array_equal(plane, values) for plane in image.planes[1:]):
         return None
