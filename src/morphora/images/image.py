@@ -311,6 +311,16 @@ class Image(ImageHandle):
             own.update(is_colour=None)
         return Image(**own | changes)
 
+    def label_map_of(self, outline: Outline) -> "Image":
+        """Return an outline as a label map that lies where this image does."""
+        return Image.of_labels(
+            outline,
+            self.affine,
+            in_millimetres=self.in_millimetres,
+            itk_affine=self.itk_affine,
+            itk_indices=self.itk_indices,
+        )
+
     def placed(self, affine: ArrayLike, in_millimetres: bool | None = None) -> "Image":
         """Return the same image with another affine, by default in the same unit."""
         moved = copy.copy(self)

@@ -153,10 +153,6 @@ def as_handles(samples: Samples) -> list[ImageHandle]:
     return [as_handle(sample) for sample in as_list(samples)]  # type: ignore[arg-type]
 
 
-def has_shapes(subjects: Iterable[Subject]) -> bool:
-    return any(subject.shapes for subject in subjects)
-
-
 def _check_value(name: str, value: Any) -> Variable:
     if isinstance(value, str):
         return str(value)

@@ -202,13 +202,7 @@ def read_labels(path: PathLike) -> Image:
     if image.n_channels > 1 or not are_whole(numbers, 0, 2**63 - 1):
         return image.replaced(pixels=numbers, bit_range=None, type_range=None)
     outline = outline_of([numbers.astype(np.int64)], stored.segments)
-    return Image.of_labels(
-        outline,
-        image.affine,
-        in_millimetres=image.in_millimetres,
-        itk_affine=image.itk_affine,
-        itk_indices=image.itk_indices,
-    )
+    return image.label_map_of(outline)
 
 
 def _with_channel(image: Image, other: Image) -> Image:

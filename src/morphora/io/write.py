@@ -83,13 +83,7 @@ def _label_map(image: Image) -> Image:
                 "or an image with a mask. Write the image itself as .nii.gz."
             )
         outline = Outline(image.numbers)
-    return Image.of_labels(
-        outline,
-        image.affine,
-        in_millimetres=image.in_millimetres,
-        itk_affine=image.itk_affine,
-        itk_indices=image.itk_indices,
-    )
+    return image.label_map_of(outline)
 
 
 def _write_dicom(labels: Image, series: Path, path: Path) -> None:

@@ -64,11 +64,6 @@ class Head(ABC):
         """The class of each output, if the outputs are classes."""
         return None
 
-    @property
-    @abstractmethod
-    def column_names(self) -> list[str]:
-        """The keys of its answers' `columns`."""
-
     @abstractmethod
     def assess(self, scores: Scores, unfamiliar: Array) -> Answers: ...
 

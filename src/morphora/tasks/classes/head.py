@@ -45,7 +45,8 @@ class Assessment(Answers):
 
     def columns(self) -> dict[str, list[Any]]:
         columns = self.labels, *self.probabilities.T, self.unfamiliar
-        return {k: v.tolist() for k, v in zip(_column_names(self.classes), columns, strict=True)}
+        names = "label", *(f"p_{label}" for label in self.classes), "unfamiliar"
+        return {name: each.tolist() for name, each in zip(names, columns, strict=True)}
 
 
 @dataclass(frozen=True)
@@ -73,10 +74,6 @@ class ClassHead(Head):
     @property
     def labels(self) -> list[Any]:
         return list(self.classes.tolist())
-
-    @property
-    def column_names(self) -> list[str]:
-        return _column_names(self.classes)
 
     def logs(self, scores: Scores) -> Array:
         """Return `(n, classes)` log-probabilities."""
@@ -205,7 +202,3 @@ class ClassHead(Head):
     def _chosen(self, logs: Array) -> Array:
         preferences = self.decision.preferences(logs) if self.decision else logs
         return np.asarray(preferences.argmax(axis=1))
-
-
-def _column_names(classes: Array) -> list[str]:
-    return ["label", *(f"p_{label}" for label in classes), "unfamiliar"]

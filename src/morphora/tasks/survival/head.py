@@ -93,10 +93,6 @@ class SurvivalHead(Head):
     def gains(self) -> dict[str, float]:
         return self.weights
 
-    @property
-    def column_names(self) -> list[str]:
-        return ["risk", *map(survival_column, self.horizons), "unfamiliar"]
-
     def assess(self, scores: Scores, unfamiliar: Array) -> Prognoses:
         terms = (weight * scores[name][:, 0] for name, weight in self.weights.items())
         risks = np.asarray(self.offset + sum(terms), float)

@@ -36,10 +36,6 @@ class ValueHead(Head):
     def gains(self) -> dict[str, float]:
         return self.intervals.weights
 
-    @property
-    def column_names(self) -> list[str]:
-        return list(_COLUMNS)
-
     def assess(self, scores: Scores, unfamiliar: Array) -> Estimates:
         values = self.intervals.values(scores)
         return Estimates(values, *self.intervals.around(values), unfamiliar=unfamiliar)
