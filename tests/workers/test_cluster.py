@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from functools import partial
+from types import SimpleNamespace
 
 import joblib
 import numpy as np
@@ -14,7 +15,10 @@ import pytest
 from shell import run, write_classes
 
 import morphora as mo
+from morphora.estimators.outlining.memory import remembered, remembering
+from morphora.images.decoded import decoded_once, recall
 from morphora.messages import progress
+from morphora.persistence.content import ContentKeys
 from morphora.workers.cluster import connected
 from morphora.workers.parallel import on_cluster, spread, worker_count
 
@@ -122,6 +126,51 @@ def test_quick_items_share_tasks_and_keep_their_order(remote):
         with distributed.get_task_stream(client) as stream:
             assert list(spread(abs, range(0, -1000, -1), None)) == list(range(1000))
         assert 2 < len(stream.data) < 100
+
+
+def test_a_large_function_reaches_every_worker(remote, rng):
+    table = rng.random(2**18)
+    with connected(remote.address):
+        assert list(spread(table.take, range(40), None)) == table[:40].tolist()
+
+
+def test_a_worker_keeps_decoded_images_and_shared_results_until_the_block_ends(remote, tmp_path):
+    def noted(name):
+        with (tmp_path / name).open("a") as file:
+            file.write(f"{os.getpid()}\n")
+        return mo.Image(np.eye(4))
+
+    def work(image):
+        recall(image, "key", partial(noted, "recalled"))
+        remembered(str, partial(noted, "remembered"))
+        return image.load().pixels.sum()
+
+    def shelves_held():
+        from morphora.workers import shelves
+
+        return len(shelves._held)
+
+    lazy = SimpleNamespace(load=partial(noted, "loaded"))
+    with distributed.Client(remote.address) as client:
+        with decoded_once([lazy]) as images, remembering():
+            for _ in range(3):
+                assert list(spread(work, images * 6, None)) == [4] * 6
+            assert set(client.run(shelves_held).values()) == {2}
+        for name in "loaded", "recalled", "remembered":
+            ids = (tmp_path / name).read_text().split()
+            assert len(ids) == len(set(ids)) > 0
+        deadline = time.monotonic() + 60
+        while any(client.run(shelves_held).values()):
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
+
+
+def test_a_decoded_image_has_one_key_in_every_run(data):
+    def key():
+        with decoded_once(mo.load_dataset(data).images[:1]) as images:
+            return ContentKeys()(images)
+
+    assert key() == key()
 
 
 def test_an_unreachable_scheduler_is_named():

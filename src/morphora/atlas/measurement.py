@@ -6,6 +6,7 @@ from itertools import groupby
 
 import numpy as np
 
+from morphora.atlas.population import find_momenta
 from morphora.atlas.scans import Scans
 from morphora.atlas.structures import channel_codes
 from morphora.numerics.arrays import Array
@@ -13,7 +14,6 @@ from morphora.numerics.sampling import determinants
 from morphora.registration.control_points import ControlPoints
 from morphora.registration.pairs import Pairs, Stack
 from morphora.registration.solver import forward_displacement
-from morphora.registration.stacks import register_pairs
 from morphora.workers.parallel import spread
 
 
@@ -70,7 +70,7 @@ def _measure(
         scans = replace(scans, alignments=alignments)
         log_sizes = np.log(np.linalg.det(alignments))
     indices = np.stack([np.zeros(count, int), np.arange(count)], axis=1)
-    momenta = register_pairs(Pairs.aligned(template, scans.load(), indices), control, plan).momenta
+    momenta = find_momenta(Pairs.aligned(template, scans.load(), indices), control, plan)
     if with_jacobians:
         forward = forward_displacement(control, plan, momenta, lattice)
         local = determinants(forward, lattice.spacing)

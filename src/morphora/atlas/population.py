@@ -19,7 +19,8 @@ from morphora.registration.pairs import Pairs, Stack
 from morphora.registration.plan import Plan
 from morphora.registration.solver import displacement_of, energy_gradients, forward_displacement
 from morphora.registration.stacks import register_pairs, register_stacks
-from morphora.workers.parallel import spread
+from morphora.workers.parallel import local_jobs, spread
+from morphora.workers.processes import call_apart
 
 Channels = Callable[[Array], Array]
 # The weight of what lies outside a mask or a scan. It counts only where nothing else reaches.
@@ -40,7 +41,7 @@ class Population:
     """Images on one lattice, of which number `s` belongs to the template `assignment[s]`.
 
     Each of `batches` says which rows it holds, and how to load them. `channels` turns a stack into
-    what "warping" matches.
+    what "warping" matches. `is_kept` says that all batches stay in memory once they are loaded.
     """
 
     batches: list[tuple[slice, Callable[[], Stack]]]
@@ -48,30 +49,37 @@ class Population:
     plan: Plan
     n_jobs: int | None
     channels: Channels = np.asarray
+    is_kept: bool = False
+
+    @property
+    def _light_jobs(self) -> int | None:
+        """For a pass that registers nothing. A cluster would spend longer loading the images."""
+        return local_jobs(self.n_jobs) if self.is_kept else self.n_jobs
 
     def means(self) -> tuple[Array, Array, Array]:
         """Return each template's plain average, and the least and greatest pixel."""
         work = partial(_plain_sums, int(self.assignment.max()) + 1)
         items = [(load, self.assignment[rows]) for rows, load in self.batches]
         operations = np.add, np.add, np.minimum, np.maximum
-        sums, mass, low, high = _combine(spread(work, items, self.n_jobs, "Averaging"), operations)
+        parts = spread(work, items, self._light_jobs, "Averaging")
+        sums, mass, low, high = _combine(parts, operations)
         return sums / np.maximum(mass, 1e-12), low, high
 
     def register(self, estimate: Estimate) -> Array:
         """Return the momenta that carry each image's template to it."""
-        return np.concatenate(list(self._map(_register, estimate, "Registering")))
+        return np.concatenate(list(self._map(_register, estimate, self.n_jobs, "Registering")))
 
     def splat(self, estimate: Estimate) -> Array:
         """Return a step toward the least-squares templates: splatted residuals over weight."""
-        return self._ratio(_splat, estimate, _TRACE)
+        return self._ratio(_splat, estimate, self._light_jobs, _TRACE)
 
     def pull_back(self, estimate: Estimate) -> Array:
         """Return the averages of the images, each carried back along its momenta."""
-        return self._ratio(_pull_back, estimate, _TRACE)
+        return self._ratio(_pull_back, estimate, self._light_jobs, _TRACE)
 
     def warp(self, estimate: Estimate) -> Array:
         """Return the averages of the images, each registered to its template."""
-        return self._ratio(partial(_warp, self.channels), estimate, 0)
+        return self._ratio(partial(_warp, self.channels), estimate, self.n_jobs, 0)
 
     def gradients(
         self, estimate: Estimate, by_images: bool = False, by_points: bool = False
@@ -80,20 +88,23 @@ class Population:
 
         A gradient that was not asked for is zero.
         """
-        parts = self._map(partial(_gradients, by_images, by_points), estimate, None)
+        parts = self._map(partial(_gradients, by_images, by_points), estimate, self.n_jobs, None)
         energy, momenta, points, images = _combine(parts, (np.add, list.__add__, np.add, np.add))
         return energy, np.concatenate(momenta), points, images
 
-    def _ratio(self, work: Any, estimate: Estimate, floor: float) -> Array:
-        sums, mass = _combine(self._map(work, estimate, "Updating the template"), (np.add,) * 2)
+    def _ratio(self, work: Any, estimate: Estimate, n_jobs: int | None, floor: float) -> Array:
+        parts = self._map(work, estimate, n_jobs, "Updating the template")
+        sums, mass = _combine(parts, (np.add,) * 2)
         return np.asarray(sums / (mass + floor))
 
-    def _map(self, work: Any, estimate: Estimate, label: str | None) -> Iterator[Any]:
+    def _map(
+        self, work: Any, estimate: Estimate, n_jobs: int | None, label: str | None
+    ) -> Iterator[Any]:
         task = partial(_on_batch, work, estimate.images, estimate.control, self.plan)
         items = [
             (load, self.assignment[rows], estimate.momenta[rows]) for rows, load in self.batches
         ]
-        return spread(task, items, self.n_jobs, label)
+        return spread(task, items, n_jobs, label)
 
 
 def _combine(parts: Iterator[Any], operations: tuple[Any, ...]) -> Any:
@@ -132,7 +143,16 @@ def _on_batch(
     return work(Pairs.aligned(moving, members, indices), control, plan, momenta)
 
 
+def find_momenta(pairs: Pairs, control: ControlPoints, plan: Plan) -> Array:
+    """Register aligned pairs, and return their momenta."""
+    return call_apart(_momenta, pairs, control, plan)
+
+
 def _register(pairs: Pairs, control: ControlPoints, plan: Plan, _: Array) -> Array:
+    return find_momenta(pairs, control, plan)
+
+
+def _momenta(pairs: Pairs, control: ControlPoints, plan: Plan) -> Array:
     return register_pairs(pairs, control, plan).momenta
 
 

@@ -29,6 +29,7 @@ from morphora.registration.pairs import Pairs, Stack
 from morphora.registration.plan import Plan
 from morphora.registration.stacks import batch_size
 from morphora.workers.parallel import spread
+from morphora.workers.processes import call_apart
 
 # Up to this many bytes of aligned images stay in memory between the passes of a fit.
 _KEPT_BYTES = 2**27
@@ -93,7 +94,7 @@ class Scans:
             for rows in self.batches()
         ]
         assignment = np.zeros(len(self.images), np.intp)
-        return Population(batches, assignment, self.plan, n_jobs)
+        return Population(batches, assignment, self.plan, n_jobs, is_kept=len(assignment) <= room)
 
     def averaged(self, control: ControlPoints, momenta: Array, n_jobs: int | None) -> Array:
         """Return `(1, channels, *shape)`: the mean of the images, each carried to the template."""
@@ -145,7 +146,7 @@ class Scans:
         """Return the alignments onto a template `(1, channels, *shape)`, and each box's middle."""
         alignments, middles = [], []
         for pairs, corners in self._against(template):
-            found = find_poses(pairs, self.plan, self.recipe.most_misfit)
+            found = call_apart(find_poses, pairs, self.plan, self.recipe.most_misfit)
             alignments.append(translations(-corners) @ found)
             middles.append(pairs.moving.lattice.extent / 2 - corners)
         return np.concatenate(alignments), np.concatenate(middles)

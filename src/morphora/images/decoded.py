@@ -5,13 +5,15 @@ and then in a temporary file without a name, which the system removes even if th
 If the disk has no room, files are decoded again, and nothing else changes.
 
 A decoded image also keeps what was computed from it alone, so that the folds of a cross-validation
-can share that work. See `recall`.
+can share that work. See `recall`. Each worker of a cluster keeps a store of its own.
 """
 
 import copy
 import shutil
 import tempfile
 import threading
+import uuid
+import weakref
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple, TypeVar, cast
@@ -23,6 +25,7 @@ from morphora.images.image import Image, ImageHandle
 from morphora.images.subject import Subject
 from morphora.images.wrapper import Wrapper
 from morphora.numerics.arrays import Array
+from morphora.workers.shelves import is_sending, shelf, shelves
 
 Result = TypeVar("Result")
 Sample = TypeVar("Sample")
@@ -39,7 +42,7 @@ def decoded_once(samples: Sequence[Sample], result_bytes: int = 0) -> Iterator[l
 
     Until the block ends, `recall` may keep large results, up to `result_bytes` in all.
     """
-    with _Store(result_bytes) as store:
+    with _Store(result_bytes, uuid.uuid4().hex) as store, shelves(store.shelf):
 
         def wrap(sample: Any) -> Any:
             if isinstance(sample, Subject):
@@ -73,7 +76,7 @@ class Decoded(Wrapper):
         self.source, self._store = source, store
         self._kept: tuple[Image, dict[str, _Place]] | None = None
         self._results: dict[Hashable, Any] = {}
-        self._turn, self._name = threading.RLock(), object()
+        self._turn, self._name = threading.RLock(), uuid.uuid4().int
 
     def load(self) -> Image:
         if self._kept is not None:
@@ -121,7 +124,20 @@ class Decoded(Wrapper):
         self._kept = image.with_arrays({k: v[first].copy() for k, v in arrays.items()}), places
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return copy.copy, (self.source,)
+        if not is_sending.get():
+            return copy.copy, (self.source,)
+        return _on_worker, (self.source, self._name, self._store.shelf, self._store.result_bytes)
+
+
+def _on_worker(source: ImageHandle, name: int, shelf_name: str, result_bytes: int) -> ImageHandle:
+    """Return this worker's own decoded image. One that has just joined has no shelf yet."""
+    if (kept := shelf(shelf_name)) is None:
+        return source
+    if _Store not in kept:
+        kept[_Store] = store = _Store(result_bytes, shelf_name)
+        weakref.finalize(kept, store.__exit__, None, None, None)
+    image = kept.setdefault(name, Decoded(source, kept[_Store]))
+    return cast(Decoded, image)
 
 
 class _Place(NamedTuple):
@@ -138,8 +154,9 @@ class _Store(tempfile.SpooledTemporaryFile[bytes]):
     It also holds the images' large `results`, in memory.
     """
 
-    def __init__(self, result_bytes: int = 0) -> None:
+    def __init__(self, result_bytes: int, shelf: str) -> None:
         super().__init__(MEMORY_BYTES)
+        self.result_bytes, self.shelf = result_bytes, shelf
         self.results: dict[Hashable, Any] = {}
         self._result_room = result_bytes
         self._lock, self._size, self._room = threading.Lock(), 0, MEMORY_BYTES

@@ -16,7 +16,7 @@ from morphora.images.subject import as_handles
 from morphora.messages.errors import InputError
 from morphora.numerics.arrays import Array
 from morphora.numerics.golden import golden_steps
-from morphora.workers.parallel import chunks, spread
+from morphora.workers.parallel import chunks, local_jobs, spread
 
 # Enough images for a median and a range; fewer if they are so large that reading them takes long.
 _SAMPLE_IMAGES = (8, 64)
@@ -87,7 +87,8 @@ def _sample(images: list[ImageHandle], n_jobs: int | None) -> list[_Measures]:
     spaced = sorted({int(place * len(images)) for place in golden_steps(count)[1:]})
     others = images[1:] if len(images) <= count else [images[index] for index in spaced]
     are_files = images[0].bare is None and not isinstance(images[0], Image)
-    sample = [first, *(spread(_measure, others, n_jobs) if are_files else map(_measure, others))]
+    rest = spread(_measure, others, local_jobs(n_jobs)) if are_files else map(_measure, others)
+    sample = [first, *rest]
     for image, measures in zip(others, sample[1:], strict=True):
         if len(measures.shape) != len(first.shape):
             mixed = InputError(

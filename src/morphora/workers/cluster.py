@@ -3,9 +3,11 @@
 import pickle
 import pkgutil
 import sys
+import uuid
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
+from functools import cached_property, lru_cache
 from typing import Any
 
 import joblib
@@ -13,8 +15,11 @@ import joblib
 from morphora.messages.errors import InputError
 from morphora.messages.extras import needing
 from morphora.workers.allocator import reuse_freed_memory
+from morphora.workers.shelves import is_sending, provide_shelves
 
 _CONNECT_SECONDS, _WORKER_SECONDS = 3, 10
+# A function up to this size goes with every task, which is quicker than fetching it once.
+_SMALL_BYTES = 2**20
 
 
 def active_client() -> Any:
@@ -57,21 +62,22 @@ def connected(address: str) -> Iterator[None]:
 
 @contextmanager
 def submitting(client: Any, function: Callable[[Any], Any]) -> Iterator[Callable[[Any], Any]]:
-    """Send a function to the cluster once, and give a way to get its future for an item."""
+    """Send a function to the cluster, and give a way to get its future for an item."""
     import dask.config
     from distributed import KilledWorker
     from distributed.comm.core import CommClosedError
-    from distributed.protocol.pickle import dumps
 
-    def submit(task: Callable[..., Any], *shared: Any, payload: Any) -> Any:
-        # As bytes, so that Dask does not search lists and tuples for tasks of its own.
+    def submit(task: Callable[..., Any], *arguments: Any) -> Any:
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
-            return client.submit(task, *shared, dumps(payload), pure=False)
+            return client.submit(task, *arguments, pure=False)
 
     try:
-        # The result of a task is made again if its worker dies. Scattered data would be lost.
-        shared = submit(pickle.loads, payload=function)
-        yield lambda item: submit(_remote_task, shared, payload=item)
+        provide_shelves(client)
+        shared: Any = _packed((function, uuid.uuid4()))  # No later spread takes it for its own.
+        if len(shared) > _SMALL_BYTES:
+            # The result of a task is made again if its worker dies. Scattered data would be lost.
+            shared = submit(_Function, shared)
+        yield lambda item: submit(_remote_task, shared, _packed(item))
     except KilledWorker as error:
         raise ConnectionError(
             "The same task ended several Dask workers. Give each thread more memory, or set a "
@@ -81,9 +87,38 @@ def submitting(client: Any, function: Callable[[Any], Any]) -> Iterator[Callable
         raise ConnectionError(f"The Dask scheduler dropped the work ({error}).") from error
 
 
-def _remote_task(function: Callable[[Any], Any], item: bytes) -> Any:
+def _packed(value: Any) -> bytes:
+    """Pickle a value, so that Dask does not search its lists and tuples for tasks of its own."""
+    from distributed.protocol.pickle import dumps
+
+    token = is_sending.set(True)
+    try:
+        return bytes(dumps(value))
+    finally:
+        is_sending.reset(token)
+
+
+class _Function:
+    """A pickled function, which each worker unpickles once, and inside a task."""
+
+    def __init__(self, packed: bytes) -> None:
+        self._packed = packed
+
+    @cached_property
+    def unpacked(self) -> Any:
+        return pickle.loads(self._packed)[0]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Function, (self._packed,)
+
+
+_latest_function = lru_cache(1)(_Function)
+
+
+def _remote_task(shared: _Function | bytes, item: bytes) -> Any:
     reuse_freed_memory()
-    return function(pickle.loads(item))
+    function = _latest_function(shared) if isinstance(shared, bytes) else shared
+    return function.unpacked(pickle.loads(item))
 
 
 def _check_workers(client: Any) -> None:

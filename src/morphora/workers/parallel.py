@@ -57,6 +57,11 @@ def on_cluster(n_jobs: int | None) -> bool:
     return _client(n_jobs) is not None
 
 
+def local_jobs(n_jobs: int | None) -> int | None:
+    """Return the `n_jobs` for work that takes less time than sending it to a cluster."""
+    return 1 if on_cluster(n_jobs) else n_jobs
+
+
 def spread(
     function: Callable[[Item], Result],
     items: Sequence[Item],
@@ -66,8 +71,8 @@ def spread(
     """Yield `function(item)` for each item, in order, from threads or the active cluster.
 
     For a cluster's sake, `function` can be pickled (a module's function, a bound method or a
-    `partial`), changes nothing that it is given, and reads its own files. It travels once, and
-    items with their task. An item should be a few milliseconds to a second of work.
+    `partial`), changes nothing that it is given, and reads its own files. A large one travels
+    once, and items with their task. An item should be a few milliseconds to a second of work.
 
     Only a few tasks run ahead of the caller, and BLAS has one thread throughout. Spreads inside
     `function` share the threads that are left over.

@@ -15,7 +15,7 @@ from morphora.persistence.archive import PathLike
 from morphora.persistence.checkpoint import Checkpoint
 from morphora.persistence.content import ContentKeys
 from morphora.persistence.journal import Journal
-from morphora.workers.parallel import chunks, on_cluster, spread, worker_count
+from morphora.workers.parallel import chunks, local_jobs, on_cluster, spread, worker_count
 from morphora.workers.results import Failure, RowResults
 
 _LARGEST_BATCH, _FEWEST_BATCHES = 256, 32
@@ -84,7 +84,7 @@ def map_rows(
         raise InputError(f"{len(names)} names arrived for {len(rows)} rows; expected one for each.")
     is_remote = on_cluster(n_jobs)
     journal = None if checkpoint is None else Journal(checkpoint)
-    keys = _keys(rows, settings, 1 if is_remote else n_jobs) if journal else []
+    keys = _keys(rows, settings, local_jobs(n_jobs)) if journal else []
     values = journal.recall(keys) if journal else {}
     resumed, waiting = len(values), [k for k in range(len(rows)) if k not in values]
     if on_start:

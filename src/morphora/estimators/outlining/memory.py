@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
+from morphora.workers.shelves import shelf, shelves
+
 Result = TypeVar("Result")
 
 # These belong to the process, since folds run on threads that share no context.
@@ -19,7 +21,8 @@ def remembering() -> Iterator[None]:
     with _lock:
         _spans.append(None)
     try:
-        yield
+        with shelves(__name__):
+            yield
     finally:
         with _lock:
             _spans.pop()
@@ -29,11 +32,11 @@ def remembering() -> Iterator[None]:
 
 def remembered(key: Callable[[], Any], compute: Callable[[], Result]) -> Result:
     """Compute a result, or inside `remembering` take the one with the same key."""
-    if not _spans:
+    if (entries := _entries if _spans else shelf(__name__)) is None:
         return compute()
     name = key()
     with _lock:
-        turn, results = _entries.setdefault(name, (threading.Lock(), []))
+        turn, results = entries.setdefault(name, (threading.Lock(), []))
     with turn:  # A second fold waits for the first one's training, and does not repeat it.
         if not results:
             results.append(compute())

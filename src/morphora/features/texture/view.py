@@ -22,7 +22,7 @@ from morphora.images.image import Image, ImageHandle
 from morphora.images.preparation import Preparation
 from morphora.messages.errors import InputError
 from morphora.numerics.arrays import Array
-from morphora.workers.parallel import spread
+from morphora.workers.parallel import local_jobs, spread
 
 _VIEW = "texture"
 _BLOCKS = blocks_of(_VIEW, *BANKS)
@@ -56,11 +56,12 @@ class TextureView(ImageView):
         )
         names = list(blocks_of(_VIEW, *_banks(options.banks, preparation.n_channels)))
         some = shuffled[: _PALETTE_IMAGES[ndim]]
-        palette = Palette.fit(spread(partial(_sample, preparation), some, n_jobs))
+        palette = Palette.fit(spread(partial(_sample, preparation), some, local_jobs(n_jobs)))
         recipe = TextureRecipe(_scales(options.scales, round(share * max(preparation.shape))))
         view = cls(preparation, palette, recipe, {})
         stacks = view._in_batches(partial(view._moments, names), images, n_jobs)
-        charts, blocks = zip(*spread(fit_chart, list(stacks.values()), n_jobs), strict=True)
+        fitted = spread(fit_chart, list(stacks.values()), local_jobs(n_jobs))
+        charts, blocks = zip(*fitted, strict=True)
         view = replace(view, charts=dict(zip(names, charts, strict=True)))
         return view, dict(zip(names, blocks, strict=True))
 
