@@ -19,6 +19,11 @@ def test_text_and_numbers_read_back_as_they_were_meant(tmp_path, suffix):
     assert columns["=n"][:5] == ["0.1", "1234567.891", str(2**60), "1", ""]
 
 
+def test_a_list_of_rows_is_a_table(capsys):
+    write_table([{"name": "a", "age": 61}, {"site": "north", "name": "b"}], None)
+    assert capsys.readouterr().out == "name,age,site\na,61,\nb,,north\n"
+
+
 def test_no_cell_is_a_formula_or_commands_a_terminal(tmp_path, capsys):
     table = pd.DataFrame({"a": ["=1+1", "\x1b[2J"], "b": [-1.5, np.nan]})
     write_table(table, None)

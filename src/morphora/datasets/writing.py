@@ -25,7 +25,10 @@ _SHEET_ROWS, _SHEET_COLUMNS, _CELL_LENGTH = 2**20, 2**14, 2**15 - 1
 
 
 def write_table(table: Any, path: str | PathLike[str] | None) -> None:
-    """Write a pandas table, or a mapping from headers to columns, as `table_rows` does.
+    """Write a table as CSV, TSV or an Excel workbook, by the suffix of `path`.
+
+    `table` is a pandas table, a mapping from headers to columns, or a list of rows that each map
+    headers to values, as `Evaluation.predictions` gives.
 
     Examples
     --------
@@ -37,6 +40,9 @@ def write_table(table: Any, path: str | PathLike[str] | None) -> None:
     patient,label,age
     007,'-ve,61.5
     """
+    if isinstance(table, list):
+        headers = dict.fromkeys(header for row in table for header in row)
+        table = {header: [row.get(header) for row in table] for header in headers}
     if hasattr(table, "notna"):
         table = table.astype(object).where(table.notna(), None)
     with table_rows(path) as write:
