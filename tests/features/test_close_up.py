@@ -6,9 +6,11 @@ import morphora as mo
 from morphora.features.anatomy import AnatomyView
 from morphora.features.close_up import CloseUp
 from morphora.features.grid import shape_grid
+from morphora.features.image_views import each_outline
 from morphora.features.shape.view import ShapeView
 from morphora.features.view import Options, Unlabelled
 from morphora.images.border import box_around
+from morphora.images.subject import as_subjects
 from morphora.report.explanation import evidence_panels
 from morphora.report.neighbourhood import near_its_region
 
@@ -141,3 +143,14 @@ def test_the_atlas_of_small_structures_sees_their_outlines():
     first_mode = np.linalg.svd(momenta, full_matrices=False)[0][:, 0]
     assert abs(np.corrcoef(first_mode, labels == "long")[0, 1]) > 0.9
     assert view.atlas.image_.pixels.mean() > 0.2
+
+
+def test_a_label_map_gets_a_close_up_unless_the_mask_is_the_same():
+    def sources(region):
+        images = [each.replaced(region=region(each)) for each in nodules(8, "outlined")[0]]
+        sample = Unlabelled(as_subjects(images), np.arange(8), 1)
+        return [view.source.label for view, _ in each_outline(ShapeView.fit)(sample, Options())]
+
+    assert sources(lambda _: None) == ["outline"]
+    assert sources(lambda image: np.ones(image.shape, bool)) == ["outline"]
+    assert sources(lambda image: image.structures > 0) == []

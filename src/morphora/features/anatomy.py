@@ -11,7 +11,7 @@ import numpy as np
 from morphora.atlas.atlas import Atlas
 from morphora.features.close_up import CloseUp, Silhouette
 from morphora.features.explanation import EvidenceMap, summing_to
-from morphora.features.grid import shape_grid
+from morphora.features.grid import common_grid
 from morphora.features.image_views import ImageView
 from morphora.features.pooling import cell_grid, pool, unpool
 from morphora.features.view import (
@@ -73,12 +73,13 @@ class AnatomyView(ImageView):
             return None
         ndim = as_viewed(images[0]).ndim
         resolution = options.resolution or _RESOLUTIONS[ndim]
-        preparation = shape_grid(images, options.intensity, resolution, sample.n_jobs)
+        whole = common_grid(images, options.intensity, resolution, sample.n_jobs)
+        close_up = CloseUp.of(whole, sample.subjects)
+        preparation = close_up or whole
         if min(preparation.shape) < _LEAST_SIDE:
             return None
         if ndim == 2 and not _are_alike(preparation.stack(images)):
             return None
-        close_up = preparation if isinstance(preparation, CloseUp) else None
         images = _as_seen(images, close_up)
         atlas = Atlas(
             # Close-ups are centred, and pictures get this far only if they are already aligned.

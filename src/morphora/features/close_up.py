@@ -20,9 +20,9 @@ from morphora.numerics.arrays import Array
 from morphora.numerics.disclosure import shared
 from morphora.numerics.golden import golden_steps
 
-_SURVEYED = 32
+_SURVEYED = 64
 # Structures are small if this share of them span less than this share of their images.
-_SOME, _SMALL = 0.1, 0.5
+_SOME, _SMALL = 0.2, 0.5
 # Shape is pooled in up to 12 cells a side, and a cell needs at least two pixels.
 _LEAST_SIDES = {2: 32, 3: 24}
 # Sides are rounded to these steps, so that similar training sets get the same grid.
@@ -201,6 +201,8 @@ def _are_small(spans: list[float]) -> bool:
 
 def _outline_span(image: Image) -> float:
     if image.outline is None or not (inside := image.outline.labels > 0).any():
+        return 1.0
+    if image.region is not None and inside[image.region].all():  # The mask has that close-up.
         return 1.0
     return _Box.around(inside, image).span
 

@@ -292,8 +292,7 @@ def evidence_panel(evidence: EvidenceMap | ShapeMap) -> Panel:
         return shape_panel(f"Evidence: {what}", evidence.shape, evidence.values)
     evidence = near_its_region(evidence)
     values = evidence.values
-    peak = np.unravel_index((values * np.copysign(1, values.sum())).argmax(), values.shape)
-    slices = Slices(evidence.image, [int(index) for index in peak])
+    slices = Slices(evidence.image, _most_telling(evidence))
     limit = float(np.abs(values).max()) or 1.0
 
     def draw(ax: Axes) -> None:
@@ -305,3 +304,12 @@ def evidence_panel(evidence: EvidenceMap | ShapeMap) -> Panel:
         return Viewer(slices.image, [ground], [tint], np.abs(values) > limit / 4, slices.at)
 
     return Panel(f"Evidence: {what}", slices.aspect, draw, viewer=viewer)
+
+
+def _most_telling(evidence: EvidenceMap) -> list[int]:
+    """Return the peak. In a structure, whose rim that may graze, return the weightiest planes."""
+    values = evidence.values * np.copysign(1, evidence.values.sum())
+    if evidence.image.region is None:
+        return [int(index) for index in np.unravel_index(values.argmax(), values.shape)]
+    planes = (np.moveaxis(values, axis, 0).reshape(n, -1) for axis, n in enumerate(values.shape))
+    return [int(np.maximum(each, 0).sum(axis=1).argmax()) for each in planes]

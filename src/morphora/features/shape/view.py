@@ -35,6 +35,8 @@ _BLOCKS = blocks_of("shape", *PARTS)
 _PARTS = {name: PARTS[block.part] for name, block in _BLOCKS.items()}
 # What a close-up takes out of an image: the logarithm of the structure's size, and its position.
 _FRAME = blocks_of("shape", "size", "position")
+# A smaller batch saves less than single images do, whose features the folds can share.
+_LEAST_BATCH = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,8 +74,9 @@ class ShapeView(ImageView):
     def features(
         self, images: list[ImageHandle], names: Collection[str], n_jobs: int | None
     ) -> Blocks:
-        work = partial(self._measure, list(names))
-        return in_batches(work, images, batch_size(self.preparation), n_jobs, "Measuring shape")
+        work, size = partial(self._measure, list(names)), batch_size(self.preparation)
+        size = size if size >= _LEAST_BATCH else 1
+        return in_batches(work, images, size, n_jobs, "Measuring shape")
 
     def locate(self, image: ImageHandle, effects: Mapping[str, Effect]) -> EvidenceMap:
         """Wipe each patch in turn, and share out the margin by what goes with each.
