@@ -10,6 +10,7 @@ from morphora.numerics.arrays import Array
 from morphora.numerics.compiled import compiled, inline
 from morphora.numerics.lanes import (
     LANES,
+    Lanes,
     fill,
     first,
     inverse_sqrt,
@@ -21,6 +22,7 @@ from morphora.numerics.lanes import (
 )
 
 NO_VOTE = 2**16 - 1  # The label of a scan where it was not outlined, or does not reach.
+_Sums = tuple[Lanes, Lanes, Lanes]  # Of a patch's values, their squares, and their products.
 
 
 @inline
@@ -37,6 +39,27 @@ def _standardise(values: Array, place: int, patch: Array, noise: float, out: Arr
     for index in range(len(patch)):
         out[index] = (out[index] - mean) * gain
     return mean
+
+
+@inline
+def _added(sums: _Sums, value: Lanes, own: float) -> _Sums:
+    return sums[0] + value, sums[1] + value * value, sums[2] + own * value
+
+
+@inline
+def _three_rows(
+    values: Array, start: int, rows: Array, row: int, patch: Array, own: Array, tried: Lanes
+) -> tuple[_Sums, _Sums, _Sums]:
+    """Sum over the patch in three rows of shifts. One alone would wait for each addition."""
+    last = len(rows) - 1
+    starts = start + rows[row], start + rows[min(row + 1, last)], start + rows[min(row + 2, last)]
+    one = two = three = fill(0.0), fill(0.0), fill(0.0)
+    for index in range(len(patch)):
+        offset, wanted = patch[index], item(own, index)
+        one = _added(one, load(values, starts[0] + offset, tried), wanted)
+        two = _added(two, load(values, starts[1] + offset, tried), wanted)
+        three = _added(three, load(values, starts[2] + offset, tried), wanted)
+    return one, two, three
 
 
 @compiled
@@ -67,13 +90,9 @@ def match_patches(
         for scan in range(len(scans)):
             values, least, best_row = scans[scan], fill(np.inf), fill(0.0)
             for row in range(len(rows)):
-                start = place + rows[row] - reach
-                total = squares = products = fill(0.0)
-                for index in range(len(patch)):
-                    value = load(values, start + patch[index], tried)
-                    total += value
-                    squares += value * value
-                    products += item(own, index) * value
+                if row % 3 == 0:
+                    sums = _three_rows(values, place - reach, rows, row, patch, own, tried)
+                total, squares, products = sums[row % 3]
                 mean = total * share
                 variance = max(squares * share - mean * mean, 0.0)
                 gain, gap = inverse_sqrt(variance + noise), mean - own_mean
