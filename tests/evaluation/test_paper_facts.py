@@ -54,6 +54,15 @@ def test_predictions_carry_the_class_under_the_header_of_training(model, table):
     assert "truth" not in mo.prediction_table(model, some.drop(columns="Finding"))
 
 
+def test_the_truth_of_a_predicted_number_is_its_target_and_never_a_class(table):
+    given = table.rename(columns={"Finding": "diagnosis"}).assign(score=np.arange(len(table)) / 2)
+    model = mo.AutoRegressor(views=["texture"]).fit(mo.load_dataset(given, target="score"))
+    assert mo.prediction_table(model, given[:3])["truth"] == [0, 0.5, 1]
+    assert len(mo.prediction_table(model, given[:3].assign(score=[1, None, 2]))["value"]) == 3
+    without = mo.prediction_table(model, given[:3].drop(columns="score"))
+    assert ("truth" in without, without["label"]) == (False, list(given["diagnosis"][:3]))
+
+
 @pytest.fixture(scope="module")
 def survival(table):
     data = mo.load_dataset(table, duration="days", event="died", variables=["age", "stage"])

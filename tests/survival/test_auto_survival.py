@@ -140,6 +140,7 @@ def test_the_shell_fits_predicts_and_reports(study, tmp_path):
     first = rows(run("predict", saved, table, *OPTIONS[:4]).stdout)[0]
     assert list(first)[:5] == ["name", "risk", "survival_365", "survival_200", "unfamiliar"]
     assert {"truth", "event"} <= set(first)
+    assert rows(run("predict", saved, table).stdout)[0] == first
     more = "--set", "horizons=365", "--folds", 2, "--json", "--report", page
     found = json.loads(run("evaluate", table, *OPTIONS, *more).stdout)
     assert found["intervals"]["c_index"][0] > 0.6 > found["methods"]["variables alone"]["c_index"]

@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 import morphora
@@ -15,7 +16,7 @@ from morphora.estimators.by_views import ViewEstimator
 from morphora.estimators.images import ImageEstimator
 from morphora.messages.errors import InputError
 from morphora.messages.notes import Note, warn
-from morphora.messages.wording import listed
+from morphora.messages.wording import some
 from morphora.persistence.archive import PathLike
 from morphora.workers.results import ResultTable, RowResults
 from morphora.workers.rows import map_rows
@@ -43,10 +44,9 @@ def load_dataset_for(model: ImageEstimator, source: Any, **keywords: Any) -> Dat
     """
     keywords = {"labelled": False} | keywords | {"split": keywords.get("split") or "all"}
     keywords = by_record(model, keywords)
-    column = model.cohort_.truth_columns.get("label_column") if model.cohort_ else None
-    if column and not any(keywords.get(name) for name in TRUTH_KEYWORDS):
-        # New data need not have the classes, but if it has, they go into the results.
-        recorded: dict[str, Any] = {"label_column": column}
+    recorded: dict[str, Any] = model.cohort_.truth_columns if model.cohort_ else {}
+    if recorded and not any(keywords.get(name) for name in (*TRUTH_KEYWORDS, "event")):
+        # New data need not have the outcome, but if it has, that goes into the results.
         with suppress(InputError):
             return morphora.load_dataset(source, **keywords | recorded)
     return morphora.load_dataset(source, **keywords)
@@ -79,7 +79,7 @@ def prediction_table(
     -------
     The columns are `name`, the model's answer and `unfamiliar`. A classifier's answer is `label`
     and a probability `p_CLASS` for each class, and a regressor's is `value`, `low` and `high`. Then
-    come the ID, class, site and split that the data has. Its class or target is named `truth`.
+    come the ID, class, site and split that the data has. The true outcome is named `truth`.
 
     Examples
     --------
@@ -98,8 +98,10 @@ def prediction_table(
     notes += model.reference_.remarks(traits, study[list(found.values)].groups)
     if names:
         text = f"Unlike the training set: {len(names)} of {len(study)} images."
-        notes += [Note(f"{text} Do not trust their rows: {listed(names)}.", "doubt")]
-    table = _table(study, found, columns, notes, truth=True)
+        notes += [Note(f"{text} Do not trust the rows marked unfamiliar: {some(names)}.", "doubt")]
+    # A column of classes is not the truth of a number or a risk.
+    truth = is_classifier(model) or study.targets is not None or bool(study.roles.target)
+    table = _table(study, found, columns, notes, truth)
     warn(table.notes)
     return table
 
