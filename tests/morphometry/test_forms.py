@@ -103,7 +103,10 @@ def test_allometry_is_found_and_can_be_adjusted_for(rng):
     assert found.significant
     assert size(found.expected_shape(12).points) == pytest.approx(12)
     assert mo.compare(data, permutations=199).significant
-    assert not mo.compare(data, covariates="size", permutations=199).significant
+    adjusted = mo.compare(data, covariates="size", permutations=199)
+    assert not adjusted.significant
+    assert "Overall size" not in adjusted.tables()
+    assert "Apart from shape" not in str(adjusted)
 
 
 def test_rates_give_the_expected_shape_at_any_time(rng):

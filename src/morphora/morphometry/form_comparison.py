@@ -108,7 +108,7 @@ class ShapeComparison(ShapeDifferences):
                 f"Of {counted(len(self.effect), noun)}, the position differs at {moved or 'none'}, "
                 f"and the {self.measure.lower()} at {local or 'none'}.",
             ]
-        if not self.is_allometry:
+        if self.tests_size:
             said.append(f"Apart from shape, {findings.size_clause(self, self.size)}.")
         return [
             *said,
@@ -139,12 +139,13 @@ class ShapeComparison(ShapeDifferences):
             [name, counted(len(p), unit), f"{np.sum(p <= alpha):,}", p_text(p.min())]
             for (name, unit), p in families.items()
         ]
+        sized = 3 * self.tests_size
         pairs = [
             [
                 findings.title(k),
                 p_text(k.p_value),
                 number(k.distance),
-                *findings.change_cells(k.size),
+                *findings.change_cells(k.size)[:sized],
             ]
             for k in self.pairs.values()
             if self.other_pairs
@@ -152,9 +153,9 @@ class ShapeComparison(ShapeDifferences):
         overall = [[size_name(template).capitalize(), *findings.size_cells(self, self.size)]]
         local = ["Landmark", "Move (share of radius)", "Corrected p", "Local size", "Corrected p"]
         every = {
-            "Pairs": (["Classes", "Corrected p of shape", "Distance", *size[-3:]], pairs),
+            "Pairs": (["Classes", "Corrected p of shape", "Distance", *size[-3:][:sized]], pairs),
             "Tests": (["Measure", "Tested", "Significant", "Least corrected p"], tests),
-            "Overall size": (["Measure", *size[:-1], "p"], [] if self.is_allometry else overall),
+            "Overall size": (["Measure", *size[:-1], "p"], overall if self.tests_size else []),
             "Landmarks": (local, [] if self.template.is_surface else self._landmark_rows()),
         }
         return {name: table for name, table in every.items() if table[1]}

@@ -117,6 +117,11 @@ class ShapeDifferences(Result):
         """Whether the target is the size of the shapes."""
         return self.question.target == SIZE
 
+    @property
+    def tests_size(self) -> bool:
+        """Whether size has a test of its own. As the target or a covariate, it cannot."""
+        return not self.is_allometry and SIZE not in self.question.covariates
+
     def expected_shape(self, value: Any, time: float | None = None, *, sized: bool = True) -> Shape:
         """Return the shape that the linear model expects of a class, or at a value of the target.
 
