@@ -39,9 +39,9 @@ def test_a_volume_stands_upright_however_it_is_stored(order, flipped):
     axial, coronal, _ = laid_out(outline_viewer(image, Outline(labels)), False)
     assert (axial["sides"], coronal["sides"], coronal["aspect"]) == ("RA", "RS", 0.4444)
     ground, lines = (decoded(own[axial["start"]]) for own in axial["pictures"])
-    bright, traced = np.argwhere(ground[..., 0] > 128), np.argwhere(lines[..., 3]) / 25
+    bright, traced = np.argwhere(ground[..., 0] > 128), np.argwhere(lines[..., 3])
     assert [*bright.min(axis=0), *bright.max(axis=0) + 1] == [1, 10, 7, 14]
-    assert [*traced.min(axis=0), *traced.max(axis=0)] == [1, 10, 7, 14]
+    assert [*traced.min(axis=0) / 25, *(traced.max(axis=0) + 1) / 25] == [1, 10, 7, 14]
     assert coronal["lines"][0]["from"] == "bottom"
     assert coronal["lines"][0]["places"][axial["start"]] == pytest.approx(100 * 9.5 / 12, abs=0.1)
 
@@ -65,6 +65,13 @@ def test_a_large_picture_is_reduced_without_losing_a_speck():
     assert ground.shape == (640, 640, 4)
     assert shaded[..., 3].any()
     assert lines[..., 3].any()
+
+
+def test_a_structure_does_not_hide_the_outline_of_one_that_it_surrounds():
+    labels = np.pad(np.pad(np.ones((4, 4), np.uint8), 2, constant_values=2), 1)
+    [shown] = laid_out(outline_viewer(mo.Image(labels * 1.0), Outline(labels)), False)
+    inner, outer = (decoded(uri)[..., 3] > 0 for (uri,) in shown["pictures"][1:])
+    assert (inner.sum(), (inner & outer).sum()) == (160**2 - 158**2, 0)
 
 
 def test_a_tint_is_orange_above_zero_blue_below_and_clear_between():

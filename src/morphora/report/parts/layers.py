@@ -123,7 +123,7 @@ def filled(name: str, labels: Array, colours: Mapping[int, str]) -> Layer:
 def _trace(
     values: Callable[[Cut], Array], colour: str, cut: Cut, side: int
 ) -> PIL.Image.Image | None:
-    """Draw a line along each border between voxels of different values."""
+    """Draw a line just inside each structure's border, so that neighbours do not hide it."""
     labels = _thinned(values(cut), side)
     if not labels.any():
         return None
@@ -131,9 +131,10 @@ def _trace(
     lines = np.zeros(np.multiply(labels.shape, scale), np.uint8)
     padded = np.pad(labels, 1)
     for canvas, own in (lines, padded), (lines.T, padded.T):
-        rows, columns = np.nonzero(own[1:, 1:-1] != own[:-1, 1:-1])
-        rows = np.minimum(rows * scale, len(canvas) - 1)
-        canvas[rows[:, None], columns[:, None] * scale + np.arange(scale)] = 1
+        inner = own[1:-1, 1:-1]
+        for beside, edge in (own[:-2, 1:-1], 0), (own[2:, 1:-1], scale - 1):
+            rows, columns = np.nonzero((inner != 0) & (inner != beside))
+            canvas[rows[:, None] * scale + edge, columns[:, None] * scale + np.arange(scale)] = 1
     return _indexed(lines, np.array([(0, 0, 0, 0), _rgba(colour, 255)]))
 
 
