@@ -35,7 +35,7 @@ def test_a_model_holds_no_file_names_or_groups(here):
     ]
     Path("table.csv").write_text("\n".join(["scan,kind,who", *lines]))
     columns = ["--file-column", "scan", "--label-column", "kind", "--group-column", "who"]
-    assert "8 groups" in run("fit", "table.csv", "-o", "new", *columns).stderr
+    assert "8 patients" in run("fit", "table.csv", "-o", "new", *columns).stderr
     for word in ("secret", "private", here.name):
         for encoding in ("utf-8", "utf-32-le"):
             assert word.encode(encoding) not in Path("new").read_bytes()

@@ -25,7 +25,7 @@ def test_an_image_unlike_the_training_set_is_flagged():
     result = run("predict", "model.morphora", "data/tall/00.png", "stripes.png")
     assert [row["unfamiliar"] for row in rows(result.stdout)] == ["0", "1"]
     assert "Unlike the training set: 1 of 2" in result.stderr
-    assert "groups" not in result.stderr
+    assert "patients" not in result.stderr
 
 
 def test_bad_files_are_named_and_the_rest_get_rows(monkeypatch):

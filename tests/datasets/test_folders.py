@@ -77,7 +77,7 @@ def test_patients_come_from_subfolders_or_a_pattern(tmp_path):
         **dict.fromkeys(["a/p1/s1_x.png", "a/p1/day2/s2_x.png", "b/p1/s3_x.png"], "p1"),
     }
     assert (
-        data.notes[-1] == "Found 2 groups, from subfolders; 1 of them are in more than one class."
+        data.notes[-1] == "Found 2 patients, from subfolders; 1 of them are in more than one class."
     )
     assert sorted(mo.load_dataset(tmp_path, group_pattern=r"^s(\d)_").groups) == list("1223")
     assert mo.load_dataset(tmp_path, independent=True).groups is None

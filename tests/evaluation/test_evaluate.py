@@ -172,7 +172,7 @@ def test_each_set_of_scores_has_its_own_chance_and_verdict(rng):
         ["4 without overlap", "75.0%"],
     ]
     assert "is better than" in result.summary()[1]
-    assert any("Without that overlap" in s and "cannot be told from" in s for s in result.summary())
+    assert any("Without that overlap" in s and "does not differ" in s for s in result.summary())
 
 
 def test_the_worst_mistakes_come_from_different_groups_and_learned_classes():

@@ -93,7 +93,7 @@ def test_it_is_saved_whole_and_says_so(rng, tmp_path):
     mo.save(model, tmp_path / "saved")
     again = mo.load(tmp_path / "saved").set_params(n_jobs=2)
     np.testing.assert_array_equal(again.predict(images[3:]), model.predict(images[3:]))
-    assert "holds those scans whole" in " ".join(again.describe())
+    assert "holds the complete outlined scans" in " ".join(again.describe())
 
 
 @pytest.mark.parametrize(

@@ -147,12 +147,10 @@ def describe_shapes(template: ShapeTemplate, matches: Matches) -> list[str]:
     )
     sides = "No shape is mirrored."
     if template.mirror:
-        sides = (
-            f"Shapes are mirrored where they fit better so: {matches.mirrored.sum()} of {count}."
-        )
+        sides = f"Shapes were mirrored if that fitted better: {matches.mirrored.sum()} of {count}."
     return [
         f"The atlas is the mean of {what}.",
-        "Procrustes alignment takes out each shape's place, turn and size. Size is kept apart, as "
+        "Procrustes alignment removes each shape's position, rotation and size. Size is kept as "
         f"the {size_name(template)}.",
         sides,
     ]

@@ -56,7 +56,7 @@ class DataOptions:
         str | None, _text("REGEX", "Finds the patient in each file's name.")
     ] = None
     independent: Annotated[
-        bool, Option("--independent", help="Take no groups from columns, folders or headers.")
+        bool, Option("--independent", help="Take no patient IDs from columns, folders or headers.")
     ] = False
     masks: Annotated[Path | None, _text("FOLDER", "Masks named after the images.")] = None
     own_masks: Annotated[
@@ -73,7 +73,10 @@ class DataOptions:
     ] = None
     absent: Annotated[
         list[str] | None,
-        Option(metavar="STRUCTURE", help="It is truly absent where a mask lacks it. Repeatable."),
+        Option(
+            metavar="STRUCTURE",
+            help="A structure that is really absent if a mask lacks it. Repeatable.",
+        ),
     ] = None
     drop_unlabelled: Annotated[
         bool, Option("--drop-unlabelled", help="Leave out images with a blank label or target.")

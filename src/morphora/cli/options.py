@@ -27,7 +27,7 @@ TableFile = Annotated[
 ]
 Model = Annotated[Path, Argument(metavar="MODEL", help="A file that `fit` wrote.")]
 Weights = Annotated[
-    str | None, Option(metavar="FOLDER", help="Where the weights of the model's network now lie.")
+    str | None, Option(metavar="FOLDER", help="The new folder of the model's pretrained weights.")
 ]
 Folder = Annotated[Path, Option("-o", "--output", metavar="FOLDER", help="Where to write.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object instead of text.")]

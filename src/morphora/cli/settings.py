@@ -47,12 +47,15 @@ class Method(StrEnum):
 class Decision:
     """Which class counts as a finding, and how readily it is given."""
 
-    positive: Annotated[str | None, Option(metavar="LABEL", help="The class of findings.")] = None
+    positive: Annotated[
+        str | None, Option(metavar="LABEL", help="The class that sensitivity refers to.")
+    ] = None
     sensitivity: Annotated[
-        float | None, Option(metavar="SHARE", help="Set its threshold to find so many, as 0.9.")
+        float | None,
+        Option(metavar="SHARE", help="Set the threshold for this sensitivity, such as 0.9."),
     ] = None
     specificity: Annotated[
-        float | None, Option(metavar="SHARE", help="Or to clear so many of the others.")
+        float | None, Option(metavar="SHARE", help="Set the threshold for this specificity.")
     ] = None
 
 

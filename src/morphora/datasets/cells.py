@@ -102,7 +102,7 @@ def quantity(
         like = f", written like {good!r} in another row" if good else ""
         raise InputError(
             f"{strays[0]!r} arrived as the {name} of {rows[cells.index(strays[0])]}; expected a "
-            f"number{like}. Mend the cell, or leave it blank."
+            f"number{like}. Fix the cell, or leave it blank."
         )
     unclear = [cell for cell, each in read.items() if len(set(each.values.values())) > 1]
     mark = _decimal_mark(columns, name, unclear) if unclear else "."

@@ -120,10 +120,10 @@ def _study_lines(data: Dataset) -> Iterator[str]:
     elif data.targets is not None:
         yield f"Target: {data.target_column}, {_range(data.targets)}"
     if data.groups is None:
-        yield "Groups: none"
+        yield "Patients: not given"
     else:
         sizes = np.unique(data.groups, return_counts=True)[1]
-        yield f"Groups: {len(sizes):,}, of {_range(sizes)} row(s)"
+        yield f"Patients: {len(sizes):,}, with {_range(sizes)} row(s) each"
     if data.sites is not None:
         yield f"Sites: {_tally(data.sites)}"
     if data.structures:
@@ -131,7 +131,7 @@ def _study_lines(data: Dataset) -> Iterator[str]:
     if data.variables:
         types = [f"{name} ({own.unit or own.kind})" for name, own in data.variables.items()]
         yield f"Variables: {some(types, 20)}"
-    used = {*data.variables, data.roles.group}
+    used = {*data.variables, data.roles.group, data.roles.target, data.roles.event}
     if others := [header for header in data.columns if header not in used]:
         yield f"Other columns: {some(others, 20)}"
 
@@ -156,7 +156,7 @@ def _study_problems(data: Dataset) -> Iterator[str]:
     if len(sizes) == 1:
         yield "There is only one class."
     if small := sorted(str(label) for label, size in sizes.items() if size < _FEWEST_GROUPS):
-        unit = "images" if data.groups is None else "groups"
+        unit = "images" if data.groups is None else "patients"
         yield f"Classes with fewer than {_FEWEST_GROUPS} {unit} score badly: {some(small)}."
     if data.sites is not None:
         yield from _confounds(data, {data.site_column or "site": data.sites.tolist()})

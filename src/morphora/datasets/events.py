@@ -85,7 +85,7 @@ def with_events(study: Study, notes: list[Note]) -> Study:
     if negative := [names[row] for row in np.flatnonzero(numbers < 0)]:
         raise InputError(
             f"A negative {duration} arrived for {some(negative)}; expected the time from the start "
-            "of follow-up, which is 0 or more. Mend it, or leave it blank if it is unknown."
+            "of follow-up, which is 0 or more. Fix it, or leave it blank if it is unknown."
         )
     events = _events(header, study.columns[header], study.roles.event_value, notes)
     pairs = zip(study["target"], events, strict=True)

@@ -13,7 +13,7 @@ from morphora.io.identity import Identity, identity_of
 from morphora.io.read import ImageFile
 from morphora.messages.errors import InputError
 from morphora.messages.notes import Note
-from morphora.messages.wording import listed, some
+from morphora.messages.wording import counted, listed, some
 
 _PLACEHOLDER = re.compile(
     r"(?:anon(?:ym(?:ous|i[sz]ed))?|de-?identified|unknown|removed|none|null|n/?a|test|patient|id"
@@ -111,5 +111,7 @@ def with_checked_groups(study: Study, strict: bool, notes: list[Note]) -> Study:
     counts = Counter(group for group, _ in set(zip(groups, labels, strict=True)))
     mixed = sum(count > 1 for count in counts.values())
     remark = f"; {mixed} of them are in more than one class" if mixed else ""
-    notes.append(Note(f"Found {len(counts)} groups, from {study.group_origin}{remark}."))
+    notes.append(
+        Note(f"Found {counted(len(counts), 'patient')}, from {study.group_origin}{remark}.")
+    )
     return study.assign(group=groups)

@@ -105,7 +105,7 @@ def from_statement(cells: list[str]) -> dict[str, Any]:
     except (ValueError, TypeError, AttributeError, KeyError) as error:
         raise InputError(
             f"The column {ROLES_COLUMN} cannot be read ({error}); expected JSON such as "
-            '{"label": "diagnosis"}. Mend it, or delete the column.'
+            '{"label": "diagnosis"}. Fix it, or delete the column.'
         ) from None
 
 

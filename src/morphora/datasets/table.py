@@ -59,7 +59,7 @@ class Table:
             cells = self.columns[header]
             row = next((i for i, cell in enumerate(cells) if not meaning.is_number(cell)), 0)
             raise InputError(
-                f"{cells[row]!r} arrived as the {header} of {rows[row]}; expected a number. Mend "
+                f"{cells[row]!r} arrived as the {header} of {rows[row]}; expected a number. Fix "
                 "or delete the row."
             )
         return values

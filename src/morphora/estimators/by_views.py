@@ -184,7 +184,7 @@ class ViewEstimator(TransformerMixin, OutliningEstimator):
         if dropped := [name for name, share in ranked if not share]:
             sentences.append(f"These added nothing, and are not computed: {'; '.join(dropped)}.")
         if fusion.is_settled:
-            sentences.append("So few held-out labels were missed that no costlier view was tried.")
+            sentences.append("It made so few held-out errors that no slower view was tried.")
         sentences += dict.fromkeys(line for view, _ in fusion.views for line in view.describe())
         sentences += self._describe_contents()
         sentences += self.outlining_.describe() if self.outlining_ else []

@@ -47,7 +47,7 @@ def about_sites(name: str, outcome: Outcome) -> list[str]:
     if not protocol.site_predicts:
         return []
     why = site_contrast(protocol.data[protocol.tested], protocol.task)
-    why = f"the site goes with {why}. A model can score over all sites just by recognising the site"
+    why = f"the site goes with {why}. A model can score well just by recognising the site"
     if within is None:
         return [f"These scores prove nothing, because {why}, and within a site nothing differs."]
     area = within.estimates.get("auc")
@@ -177,8 +177,8 @@ def _procedure(outcomes: dict[str, Outcome]) -> str:
     if protocol.splitting is None:
         trained = protocol.counted(protocol.folds[0][0])
         return f"Each model learned from {trained} and was scored on the given test set. {copies}"
-    kept = ["group"] * (protocol.data.groups is not None) + ["set of copies"] * bool(sets)
-    whole = f" No {' or '.join(kept)} was both learned from and tested on." if kept else ""
+    kept = ["patient"] * (protocol.data.groups is not None) + ["set of copies"] * bool(sets)
+    whole = f" No {' or '.join(kept)} was in both training and testing." if kept else ""
     return (
         f"The scores come from {protocol.splitting.describe(len(protocol.folds))}, with all "
         f"fitting inside each fold. {copies}{whole}"

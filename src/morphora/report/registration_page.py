@@ -127,7 +127,7 @@ def _rows(shown: Registration, has_labels: bool) -> list[PanelRow]:
     ]
     # Pictures stand three abreast, and rows of slices two.
     lines = stages if shown.ndim == 2 else zip(*stages, strict=True)
-    key = "Edges should run on across the checkerboard. The fixed image's outlines "
+    key = "Edges should continue across the checkerboard. The fixed image's outlines "
     key += "are orange, and the moving one's blue." if has_labels else "are orange."
     grid = grid_panel(after.carried, Slices(shown.fixed).index_steps(shown.displacement))
     return [

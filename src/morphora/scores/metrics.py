@@ -79,7 +79,7 @@ SCORES = {
 }
 DECISIONS = ("sensitivity", "specificity", "ppv", "npv")
 CALIBRATION = ("brier", "calibration_slope", "calibration_intercept")
-STANDINGS = {1: "is better than", 0: "cannot be told from", -1: "is worse than"}
+STANDINGS = {1: "is better than", 0: "does not differ significantly from", -1: "is worse than"}
 
 
 class Metrics:

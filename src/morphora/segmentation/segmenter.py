@@ -202,7 +202,7 @@ class Segmenter(FromExamples):
         voters = min(count, blend.voters.recipe.nearest) if blend.voters else 0
         scans = counted(count, "outlined scan")
         how = {
-            "fusion": f"carried from the {voters} nearest of {scans}, by joint label fusion",
+            "fusion": f"drawn by joint label fusion of the {voters} most similar of {scans}",
             "network": f"drawn by a network that learnt from {scans}",
             "blend": f"drawn by a blend of a network ({1 - blend.weight:.0%}) and joint label "
             f"fusion ({blend.weight:.0%}), from {scans}",
@@ -212,7 +212,9 @@ class Segmenter(FromExamples):
             called = {"network": "the network", "fusion": "fusion", "blend": "their blend"}
             scores = (f"{each:.3f} for {called[k]}" for k, each in self.method_scores_.items())
             first += f" On outlines that were held out, the Dice was {listed(scores)}."
-        holds = "The model holds those scans whole. Share it only as you would share them."
+        holds = (
+            "The model holds the complete outlined scans. Share it only as you would share them."
+        )
         return [first, *self.notes_, holds if voters else "The model holds weights, and no scan."]
 
     def _dice(self, votes: Votes, scan: Image) -> dict[int, float]:

@@ -151,7 +151,7 @@ def landmark_study(
         stems = row_stems(done.names)
         order = sorted(range(len(done)), key=lambda row: -results[row]["uncertainty"])
         review = ResultTable(_review(done, results, stems, order), found.failures, notes)
-        summary = [*model.describe(), *_on_errors(results, model.unit_)]
+        summary = [*_on_errors(results, model.unit_), *model.describe()]
         with folder.writing(quiet=True) as staging:
             (staging / "points").mkdir()
             for stem, result in zip(stems, results, strict=True):

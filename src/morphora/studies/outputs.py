@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 
 from morphora.messages.errors import InputError
 from morphora.messages.progress import announce
+from morphora.messages.wording import some
 from morphora.persistence.atomic import (
     RESULT_LIST,
     first_taken,
@@ -185,7 +186,7 @@ class ResultFolder:
                 (staging / own).replace(self.path / own)
         self.remove_earlier(self.path / own for own in files)
         if not quiet:
-            announce(f"Wrote {', '.join(written)} in {self.path}.")
+            announce(f"Wrote {some(written, 8)} in {self.path}.")
 
     def mark_as_results(self, written: Iterable[str]) -> None:
         """Keep these files and folders from being read as part of a data set around them."""

@@ -33,9 +33,7 @@ def apply(
     ],
     then: Annotated[
         list[Path] | None,
-        Option(
-            metavar="TRANSFORM", help="Go on through this one, or inverse:TRANSFORM. Repeatable."
-        ),
+        Option(metavar="TRANSFORM", help="Then apply this one, or inverse:TRANSFORM. Repeatable."),
     ] = None,
     reference: Annotated[
         Path | None, Option(metavar="IMAGE", help="Write on this image's grid.")

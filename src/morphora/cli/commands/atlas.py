@@ -16,7 +16,7 @@ ImageName = Annotated[
     str | None, Option(metavar="NAME", help="Which image or shape of a row, as in ed for image_ed.")
 ]
 Mirror = Annotated[
-    bool, Option("--mirror", help="Reflect the shapes that fit better so, to pool left and right.")
+    bool, Option("--mirror", help="Reflect shapes where needed, to pool left and right sides.")
 ]
 Surface = Annotated[
     Path | None,

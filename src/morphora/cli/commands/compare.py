@@ -36,7 +36,8 @@ def compare(
         Option("--class", metavar="LABEL", help="Like --classes, for any number. Repeatable."),
     ] = None,
     time: Annotated[
-        str | None, Option(metavar="COLUMN", help="Test each patient's rate of change over this.")
+        str | None,
+        Option(metavar="COLUMN", help="Test rates of change, with times from this column."),
     ] = None,
     allometry: Annotated[
         bool, Option("--allometry", help="Test how landmarks or surfaces change with their size.")
@@ -53,7 +54,9 @@ def compare(
     ] = None,
     include_size: Annotated[
         bool,
-        Option("--include-size/--relative", help="Map true change, or relative to overall size."),
+        Option(
+            "--include-size/--relative", help="Map absolute change, or change relative to size."
+        ),
     ] = True,
     smoothing: Annotated[
         float | None,

@@ -49,7 +49,9 @@ def evaluate(
     pretrained: Weights = None,
     methods: Annotated[
         list[Method] | None,
-        Option("--method", show_default="auto", help="Repeat it to compare on the same folds."),
+        Option(
+            "--method", show_default="auto", help="Repeat it to compare methods on the same folds."
+        ),
     ] = None,
     views: Views = None,
     outline: Outline = False,
@@ -65,7 +67,7 @@ def evaluate(
         ),
     ] = None,
     leave_site_out: Annotated[
-        bool, Option("--leave-site-out", help="Test each site by a model of the others.")
+        bool, Option("--leave-site-out", help="Test each site with a model trained on the others.")
     ] = False,
     permutations: Annotated[
         int, Option(min=0, metavar="N", help="Refit on N shuffles of the labels, for a p-value.")

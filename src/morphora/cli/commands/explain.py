@@ -27,12 +27,13 @@ def explain(
         Path, Option("-o", "--output", metavar="FILE", help="A .html, .png, .pdf or .svg file.")
     ],
     name: Annotated[
-        str | None, Option("--name", metavar="NAME", help="The row, as `predict` names it.")
+        str | None,
+        Option("--name", metavar="NAME", help="The row's name in `predict`, or its patient's ID."),
     ] = None,
     mask: Annotated[Path | None, Option(metavar="FILE", help="The image's mask.")] = None,
     training: Annotated[
         Path | None,
-        Option(metavar="DATA", help="What `fit` was given, to show the examples that weigh most."),
+        Option(metavar="DATA", help="The training data, to show the most influential examples."),
     ] = None,
     pretrained: Weights = None,
     outputs: Outputs,
@@ -77,6 +78,10 @@ def _lone_image(
 def _row(model: Any, source: Path, name: str, reading: DataOptions, outputs: Outputs) -> Any:
     data = reading.load_for(model, source)
     outputs.spare(data)
-    if name not in data.names:
-        raise InputError(f"No row is named {name!r}; expected one of {some(data.names)}.")
-    return data.images[data.names.index(name)]
+    if name in data.names:
+        return data.images[data.names.index(name)]
+    rows = [] if data.groups is None else [k for k, own in enumerate(data.groups) if own == name]
+    if len(rows) != 1:
+        names = [data.names[row] for row in rows] or data.names
+        raise InputError(f"No single row is named {name!r}; expected one of {some(names)}.")
+    return data.images[rows[0]]

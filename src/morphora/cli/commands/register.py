@@ -56,7 +56,9 @@ def register(
     moving: Annotated[
         Path | None, Argument(metavar="MOVING", help="The image or mesh to deform.")
     ] = None,
-    fixed: Annotated[Path | None, Argument(metavar="FIXED", help="The one to match.")] = None,
+    fixed: Annotated[
+        Path | None, Argument(metavar="FIXED", help="The image or mesh to match.")
+    ] = None,
     *,
     output: Folder,
     pairs: Annotated[
@@ -96,8 +98,8 @@ def _show_pairs(table: "ResultTable") -> str | None:
     if not table.failures:
         return None
     return (
-        f"{len(table.failures)} of {counted(counts.total(), 'pair')} failed. Mend the causes, and "
-        "run the same command again: it does only those."
+        f"{len(table.failures)} of {counted(counts.total(), 'pair')} failed. Fix the causes, and "
+        "run the same command again. It repeats only those pairs."
     )
 
 

@@ -36,7 +36,7 @@ def segment(
         ),
     ] = None,
     tolerance: Annotated[
-        float, Option(metavar="MM", help="The distance that the surface Dice forgives.")
+        float, Option(metavar="MM", help="The largest distance that the surface Dice accepts.")
     ] = 2.0,
     settings: Settings = None,
     outputs: Outputs,
@@ -45,7 +45,7 @@ def segment(
 ) -> str | None:
     """Learn from a few outlined scans, and outline the others.
 
-    Writes each image's outline, a contact sheet with the least sure first, and table.csv, which
+    Writes each image's outline, a contact sheet with the least certain first, and table.csv, which
     `measure`, `fit` and `evaluate` take as it is. Add your corrections to OUTLINED and run it
     again. --masks, --own-masks and --mask-column are about OUTLINED, and --no-masks about DATA.
     """
@@ -70,13 +70,13 @@ def segment(
         *found.table.notes,
         f"Wrote the outlines, table.csv{', scores.csv' * bool(found.scores)} and review.csv in "
         f"{output}.",
-        f"Look through {output / 'sheet.html'}, which shows the least sure first.",
+        f"Look through {output / 'sheet.html'}, which shows the least certain first.",
     )
     if not (failed := len(found.table.failures)):
         return None
     return (
-        f"{counted(failed, 'row')} failed, and table.csv lacks them. Mend the causes, and run the "
-        "same command again: it does only those."
+        f"{counted(failed, 'row')} failed, and table.csv lacks them. Fix the causes, and run the "
+        "same command again. It repeats only those rows."
     )
 
 

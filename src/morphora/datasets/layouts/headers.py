@@ -269,7 +269,7 @@ def split_column(table: Table, taken: list[str | None], notes: list[Note]) -> st
             # Passing over the column would train on the test rows.
             raise InputError(
                 f"Line {unknown[0][0]} arrived with {unknown[0][1]!r} as its {header}; expected "
-                "train, val or test, as in other rows. Mend or delete such rows."
+                "train, val or test, as in other rows. Fix or delete such rows."
             )
         if is_named:
             notes.append(Note(f"The column {header} is not used: it names no train, val or test."))

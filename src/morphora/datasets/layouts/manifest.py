@@ -95,7 +95,7 @@ def _splits(table: Table, header: str, others: tuple[str, ...]) -> list[str]:
         if not names[cell]:
             raise InputError(
                 f"Line {line} arrived with {cell!r} as its {header}; expected "
-                f"{', '.join(['train', 'val', *others])} or test. Mend or delete such rows."
+                f"{', '.join(['train', 'val', *others])} or test. Fix or delete such rows."
             )
     return [names[cell] for cell in column]
 

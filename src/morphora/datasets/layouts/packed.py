@@ -193,7 +193,7 @@ def read_usps(path: Path) -> Study:
         raise InputError(
             f"Line {number} arrived with {len(line.split())} fields, from {line.strip()[:30]!r}; "
             f"expected the USPS form, a whole-number label and {_USPS_SIDE**2} values from -1 to "
-            "1, with spaces between. Mend the line; a table of files must end in .csv or .tsv."
+            "1, with spaces between. Fix the line; a table of files must end in .csv or .tsv."
         )
     images = ((rows[:, 1:] + 1) / 2).astype(np.float32).reshape(-1, _USPS_SIDE, _USPS_SIDE)
     names = [f"{path.name}[{index}]" for index in range(len(rows))]

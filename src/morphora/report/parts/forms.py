@@ -139,7 +139,7 @@ def _landmarks(ax: Axes, points: Array, colours: Array | None, marked: Array | N
         points[:, 0], points[:, 1], size, color=paint, edgecolors=INK, linewidths=rims, zorder=3
     )
     for number, place in enumerate(points[:, :2] if is_few else [], start=1):
-        ax.annotate(str(number), place, (3, 3), textcoords="offset points", size=5, color=INK)
+        ax.annotate(str(number), place, (3, 3), textcoords="offset points", size=7, color=INK)
 
 
 def _grid(ax: Axes, before: Array, after: Array) -> None:

@@ -96,7 +96,7 @@ def check_sentences(
     folder: SegmentedFolder,
     n_jobs: int | None,
 ) -> list[str]:
-    """Say how each segmenter works and how well, and name the outlines that it cannot reproduce."""
+    """Say how well each segmenter works and how, and name the outlines that it cannot reproduce."""
     journal, sentences = Journal(folder.checkpoint), []
     subjects = [] if known is None else as_subjects(known.images)
     for names, model in distinct(learnt.with_threads(n_jobs)):
@@ -112,8 +112,8 @@ def check_sentences(
             for row, subject in enumerate(subjects)
             if known and name in subject.images and subject.images[name].is_outlined
         ]
-        lines = [str(line) for line in model.describe() if not _is_warning(line)]
-        lines += [*_on_dice(scores, structures), *_on_misfits(scores, called)]
+        lines = [*_on_dice(scores, structures), *_on_misfits(scores, called)]
+        lines += [str(line) for line in model.describe() if not _is_warning(line)]
         sentences += [f"For {listed(names)}: {line}" if any(names) else line for line in lines]
     return sentences
 
@@ -158,8 +158,8 @@ def _on_dice(scores: dict[int, dict[int, float]], structures: Mapping[int, str])
     ]
     yield (
         f"Leave-one-out Dice on {counted(len(scores), 'outlined scan')}: {np.mean(means):.3f}, and "
-        f"{min(means):.2f} at worst" + (f"; {listed(each)}" if 1 < len(each) <= 12 else "") + ". "
-        "If that is too low, outline more scans, beginning with the least sure."
+        f"{min(means):.3f} in the worst scan.{f' It is {listed(each)}.' * (1 < len(each) <= 12)} "
+        "If that is too low, outline more scans, beginning with the least certain."
     )
 
 

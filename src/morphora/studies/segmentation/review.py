@@ -53,7 +53,7 @@ class Review:
         return sorted(found, key=lambda each: (each.found["by"] == USER, each.found["agreement"]))
 
     def ranking(self) -> Columns:
-        """List the images, the least sure first, each with the file in which to correct it."""
+        """List the images, the least certain first, each with the file in which to correct it."""
         return _columns([
             self._naming(each)
             | {

@@ -47,7 +47,7 @@ class SegmentedStudy:
     table
         What was written as `table.csv`. Its `failures` are the rows that it lacks.
     review
-        The columns of `review.csv`: each image with its `agreement`, the least sure first.
+        The columns of `review.csv`: each image with its `agreement`, the least certain first.
     scores
         The columns of `scores.csv`: each structure against the study's own mask, the worst first.
         It is empty if the study has no masks.
@@ -78,7 +78,7 @@ def segment_study(
 ) -> SegmentedStudy:
     """Learn from a few outlined scans, and outline every row of a study.
 
-    The folder `output` gets the outlines, a contact sheet with the least sure first, and
+    The folder `output` gets the outlines, a contact sheet with the least certain first, and
     `table.csv`, which is the study's table with the new masks. A scan that is among `outlined`
     keeps its outline, and any other mask of the study is the truth to score against. A row that
     fails does not stop the others. Add corrections to `outlined` and repeat the call: it does only
@@ -159,8 +159,8 @@ def segment_study(
                 write_table(own, output / name)
                 folder.remember(output / name)
         folder.remove_stale({*review.proposals(), *[output / names.SCORES] * bool(scores)})
-        summary = check_sentences(learnt, known, check, structures, folder, n_jobs)
-        summary += review.sentences(tolerance)
+        summary = [*review.sentences(tolerance)]
+        summary += check_sentences(learnt, known, check, structures, folder, n_jobs)
         doubts = (note for _, model in distinct(models) for note in model.notes_ if note.is_warning)
         shown = [*table.notes, *doubts, *study.notes]
         review.write_sheet(output / names.SHEET, summary, shown, command)

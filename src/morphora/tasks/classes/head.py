@@ -169,11 +169,11 @@ class ClassHead(Head):
     def describe_rule(self) -> list[str]:
         if not (decision := self.decision):
             return []
-        cases = "the calibration's cases" if self.site else "held-out training samples"
+        cases = "the calibration cases" if self.site else "held-out training samples"
         return [
-            f"The label is {self.positive} from a probability of {decision.probability:.3g}. That "
-            f"threshold aims at {decision.aim_text}. On {cases} it gave a "
-            f"sensitivity of {decision.sensitivity:.0%} and a specificity of "
+            f"The label is {self.positive} if its probability is at least "
+            f"{decision.probability:.3g}. That threshold aims at {decision.aim_text}. On {cases} "
+            f"it gave a sensitivity of {decision.sensitivity:.0%} and a specificity of "
             f"{decision.specificity:.0%}."
         ]
 

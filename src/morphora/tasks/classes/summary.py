@@ -15,7 +15,7 @@ def findings(metrics: Metrics, found: ClassPredictions, method: str, tested: str
     accuracy = text["accuracy"].replace("(", "(95% interval ")
     said = [
         f"{method} labelled {np.sum(found.predicted == found.truth):,} of {tested} "
-        f"correctly: an accuracy of {accuracy}. Always naming the largest class would give "
+        f"correctly: an accuracy of {accuracy}. Always predicting the largest class would give "
         f"{metrics.chance['accuracy']:.1%}.",
         f"With every class counted equally, it has {metrics.against_chance(found.MAIN)}.",
     ]
@@ -31,7 +31,7 @@ def findings(metrics: Metrics, found: ClassPredictions, method: str, tested: str
             said[-1] += f" The AUC of that class alone is {SCORES['auc'].ranged(area)}."
     elif found.positive is None and len(found.classes) == 2:
         said.append(
-            f"The labels do not say whether {' or '.join(map(str, found.classes))} is the finding, "
+            f"The labels do not say whether {' or '.join(map(str, found.classes))} is positive, "
             "so no sensitivity is given. Name the positive class with --positive or positive=."
         )
     return [*said, *_threshold(found), *_calibration(metrics, found)]
@@ -92,15 +92,15 @@ def _threshold(found: ClassPredictions) -> list[str]:
         ends = " to ".join(dict.fromkeys(f"{value:.3g}" for value in (values[0], values[-1])))
         where = "within each training fold" if len(values) > 1 else "beforehand"
         return [
-            f"The label is {_positive(found)} from a probability of {ends}. That threshold was set "
-            f"{where} to reach {found.thresholds[0].aim_text}."
+            f"The label is {_positive(found)} if its probability is at least {ends}. That "
+            f"threshold was set {where} to reach {found.thresholds[0].aim_text}."
         ]
     chosen = found.scores[np.arange(len(found)), found.predicted]
     if not found.has_probabilities or (chosen < found.scores.max(axis=1)).any():
         return []
     if len(found.classes) > 2:
-        return ["The label is the likeliest class, with no threshold."]
-    return ["The label is the likelier class, so the threshold is a probability of 0.5."]
+        return ["The label is the most probable class, with no threshold."]
+    return ["The label is the more probable class, so the threshold is a probability of 0.5."]
 
 
 def _calibration(metrics: Metrics, found: ClassPredictions) -> list[str]:

@@ -74,7 +74,7 @@ class Regression(Task):
         if (low is not None and y.min() < low) or (high is not None and y.max() > high):
             raise InputError(
                 f"Values from {y.min():g} to {y.max():g} arrived; expected them to lie within "
-                f"bounds={self.bounds!r}. Mend the values, or widen the bounds."
+                f"bounds={self.bounds!r}. Fix the values, or widen the bounds."
             )
         return Values.of(y, weights), weights
 
