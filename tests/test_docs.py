@@ -13,7 +13,7 @@ from scenes import ellipse
 from shell import ellipses, run, write_classes
 
 import morphora as mo
-from morphora.cli.demo_data import write_digits, write_study
+from morphora.cli.demo_data import write_all
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -32,23 +32,9 @@ def commands(page):
     return [command[1:] for command in words if command[1] != "demo"]  # The demo has its own test.
 
 
-def write_wings(folder):
-    """Write the landmarks of two species in many sizes, and a table of their labels."""
-    rng, wings, rows = np.random.default_rng(0), [], ["id,label\n"]
-    for number, label in enumerate("ab" * 10):
-        points = rng.normal([[0, 0], [5, -1], [10, 1], [6, 4], [1, 3]], 0.1)
-        points[3, 1] += 0.8 * (label == "b")
-        wings.append(mo.Shape(points * rng.uniform(1, 2), specimen=f"wing{number}"))
-        rows.append(f"wing{number},{label}\n")
-    mo.write_shapes(wings, folder / "wings.tps")
-    (folder / "wings.csv").write_text("".join(rows))
-
-
 @pytest.fixture(scope="module")
 def demo_data(tmp_path_factory):
-    write_digits(folder := tmp_path_factory.mktemp("demo"))
-    write_study(folder)
-    write_wings(folder)
+    write_all(folder := tmp_path_factory.mktemp("demo"))
     return folder
 
 
@@ -70,6 +56,44 @@ def files(demo_data, tmp_path, monkeypatch):
         mo.write_image(mo.Image(volume, np.eye(4)), f"{name}.nii.gz")
 
 
+def check_correcting(first, second, model, new, **_):
+    assert float(re.search(r"Dice on 3 outlined scans: (0.\d+)", str(first.summary))[1]) > 0.9
+    assert first.review["name"][0] == "p14_ed.nii.gz"
+    assert second.review["outlined_by"].count("user") == 4
+    assert list(model.predict(new)) == ["normal", "thick"]
+
+
+def check_validation(result, before, after, **_):
+    assert result.auc > 0.8
+    assert result.sensitivity < 0.9
+    assert any("unlike the training set" in note for note in result.notes)
+    assert after.sensitivity > before.sensitivity
+    assert after.specificity < before.specificity
+    assert after.auc == before.auc
+
+
+def check_survival(data, result, **_):
+    assert (data.y["event"].sum(), round(result.c_index, 1)) == (69, 0.7)
+    assert "is better than the variables alone" in str(result)
+    assert "not shown to do better than the structures' sizes" in str(result)
+
+
+def check_shapes(species, allometry, evidence, **_):
+    assert species.p_value < 0.05 < species.size.p_value
+    assert (species.displacement**2).sum(axis=1).argmax() == evidence.values.argmax() == 8
+    assert allometry.significant
+    assert allometry.displacement_p_values.argmin() == 3
+
+
+# These test what each tutorial says of its results, on the variables of its Python examples.
+CLAIMS = {
+    "correcting": check_correcting,
+    "validation": check_validation,
+    "survival": check_survival,
+    "comparing-shapes": check_shapes,
+}
+
+
 @pytest.mark.usefixtures("files")
 @pytest.mark.parametrize("page", [p for p in PAGES if examples(p, "python")], ids=lambda p: p.name)
 def test_python_examples_run(page, rng):
@@ -77,6 +101,8 @@ def test_python_examples_run(page, rng):
     for example in examples(page, "python"):
         exec(compile(example, page, "exec"), names)
     assert names["mo"] is mo
+    if page.stem in CLAIMS:
+        CLAIMS[page.stem](**names)
 
 
 @pytest.mark.usefixtures("files")

@@ -25,6 +25,7 @@ def test_the_demo_scores_draws_and_leaves_a_model_to_try(monkeypatch):
     assert int(re.search(r"(\d+) of 20 unseen patients", result.stdout)[1]) >= 18
     assert "north" in Path("morphora-demo/study.html").read_text()
     sizes = {"digits": 60, "new": 6, "study/table.csv": 20, "study/outlined.csv": 5}
+    sizes |= {"tumours/north.csv": 100, "wings/pictures.csv": 30}
     assert {name: len(mo.load_dataset(f"morphora-demo/{name}")) for name in sizes} == sizes
     suggested = result.stderr.partition("Try: morphora ")[2].split()
     assert rows(run(*suggested).stdout)[0]["name"] == "morphora-demo/digit.png"
