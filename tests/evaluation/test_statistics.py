@@ -58,6 +58,8 @@ def test_probabilities_that_separate_the_classes_have_no_slope():
     truth = np.arange(20) % 2
     found = Metrics(answered(truth, 1.0 * truth))
     assert (found.calibration_slope, found.brier.value) == (None, 0)
+    # Each miss would add 1, so the interval is that of the error rate after 20 of 20 right.
+    assert found.brier.high == pytest.approx(1 - 0.025 ** (1 / 20), abs=0.02)
     assert np.isfinite(Metrics(answered(truth, 1.0 - truth)).calibration_intercept.value)
 
 

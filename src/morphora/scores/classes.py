@@ -102,7 +102,9 @@ class ClassPredictions(Predictions):
         if self.has_probabilities:
             errors, total = self._squared_errors, weights.samples.sum(axis=1) + extras[0]
             seen = weights.samples @ errors
-            limits["brier"] = seen / total, (seen + extras[0] * errors.max()) / total
+            # An unseen case may be the most confident answer, and wrong, even if no seen one was.
+            worst = self._squared_errors_against(self.scores.argmin(axis=1)).max()
+            limits["brier"] = seen / total, (seen + extras[0] * worst) / total
         if weights.rng is None:  # The intervals of these come from the jackknife.
             smooth = {name: each.under(weights.samples) for name, each in self._calibration.items()}
             if self.rankings:
@@ -219,8 +221,11 @@ class ClassPredictions(Predictions):
 
     @cached_property
     def _squared_errors(self) -> Array:
+        return self._squared_errors_against(self.truth)
+
+    def _squared_errors_against(self, truth: Array) -> Array:
         """The terms of the Brier score. Of two classes, only one is counted, as is usual."""
-        errors = np.square(self.scores - (self.truth[:, None] == np.arange(len(self.classes))))
+        errors = np.square(self.scores - (truth[:, None] == np.arange(len(self.classes))))
         return np.asarray(errors[:, 1] if len(self.classes) == 2 else errors.sum(axis=1))
 
     @cached_property
