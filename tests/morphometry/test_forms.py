@@ -10,6 +10,7 @@ from shell import rows, run
 
 import morphora as mo
 from morphora.atlas.shape_template import Matches, ShapeTemplate
+from morphora.morphometry.findings import headline
 from morphora.morphometry.form_comparison import ShapeComparison
 from morphora.morphometry.forms import Forms
 from morphora.morphometry.question import Question
@@ -107,6 +108,12 @@ def test_allometry_is_found_and_can_be_adjusted_for(rng):
     assert not adjusted.significant
     assert "Overall size" not in adjusted.tables()
     assert "Apart from shape" not in str(adjusted)
+
+
+def test_the_title_counts_the_specimens_of_all_classes(rng):
+    labels = np.arange(24) % 3
+    found = mo.compare((wings(rng, 0.3 * labels), labels), permutations=199)
+    assert headline(found, "specimen").endswith("between 0, 1 and 2, in 24 specimens")
 
 
 def test_rates_give_the_expected_shape_at_any_time(rng):

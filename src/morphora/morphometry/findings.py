@@ -31,7 +31,8 @@ def title(found: Result) -> str:
 
 def headline(found: Result, noun: str) -> str:
     """Say in a title what was asked and found. `noun` names one sample."""
-    question, subjects = found.question, len(found.design.units)
+    question = found.question
+    subjects = len({unit for design in question.designs.values() for unit in design.units})
     who = counted(subjects, noun if subjects == len(question.labels) else "subject")
     shape = f"change of shape over {question.rate}" if question.rate else "shape"
     if found.classes:
