@@ -127,14 +127,15 @@ def _trace(
     labels = _thinned(values(cut), side)
     if not labels.any():
         return None
-    scale = max(1, round(_LINE_PIXELS / max(labels.shape)))
-    lines = np.zeros(np.multiply(labels.shape, scale), np.uint8)
+    # Each axis has its own scale, so that lines between thick slices are thin too.
+    scales = [max(1, round(_LINE_PIXELS / length)) for length in labels.shape]
+    lines = np.zeros(np.multiply(labels.shape, scales), np.uint8)
     padded = np.pad(labels, 1)
-    for canvas, own in (lines, padded), (lines.T, padded.T):
-        inner = own[1:-1, 1:-1]
-        for beside, edge in (own[:-2, 1:-1], 0), (own[2:, 1:-1], scale - 1):
-            rows, columns = np.nonzero((inner != 0) & (inner != beside))
-            canvas[rows[:, None] * scale + edge, columns[:, None] * scale + np.arange(scale)] = 1
+    for canvas, own, (tall, wide) in (lines, padded, scales), (lines.T, padded.T, scales[::-1]):
+        before, inner, after = own[:-2, 1:-1], own[1:-1, 1:-1], own[2:, 1:-1]
+        for is_border, edge in (inner != before, 0), (after == 0, tall - 1):
+            rows, columns = np.nonzero((inner != 0) & is_border)
+            canvas[rows[:, None] * tall + edge, columns[:, None] * wide + np.arange(wide)] = 1
     return _indexed(lines, np.array([(0, 0, 0, 0), _rgba(colour, 255)]))
 
 
