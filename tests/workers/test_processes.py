@@ -19,7 +19,8 @@ from morphora.workers.processes import call_apart
 
 
 def on_two_threads(function, *arguments):
-    return next(spread(lambda _: call_apart(function, *arguments), range(2), 2))
+    [first, _] = spread(lambda _: call_apart(function, *arguments), range(2), 2)
+    return first
 
 
 @pytest.fixture(autouse=True)
@@ -28,19 +29,24 @@ def two_cores(monkeypatch):
 
 
 @pytest.fixture
-def pool():
-    """The pool of two threads, whose process is up, while a thread seems to be at work here."""
+def pool(monkeypatch):
+    """The pool of two threads. Its process is up, and takes the calls of both."""
     pool = processes._pool(os.getpid(), 1)
-    pool._shared_seconds = np.inf
+    pool._seconds_here = np.inf
     pool._started[1].result()
-    with pool._here:
-        yield pool
+    monkeypatch.setattr(pool, "_free", threading.Semaphore(2))
+    return pool
 
 
 def test_only_a_thread_among_others_sends_its_call_away(pool):
     assert on_two_threads(os.getpid) != os.getpid()
     assert call_apart(os.getpid) == os.getpid()
     assert set(spread(lambda _: call_apart(os.getpid), range(2), 1)) == {os.getpid()}
+
+
+def test_a_call_stays_here_while_the_other_process_is_busy(pool):
+    with pool._free, pool._free:
+        assert on_two_threads(os.getpid) == os.getpid()
 
 
 def test_a_nested_spread_sends_its_calls_to_the_same_pool(pool):
@@ -79,13 +85,23 @@ def test_registrations_keep_their_bits_and_the_users_objects_stay_here(
         np.testing.assert_array_equal(one.warped, other.warped)
 
 
+def test_shapes_and_atlases_keep_their_bits(pool, rng):
+    shapes = [mo.Shape(np.eye(6, 3) + rng.normal(0, 0.1, (6, 3))) for _ in range(3)]
+    here, there = (mo.register_many(shapes[:2], shapes[1:], n_jobs=jobs) for jobs in (1, 2))
+    for shape, one, other in zip(shapes, here, there, strict=False):
+        np.testing.assert_array_equal(one.apply(shape).points, other.apply(shape).points)
+    distance = np.hypot(*(np.indices((24, 24)) - 11.5))
+    discs = [np.float32(gaussian_filter(1.0 * (distance < radius), 1)) for radius in range(4, 10)]
+    one, other = (mo.Atlas(n_jobs=jobs).fit(discs) for jobs in (1, 2))
+    np.testing.assert_array_equal(one.template_, other.template_)
+    np.testing.assert_array_equal(one.momenta_, other.momenta_)
+
+
 def test_a_process_that_dies_gives_an_error_and_brief_work_starts_no_other(pool):
     with pytest.raises(ChildProcessError, match="fewer jobs"):
         list(spread(partial(call_apart, os._exit), [1, 1], 2))
-    renewed = processes._pool(os.getpid(), 1)
-    with renewed._here:
-        assert on_two_threads(os.getpid) == os.getpid()
-    assert "_started" not in vars(renewed)
+    assert on_two_threads(os.getpid) == os.getpid()
+    assert "_started" not in vars(processes._pool(os.getpid(), 1))
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="It has no SIGKILL.")

@@ -26,8 +26,8 @@ from morphora.workers.allocator import reuse_freed_memory
 
 Result = TypeVar("Result")
 
-# Starting a process costs about a second, so threads must have shared this much work first.
-_PATIENCE_SECONDS = 0.3
+# Starting a process costs about a second, so the threads first do this much work themselves.
+_PATIENCE_SECONDS = 0.6
 _IDLE_SECONDS = 300
 _ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
 
@@ -35,7 +35,7 @@ _cores = cache(joblib.cpu_count)
 
 
 def call_apart(function: Callable[..., Result], *arguments: Any) -> Result:
-    """Call a function, in another process if a fellow thread of a `spread` is busy in this one.
+    """Call a function. On one of several threads of a `spread`, it may run in another process.
 
     The function and its arguments can be pickled. It reads no file, and changes nothing that it
     is given. Its errors and warnings are raised here.
@@ -46,26 +46,24 @@ def call_apart(function: Callable[..., Result], *arguments: Any) -> Result:
 
 
 class _Pool:
-    """Runs one call at a time in this process, and the others in `count` more, once they are up."""
+    """Runs a call in one of `count` other processes if it is up and free, or else in this one."""
 
     def __init__(self, count: int) -> None:
-        self._count, self._shared_seconds = count, 0.0
-        self._here, self._starting = threading.Lock(), threading.Lock()
+        self._count, self._seconds_here = count, 0.0
+        self._free, self._starting = threading.Semaphore(count), threading.Lock()
 
     def call(self, function: Callable[..., Result], *arguments: Any) -> Result:
-        if self._here.acquire(blocking=False):
-            try:
-                return function(*arguments)
-            finally:
-                self._here.release()
-        if self._shared_seconds >= _PATIENCE_SECONDS:
+        if self._seconds_here >= _PATIENCE_SECONDS:
             with self._starting:
                 executor, first_answer = self._started
-            if first_answer.done():
-                return cast(Result, _call_on(executor, function, arguments))
+            if first_answer.done() and self._free.acquire(blocking=False):
+                try:
+                    return cast(Result, _call_on(executor, function, arguments))
+                finally:
+                    self._free.release()
         start = time.monotonic()
         result = function(*arguments)
-        self._shared_seconds += time.monotonic() - start
+        self._seconds_here += time.monotonic() - start
         return result
 
     @cached_property

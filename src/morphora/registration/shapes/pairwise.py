@@ -23,6 +23,7 @@ from morphora.registration.shapes.space import Deformation, Space
 from morphora.registration.shapes.surfaces import likely_of, match_surfaces, space_about
 from morphora.shapes.names import in_order_of, shared_names
 from morphora.shapes.shape import Shape, ShapeHandle
+from morphora.workers.processes import call_apart
 
 # One pair can afford a closer fit than each subject of a cohort.
 _SURFACES = ShapePlan(
@@ -54,6 +55,10 @@ def register_shapes(settings: Settings, pair: tuple[object, object]) -> ShapeReg
     with naming(fixed):
         check_alike(fixed, moving)
     _check(settings)
+    return call_apart(_register, moving, fixed, settings)
+
+
+def _register(moving: Shape, fixed: Shape, settings: Settings) -> ShapeRegistration:
     found = (_of_surfaces if moving.is_surface else _of_landmarks)(moving, fixed, settings)
     space, deformation, ndim = found.space, found.deformation, moving.ndim
     to_box, to_fixed = np.eye(ndim + 1), np.linalg.inv(found.from_fixed)
