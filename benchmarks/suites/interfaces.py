@@ -1,6 +1,6 @@
 """Each feature from Python and the shell: on one core, on two, and on a local Dask cluster.
 
-The studies are generated, and no default was chosen on them. Takes about a quarter of an hour.
+The studies are generated, and no default was chosen on them.
 """
 
 import os
@@ -52,7 +52,8 @@ def features(folder):
 
     def segment(jobs):
         outlines = [image.load().structures for image in data.images[:OUTLINED]]
-        return mo.Segmenter(n_jobs=jobs).fit(scans[:OUTLINED], outlines).predict(scans)
+        segmenter = mo.Segmenter(method="fusion", n_jobs=jobs)
+        return segmenter.fit(scans[:OUTLINED], outlines).predict(scans)
 
     return {
         "measure all.csv -o measures.csv": lambda jobs: mo.measure(data, n_jobs=jobs),
@@ -69,14 +70,15 @@ def features(folder):
         "register --pairs pairs.csv -o pairs": lambda jobs: mo.register_many(
             scans[::2], scans[1::2], n_jobs=jobs
         ),
-        "segment outlined.csv all.csv --check 0 -o found": segment,
+        "segment outlined.csv all.csv --set method=fusion --check 0 -o found": segment,
         "atlas all.csv -o atlas": lambda jobs: mo.Atlas(n_jobs=jobs).fit(data.images),
         "compare all.csv --target dose": lambda jobs: mo.compare(data, target="dose", n_jobs=jobs),
     }
 
 
 def in_shell(words, folder):
-    shutil.rmtree(folder / "pairs", ignore_errors=True)  # Or a batch would resume.
+    for name in "pairs", "found":  # Or these would resume.
+        shutil.rmtree(folder / name, ignore_errors=True)
     return launch(words, folder)[0]
 
 
@@ -92,21 +94,17 @@ def run():
     with patch.dict(os.environ):  # A nanny sets its workers' variables in this process.
         cluster = LocalCluster(n_workers=2, **local)
     with cluster:
-
-        def places(command):
-            on_dask = [["--scheduler", cluster.scheduler_address]] * ("register" not in command)
-            return [["-j", "1"], ["-j", "2"], *on_dask]
-
+        places = ["-j", "1"], ["-j", "2"], ["--scheduler", cluster.scheduler_address]
         for study, (count, shape) in STUDIES.items():
             with tempfile.TemporaryDirectory() as small, tempfile.TemporaryDirectory() as name:
                 write_study(Path(small), 20, (24,) * len(shape))
                 write_study(folder := Path(name), count, shape)
                 for command, work in features(Path(small)).items():  # To compile, and to import.
-                    launch([*command.split(), *places(command)[-1]], small)
+                    launch([*command.split(), *places[-1]], small)
                     work(1)
                 for command, work in features(folder).items():
                     words = command.split() + ["--overwrite"] * (" -o " in command)
-                    shell = [in_shell(words + place, folder) for place in places(command)]
+                    shell = [in_shell(words + place, folder) for place in places]
                     python = in_python(work, 1), in_python(work, 2), in_python(work, -1, cluster)
                     yield Row(
                         f"`{command}`, {study}: one core; two; Dask",

@@ -1,10 +1,13 @@
-"""Registration on two cores, and the memory that two large CT scans take."""
+"""Registration on two cores, and the memory that two large CT scans take.
+
+With `n_jobs=2`, one thread of a batch hands its arithmetic to a second process. The first row
+includes the start of that process, and the later rows find it running.
+"""
 
 import resource
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
-from functools import partial
 from multiprocessing import get_context
 
 import numpy as np
@@ -24,10 +27,24 @@ def seconds(work: Callable[[], object], repeats: int) -> float:
     return min(times)
 
 
-def on_two_cores(name: str, work: Callable[[int], object], repeats: int, target: float) -> Row:
+def on_two_cores(
+    name: str, work: Callable[[int], object], repeats: int, target: float | None = None
+) -> Row:
     two, one = (seconds(lambda jobs=jobs: work(jobs), repeats) for jobs in (2, 1))
     peer = f"one thread: {duration(one)}"
-    return Row(name, duration(two), peer, one / two, f"{target}×", one / two >= target)
+    verdict = (f"{target}×", one / two >= target) if target else ()
+    return Row(name, duration(two), peer, one / two, *verdict)
+
+
+def batch(name: str, copies: int) -> Callable[[int], object]:
+    case = Case.load(name)
+    pairs = [*case.moving] * copies, [*case.fixed] * copies
+    return lambda jobs: mo.register_many(*pairs, n_jobs=jobs)
+
+
+def first_batch() -> Row:
+    batch("hippocampus", 1)(1)  # This loads the compiled code, and starts no process.
+    return on_two_cores("100 pairs of hippocampi, with the start", batch("hippocampus", 10), 1)
 
 
 def large_pair() -> tuple[float, float]:
@@ -43,19 +60,21 @@ def large_pair() -> tuple[float, float]:
     return spent, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
 
 
-def run() -> Iterator[Row]:
+def on_cores() -> Iterator[Row]:
+    yield first_batch()
+    yield on_two_cores("20 pairs of hippocampi", batch("hippocampus", 2), 3, 1.7)
+    yield on_two_cores("5,000 pairs of digits", batch("digits", 10), 3, 1.7)
     case = Case.load("brain")
     pair = case.moving[0], case.fixed[0]
     yield on_two_cores(
-        "128³ pair", lambda jobs: mo.register(*pair, n_jobs=jobs).displacement, 4, 1.6
+        "128³ pair", lambda jobs: mo.register(*pair, n_jobs=jobs).displacement, 3, 1.9
     )
-    for name, copies in ("digits", 10), ("hippocampus", 2):
-        case = Case.load(name)
-        many = partial(mo.register_many, *([*each] * copies for each in (case.moving, case.fixed)))
-        title = f"{copies * len(case.moving):,} pairs, {name}"
-        yield on_two_cores(title, lambda jobs, many=many: many(n_jobs=jobs), 3, 1.7)
     images = mo.load_dataset(data_folder() / "hippocampus/images", labelled=False).images
-    yield on_two_cores("atlas of 60 hippocampi", lambda j: mo.Atlas(n_jobs=j).fit(images), 2, 1.7)
+    yield on_two_cores("atlas of 60 hippocampi", lambda j: mo.Atlas(n_jobs=j).fit(images), 2, 1.9)
+
+
+def run() -> Iterator[Row]:
+    yield from on_cores()
     with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
         spent, peak = fresh.submit(large_pair).result()
     ours = f"{duration(spent)}, {peak:.2f} GB"

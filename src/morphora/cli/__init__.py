@@ -4,6 +4,7 @@ Nothing here imports NumPy or the library at module level, so that `--help` answ
 """
 
 import gc
+import os
 
 from morphora.cli.interrupt import exit_status, watch_for_interrupt
 
@@ -13,6 +14,8 @@ def main() -> None:
         watch_for_interrupt()
         # Searching the libraries for cycles, as they load and at exit, takes half a second.
         gc.set_threshold(20_000)
+        # After Ctrl-C, loky's process for tidying up would warn that it had something to tidy.
+        os.environ.setdefault("PYTHONWARNINGS", "ignore:resource_tracker")
         from morphora.cli.app import app  # Here, so that Ctrl-C is quiet while it loads too.
 
         app(prog_name="morphora")
