@@ -4,6 +4,7 @@ import re
 import shlex
 import shutil
 import warnings
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -115,6 +116,14 @@ def test_commands_run(page):
         run(*command)
         for flag in {"-o", "--report"} & set(command):
             assert Path(command[command.index(flag) + 1]).exists()
+
+
+def test_the_tutorials_can_all_be_followed_in_one_folder():
+    written = []
+    for name in "walkthroughs", *CLAIMS:
+        words = [word for command in commands(ROOT / f"docs/{name}.md") for word in command]
+        written += {path for flag, path in pairwise(words) if flag in ("-o", "--report", "--paper")}
+    assert sorted(written) == sorted(set(written))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
