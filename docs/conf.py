@@ -11,6 +11,8 @@ exclude_patterns = ["reference/templates"]
 
 # Headings get the same anchors as in the repository, so that one link works in both places.
 myst_heading_anchors = 4
+# A picture that needs a width is an <img> tag, which the site must copy too.
+myst_enable_extensions = ["html_image"]
 
 # Docstrings put code between single backticks.
 default_role = "code"
