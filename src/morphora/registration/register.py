@@ -41,6 +41,8 @@ if TYPE_CHECKING:
     from morphora.registration.shapes.result import ShapeRegistration
 
 _Images = Sequence[ImageLike] | Array
+# More pairs in one batch hide Python's overhead, and gain more from a thread than from a process.
+_MOST_SENT = 32
 
 
 @overload
@@ -222,7 +224,9 @@ def _register_alike(
     # Scans go one by one, since each may gain a mask of its own.
     found: list[tuple[Any, ...]] = []
     for part in chunks(len(pairs), 1 if plan.is_for_scans else len(pairs)):
-        found += call_apart(_register_part, settings, plan, pairs.part(part), affine)
+        own = pairs.part(part)
+        work = partial(_register_part, settings, plan, own, affine)
+        found += call_apart(work) if len(own) <= _MOST_SENT else work()
     return [
         Registration(moving, fixed, *own)
         for moving, fixed, own in zip(movings, fixeds, found, strict=True)
