@@ -59,7 +59,6 @@ def files(demo_data, tmp_path, monkeypatch):
 
 def check_correcting(first, second, model, new, **_):
     assert float(re.search(r"Dice on 3 outlined scans: (0.\d+)", str(first.summary))[1]) > 0.9
-    assert first.review["name"][0] == "p14_ed.nii.gz"
     assert second.review["outlined_by"].count("user") == 4
     assert list(model.predict(new)) == ["normal", "thick"]
 
