@@ -148,3 +148,18 @@ def test_variance_peaks_lie_on_the_edges_that_move():
     rows = np.sort(peaks(variance, 2)[:, 0])
     np.testing.assert_allclose(rows, [4.5, 16.5], atol=1.5)
     assert len(peaks(np.ones((5, 5)))) == 0
+
+
+def test_a_template_that_was_drafted_at_half_size_is_sharp():
+    ovals = np.array([ellipse((160, 160), (radius, 40)) for radius in np.linspace(36, 44, 5)])
+    atlas = mo.Atlas().fit(ovals)
+    assert atlas.plan_.levels == 3
+    middle = ellipse((160, 160), (40, 40))
+    assert np.abs(atlas.template_ - middle).sum() < 0.4 * np.abs(ovals.mean(0) - middle).sum()
+
+
+def test_fitting_and_placing_at_once_gives_the_same_placements():
+    atlas = mo.Atlas(prealign="rigid")
+    for one, other in zip(atlas.fit_place(OVALS), atlas.place(OVALS), strict=True):
+        assert np.array_equal(one.log_jacobian, other.log_jacobian)
+        assert one.distance == other.distance

@@ -55,3 +55,16 @@ def test_a_comparison_names_structures_and_repeats_warnings():
     assert [row[0] for row in found.tables()["Structures"][1]] == ["liver", "spleen"]
     assert found.to_dict()["notes"][:2] == list(notes)
     assert notes[1] in found.summary()
+
+
+@pytest.mark.parametrize("align_by", ["intensity", "structures"])
+def test_a_structure_keeps_the_part_that_lies_beneath_another(align_by):
+    distances = np.hypot(*np.indices((28, 28)) - 13.5)
+    organ, lesion = distances < 10, distances < 4
+    outline = Outline(organ + 1 * lesion, {1: "liver", 2: "lesion"}, overlaps={1: organ})
+    images = [mo.Image(0.5 * organ + 0.5 * lesion, structures=outline)] * 3
+    atlas = mo.Atlas(align_by=align_by, **QUICK).fit(images)
+    assert atlas.probabilities_[1][distances < 8].min() > 0.99
+    assert atlas.probabilities_[2][distances < 2].min() > 0.99
+    assert atlas.probabilities_[1].sum(dtype=float) == pytest.approx(organ.sum(), rel=0.02)
+    assert np.mean(atlas.structures_ == outline.labels) > 0.99

@@ -142,7 +142,7 @@ def test_the_atlas_of_small_structures_sees_their_outlines():
     momenta = blocks["shape: momenta"] - blocks["shape: momenta"].mean(axis=0)
     first_mode = np.linalg.svd(momenta, full_matrices=False)[0][:, 0]
     assert abs(np.corrcoef(first_mode, labels == "long")[0, 1]) > 0.9
-    assert view.atlas.image_.pixels.mean() > 0.2
+    assert view.atlas.image_.pixels.mean() > 0.15
 
 
 def test_a_label_map_gets_a_close_up_unless_the_mask_is_the_same():

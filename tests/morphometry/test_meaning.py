@@ -114,3 +114,50 @@ def test_a_structure_that_one_class_left_undrawn_changes_no_size(rng):
     assert found.size.change == pytest.approx(0, abs=1e-6)
     assert not found.significant
     assert "(spleen) is not outlined in 8 images" in str(found)
+
+
+def neighbours(rng, loss, count=48):
+    """Two discs that lie close together. The second loses `loss` pixels of its radius."""
+    rows, columns = np.indices((48, 72))
+    first, second = np.hypot(rows - 24, columns - 22), np.hypot(rows - 24, columns - 50)
+    labels = np.arange(count) % 2
+    images = [
+        np.clip(rng.normal(16 - 4 * label, 0.2) - first, 0, 1)
+        + np.clip(rng.normal(9 - loss * label, 0.2) - second, 0, 1)
+        + rng.normal(0, 0.01, rows.shape)
+        for label in labels
+    ]
+    return mo.compare((images, labels), permutations=199, near_copies=False), first < 12, second < 8
+
+
+def test_a_part_is_not_found_for_being_dragged_by_its_neighbour(rng):
+    found, shrunken, unchanged = neighbours(rng, loss=0)
+    assert (found.p_values[shrunken] <= 0.05).mean() > 0.95
+    assert (found.p_values[unchanged] <= 0.05).mean() < 0.02
+    unchecked = found.test(replace(found.shapes, edges=None), found.question, found.mask)
+    assert (unchecked.p_values[unchanged] <= 0.05).mean() > 0.05
+    assert found.p_value == unchecked.p_value
+
+
+def test_a_slight_true_change_beside_a_large_one_is_found(rng):
+    found, _, second = neighbours(rng, loss=1)
+    assert ((found.p_values <= 0.05) & (found.effect < 0))[second].mean() > 0.5
+
+
+def test_a_shift_by_half_a_pixel_changes_no_size():
+    """Interpolation blurs most halfway between pixels, and a blur must not read as a change."""
+    rows, columns = np.indices((22, 22)) - 10.5
+
+    def disc(shift):
+        return np.float32(0.5 + 0.45 * np.tanh((6 - np.hypot(rows, columns - shift)) / 1.5))
+
+    atlas = mo.Atlas().fit([disc(0)] * 2)
+    shifted = [disc(0), disc(0.5), disc(-0.5)]
+
+    def largest_bias():
+        still, *moved = atlas.measure(shifted).log_jacobians
+        return np.abs(np.mean(moved, axis=0) - still)[disc(0) > 0.5].max()
+
+    even = largest_bias()
+    atlas.recipe_ = replace(atlas.recipe_, oversampling=1.0)
+    assert even < largest_bias() / 2

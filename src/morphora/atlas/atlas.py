@@ -10,36 +10,28 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from morphora.atlas import shape_space
-from morphora.atlas.measurement import Measurement, measure
-from morphora.atlas.modes import kernel_whitening, principal_modes, standing
-from morphora.atlas.placement import Placement
+from morphora.atlas.building import build_template
+from morphora.atlas.image_space import ImageSpace, channels_last
+from morphora.atlas.measurement import Measurement
+from morphora.atlas.modes import kernel_whitening, principal_modes
 from morphora.atlas.planning import choose_images, plan_scans
 from morphora.atlas.probabilities import probability_maps
-from morphora.atlas.scans import Scans, template_lattice
+from morphora.atlas.shape_space import ShapeSpace
 from morphora.atlas.shape_template import Matches, ShapeTemplate
 from morphora.atlas.structures import likeliest
-from morphora.atlas.surface import write_surface
-from morphora.atlas.template import State, estimate_templates
+from morphora.atlas.template import State
 from morphora.datasets.duplicates import find_duplicates
 from morphora.datasets.noted import Noted
-from morphora.datasets.shapes.write import write_shapes
 from morphora.images.decoded import decoded_once
 from morphora.images.image import Image, ImageHandle
 from morphora.images.intensity import Intensity
-from morphora.images.preparation import Preparation
 from morphora.images.subject import Samples, as_subjects
 from morphora.messages.errors import InputError
 from morphora.messages.notes import Note
 from morphora.messages.wording import listed
 from morphora.numerics.arrays import Array
-from morphora.numerics.sampling import Warp
 from morphora.persistence.archive import PathLike
 from morphora.persistence.checkpoint import Checkpoint, fingerprint
-from morphora.registration.control_points import ControlPoints
-from morphora.registration.lattice import place_on_itself
-from morphora.registration.pairs import Stack
-from morphora.registration.plan import Plan
-from morphora.registration.solver import displacement_of
 from morphora.shapes.shape import Shape, ShapeHandle
 
 _FOR_SHAPES = ("image", "mirror", "n_jobs", "random_state")
@@ -150,16 +142,33 @@ class Atlas(TransformerMixin, BaseEstimator):
 
     def fit(self, X: Samples, y: Any = None, checkpoint: PathLike | None = None) -> Self:
         """Estimate the template. With a `checkpoint` file, an interrupted fit resumes."""
+        self._fit(X, checkpoint)
+        return self
+
+    def fit_place(self, X: Samples, checkpoint: PathLike | None = None) -> list[Any]:
+        """Fit, and return what `place` gives for the same images without registering them again.
+
+        Examples
+        --------
+        >>> wings = [Shape([[0, 0], [4, 0], [tip, 3]]) for tip in (0, 1, 2)]
+        >>> [each.is_outlier for each in Atlas().fit_place(wings)]
+        [False, False, False]
+        """
+        found = self._fit(X, checkpoint)
+        return self._space().place(X, found)
+
+    def _fit(self, X: Samples, checkpoint: PathLike | None) -> Any:
+        """Return how the samples differ from their template."""
         subjects = as_subjects(X)
         notes = list(X.anonymous_notes()) if isinstance(X, Noted) else []
         if shapes := shape_space.choose_shapes(subjects, self.image):
-            self._fit_shapes(shapes, notes)
+            found: Matches | Measurement = self._fit_shapes(shapes, notes)
         else:
-            self._fit_images(choose_images(subjects, self.image), checkpoint)
+            found = self._fit_images(choose_images(subjects, self.image), checkpoint)
         self.notes_: list[Note] = notes
-        return self
+        return found
 
-    def _fit_shapes(self, shapes: list[ShapeHandle], notes: list[Note]) -> None:
+    def _fit_shapes(self, shapes: list[ShapeHandle], notes: list[Note]) -> Matches:
         usual = Atlas().get_params()
         changed = [k for k, own in self.get_params().items() if not np.array_equal(own, usual[k])]
         if unused := [name for name in changed if name not in _FOR_SHAPES]:
@@ -171,16 +180,23 @@ class Atlas(TransformerMixin, BaseEstimator):
         self.modes_, self.mode_variances_ = principal_modes(
             shape_space.whitening(template), matches.points, shape_space.MOST_MODES
         )
+        return matches
 
-    def _fit_images(self, chosen: list[ImageHandle], checkpoint: PathLike | None) -> None:
+    def _fit_images(self, chosen: list[ImageHandle], checkpoint: PathLike | None) -> Measurement:
         settings = self.get_params() | {"n_jobs": None}
         with decoded_once(chosen) as images:
             contents = find_duplicates(images, False, self.n_jobs).digest
             record = Checkpoint(checkpoint, fingerprint(contents, settings))
             self.fit_template(images, record.load(), record.save)
             # The template has moved since the last round, so its images are measured as new ones.
-            self._keep_momenta(self._measure(self._scans(images), with_jacobians=False).momenta)
+            space = self._of_images()
+            found = space.measure(images, with_jacobians=False)
+        self.momenta_ = found.momenta
+        self.modes_, self.mode_variances_ = principal_modes(
+            kernel_whitening(space.control), found.momenta, self.recipe_.modes
+        )
         record.clear()
+        return found
 
     def _forget(self) -> None:
         """Drop an earlier fit, which may have been of another kind of data."""
@@ -205,13 +221,8 @@ class Atlas(TransformerMixin, BaseEstimator):
         else:
             scans = scans.aligned_together(self.n_jobs)
         plan, preparation = scans.plan, scans.preparation
-        estimate = estimate_templates(
-            scans.population(self.n_jobs),
-            _control(plan, preparation),
-            scans.recipe,
-            saved,
-            lambda state: save(state | {"alignments": scans.alignments}),
-            scans.sample(scans.recipe.draft_sample or len(images)).population(self.n_jobs),
+        estimate = build_template(
+            scans, saved, lambda state: save(state | {"alignments": scans.alignments}), self.n_jobs
         )
         control, template = estimate.control, estimate.images
         if scans.structures:
@@ -224,7 +235,7 @@ class Atlas(TransformerMixin, BaseEstimator):
         self.structure_names_ = scans.names
         self.notes_ = []
         self.align_by_ = "structures" if scans.structures else "intensity"
-        self.template_ = _pixels(template)
+        self.template_ = channels_last(template)
         self.control_points_ = control.positions + origin
         self.momenta_ = self.modes_ = np.empty((0, *control.positions.shape), np.float32)
         self.mode_variances_ = np.empty(0)
@@ -254,60 +265,32 @@ class Atlas(TransformerMixin, BaseEstimator):
 
     @property
     def image_(self) -> Image:
-        check_is_fitted(self)
-        return self._image(self.template_)
+        return self._of_images().image
 
     def transform(self, X: Samples) -> Array:
         """Return each image's momenta as a row, point after point."""
-        if self.holds_shapes:
-            moves = self._match(X).points - self.shape_template_.points
-            return np.asarray(moves.reshape(len(moves), self.template_.size))
-        momenta = self._measure(self._scans(X), with_jacobians=False).momenta
-        return momenta.reshape(len(momenta), -1)
+        return self._space().transform(X)
 
     def measure(self, images: Samples) -> Any:
         """Register the template to each image, and return a `Measurement`. Shapes get `Matches`."""
-        if self.holds_shapes:
-            return self._match(images)
-        return self._measure(self._scans(images), with_jacobians=True)
+        return self._space().measure(images)
 
     def place(self, images: Samples) -> list[Any]:
         """Register each image, and give it in the template's space, with its scores and verdict.
 
         Each image gets a `Placement`, and each shape a `ShapePlacement`.
         """
-        if self.holds_shapes:
-            mean, matches = self.shape_template_, self._match(images)
-            return shape_space.place_shapes(mean, matches, self.modes_, self.matches_)
-        scans, control = self._scans(images), _control(self.plan_, self.preparation_)
-        found, template = self._measure(scans, with_jacobians=False), self.image_
-        scans = replace(scans, alignments=found.alignments if len(found.alignments) else None)
-        whiten = kernel_whitening(control)
-        standings = zip(*standing(whiten, found.momenta, self.modes_, self.momenta_), strict=True)
-        outlines = self.structures_ if scans.structures else None
-        return [
-            Placement(found.momenta[k], *own, scans[k : k + 1], template, control, outlines)
-            for k, own in enumerate(standings)
-        ]
+        return self._space().place(images)
 
     def deform(self, momenta: Array) -> Any:
         """Return the template, deformed by momenta `(points, d)` or by a row of `transform`."""
-        check_is_fitted(self)
-        points = self.template_ if self.holds_shapes else self.control_points_
-        if np.size(momenta) != points.size or not np.isfinite(momenta).all():
+        space, expected = self._space(), self.modes_.shape[1:]
+        if np.size(momenta) != np.prod(expected) or not np.isfinite(momenta).all():
             raise InputError(
                 f"Momenta of shape {np.shape(momenta)} arrived; expected finite values of shape "
-                f"{points.shape}, or the same as one row."
+                f"{expected}, or the same as one row."
             )
-        if self.holds_shapes:
-            moves = np.reshape(momenta, points.shape) * self.shape_template_.size
-            return self.shape_.replaced(points=points + moves)
-        template = self._template()
-        control = _control(self.plan_, self.preparation_)
-        shaped = np.reshape(momenta, (1, *self.control_points_.shape))
-        field = displacement_of(control, self.plan_, shaped, template.lattice)
-        warp = Warp(field, place_on_itself(template.lattice), np.zeros(1, np.intp))
-        return self._image(_pixels(warp.sample(template.pixels)))
+        return space.deform(np.reshape(momenta, expected))
 
     def mode(self, index: int, deviations: float = 2.0) -> Any:
         """Return the template, moved along a principal mode by some standard deviations."""
@@ -320,79 +303,29 @@ class Atlas(TransformerMixin, BaseEstimator):
 
     def write_surface(self, path: PathLike, structure: int | None = None) -> None:
         """Write the template's structures, or one, as `.vtk` or `.vtu`. Needs `morphora[mesh]`."""
-        check_is_fitted(self)
-        if self.holds_shapes:
-            write_shapes(self.shape_, path)
-        else:
-            write_surface(path, self.probabilities_, self.image_, structure)
+        self._space().write_surface(path, structure)
 
     def describe(self) -> list[str]:
         """Say in sentences how the atlas was built, and what it holds of its images."""
+        return [*self._space().describe(), *(note for note in self.notes_ if note.is_warning)]
+
+    def _space(self) -> ImageSpace | ShapeSpace:
+        if not self.holds_shapes:
+            return self._of_images()
+        return ShapeSpace(self.shape_template_, self.matches_, self.modes_, self.image, self.n_jobs)
+
+    def _of_images(self) -> ImageSpace:
         check_is_fitted(self)
-        doubts = [note for note in self.notes_ if note.is_warning]
-        if self.holds_shapes:
-            account = shape_space.describe_shapes(self.shape_template_, self.matches_)
-            return [*account, "It holds the mean, and each shape's points and size.", *doubts]
-        count = len(self.momenta_)
-        unit = "pixels" if self.preparation_.affine is None else "mm"
-        names = [f"{name} ({number})" for number, name in self.structure_names_.items()]
-        return [
-            *self.preparation_.describe(),
-            *self.plan_.describe(unit),
-            *["Images are aligned by their label maps."] * (self.align_by_ == "structures"),
-            *([f"Its structures are {listed(names)}."] if names else []),
-            f"It holds one template, averaged over {count} image{'s' * (count > 1)}, and each "
-            "image's momenta.",
-            *doubts,
-        ]
-
-    def _keep_momenta(self, momenta: Array) -> None:
-        whiten = kernel_whitening(_control(self.plan_, self.preparation_))
-        self.momenta_ = momenta
-        self.modes_, self.mode_variances_ = principal_modes(whiten, momenta, self.recipe_.modes)
-
-    def _match(self, samples: Samples) -> Matches:
-        subjects = as_subjects(samples)
-        shapes = shape_space.choose_shapes(subjects, self.image)
-        if len(shapes) < len(subjects):
-            raise InputError("Images arrived; this atlas is of shapes, and expected shapes.")
-        return self.shape_template_.match(shapes, self.n_jobs)
-
-    def _scans(self, images: Samples) -> Scans:
-        check_is_fitted(self)
-        numbers = tuple(self.probabilities_) if self.align_by_ == "structures" else ()
-        named = choose_images(images, self.image)
-        return Scans(
-            named, self.preparation_, self.plan_, self.recipe_, numbers, self.structure_names_
+        return ImageSpace(
+            self.template_,
+            self.preparation_,
+            self.plan_,
+            self.recipe_,
+            self.align_by_,
+            self.probabilities_,
+            self.structure_names_,
+            self.momenta_,
+            self.modes_,
+            self.image,
+            self.n_jobs,
         )
-
-    def _measure(self, scans: Scans, with_jacobians: bool) -> Measurement:
-        control = _control(self.plan_, self.preparation_)
-        template = self.probabilities_ if scans.structures else self._template().pixels
-        return measure(scans, template, control, with_jacobians, self.n_jobs)
-
-    def _template(self) -> Stack:
-        planes = np.array(self.image_.planes[None], order="C")
-        return Stack(planes, template_lattice(self.preparation_))
-
-    def _image(self, pixels: Array) -> Image:
-        preparation, affine = self.preparation_, self.preparation_.affine
-        if affine is None and set(preparation.spacing) != {1}:
-            affine = np.diag([*preparation.spacing, 1.0])
-        return Image(
-            pixels,
-            affine,
-            channel_axis=-1 if preparation.n_channels > 1 else None,
-            channel_names=preparation.channel_names,
-            is_colour=preparation.is_colour,
-            in_millimetres=preparation.affine is not None,
-        )
-
-
-def _control(plan: Plan, preparation: Preparation) -> ControlPoints:
-    return plan.control(template_lattice(preparation), preparation.affine)
-
-
-def _pixels(templates: Array) -> Array:
-    planes: Array = templates[0]
-    return np.asarray(planes[0]) if len(planes) == 1 else np.moveaxis(planes, 0, -1)

@@ -6,6 +6,7 @@ from itertools import groupby
 
 import numpy as np
 
+from morphora.atlas.oversampling import evenly_blurred
 from morphora.atlas.population import find_momenta
 from morphora.atlas.scans import Scans
 from morphora.atlas.structures import channel_codes
@@ -70,7 +71,9 @@ def _measure(
         scans = replace(scans, alignments=alignments)
         log_sizes = np.log(np.linalg.det(alignments))
     indices = np.stack([np.zeros(count, int), np.arange(count)], axis=1)
-    momenta = find_momenta(Pairs.aligned(template, scans.load(), indices), control, plan)
+    factor = scans.recipe.oversampling
+    pairs = evenly_blurred(Pairs.aligned(template, scans.load(factor), indices), factor)
+    momenta = find_momenta(pairs, control, plan)
     if with_jacobians:
         forward = forward_displacement(control, plan, momenta, lattice)
         local = determinants(forward, lattice.spacing)

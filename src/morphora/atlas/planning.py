@@ -16,9 +16,9 @@ from morphora.registration.plan import is_worth_aligning, plan_for
 from morphora.registration.settings import Settings, check_choice
 
 _RESOLUTION = {2: 256, 3: 128}
-# Kernels wider than these let a part that shrinks drag the inside of its unchanged neighbour along.
-_WIDER_KERNELS = 2
 _DRAFT_EVALUATIONS, _DRAFT_SAMPLE = 2, 8
+# Outlines pull hard at their edges and nowhere else, so the narrow kernels of volumes would fold.
+_OUTLINE_STIFFNESS = 10.0
 
 
 def choose_images(samples: Samples, name: str | None) -> list[ImageHandle]:
@@ -77,7 +77,9 @@ def plan_scans(
     plan = plan_for(settings, lattice, preparation.affine)
     if plan.is_for_scans:
         # Every image gets one stiffness, or a noisier class would seem to change less.
-        plan = replace(plan, wider_kernels=plan.wider_kernels[:_WIDER_KERNELS], usual_misfit=None)
+        plan = replace(plan, usual_misfit=None)
+        if is_outlined and lattice.ndim == 3 and plan.similarity == "squared":
+            plan = replace(plan, stiffness=_OUTLINE_STIFFNESS * plan.stiffness, search_sides=())
     aligned_by = numbers if is_outlined else ()
     return Scans(images, preparation, plan, recipe, aligned_by, structures.names), outlined
 

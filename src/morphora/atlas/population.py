@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from morphora.atlas.oversampling import evenly_blurred
 from morphora.numerics.arrays import Array
 from morphora.numerics.sampling import Warp
 from morphora.registration.control_points import ControlPoints
@@ -42,6 +43,7 @@ class Population:
 
     Each of `batches` says which rows it holds, and how to load them. `channels` turns a stack into
     what "warping" matches. `is_kept` says that all batches stay in memory once they are loaded.
+    Splatting samples the templates with the `oversampling`.
     """
 
     batches: list[tuple[slice, Callable[[], Stack]]]
@@ -49,6 +51,7 @@ class Population:
     plan: Plan
     n_jobs: int | None
     channels: Channels = np.asarray
+    oversampling: float = 1.0
     is_kept: bool = False
 
     @property
@@ -71,7 +74,8 @@ class Population:
 
     def splat(self, estimate: Estimate) -> Array:
         """Return a step toward the least-squares templates: splatted residuals over weight."""
-        return self._ratio(_splat, estimate, self._light_jobs, _TRACE)
+        work = partial(_splat, oversampling=self.oversampling)
+        return self._ratio(work, estimate, self._light_jobs, _TRACE)
 
     def pull_back(self, estimate: Estimate) -> Array:
         """Return the averages of the images, each carried back along its momenta."""
@@ -156,12 +160,16 @@ def _momenta(pairs: Pairs, control: ControlPoints, plan: Plan) -> Array:
     return register_pairs(pairs, control, plan).momenta
 
 
-def _splat(pairs: Pairs, control: ControlPoints, plan: Plan, momenta: Array) -> tuple[Array, Array]:
+def _splat(
+    pairs: Pairs, control: ControlPoints, plan: Plan, momenta: Array, oversampling: float = 1.0
+) -> tuple[Array, Array]:
     field = displacement_of(control, plan, momenta, pairs.fixed.lattice)
     warp = pairs.warp(field, np.arange(len(pairs)))
     images, weights = pairs.moving.pixels, pairs.fixed.all_weights()
     residuals, mass = np.zeros_like(images), np.zeros_like(images[:, :1], order="C")
-    warp.splat((pairs.fixed.pixels - warp.sample(images)) * weights, residuals)
+    finer = evenly_blurred(pairs, oversampling)
+    deformed = finer.warp(field, np.arange(len(pairs))).sample(finer.moving.pixels)
+    warp.splat((finer.fixed.pixels - deformed) * weights, residuals)
     warp.splat(weights, mass)
     return residuals, mass
 

@@ -51,6 +51,10 @@ class TemplateRecipe:
         Take padding for missing, and let nothing that is missing bleed into the rest.
     outline_blur
         The deviation by which a label map's steps are smoothed, in the pixels it was drawn on.
+    oversampling
+        Images are measured against the template on lattices this much finer: see `oversampling`.
+    counts_overlaps
+        Whether a structure includes the part of it that lies beneath another.
     box
         Scans that fit in a box this many times the template's size are aligned in batches.
     """
@@ -73,6 +77,8 @@ class TemplateRecipe:
     draft_evaluations: int | None = None
     isolates_missing: bool = True
     outline_blur: float = 0.5
+    oversampling: float = 1.3
+    counts_overlaps: bool = True
     box: float = 1.15
 
     def __post_init__(self) -> None:

@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import ndimage
 
+from morphora.atlas.oversampling import sample_evenly
 from morphora.atlas.population import Estimate, Population
 from morphora.atlas.poses import find_poses, first_reference, misfit_limit, misfits, unbiasing
 from morphora.atlas.recipe import TemplateRecipe
@@ -87,14 +88,25 @@ class Scans:
         parts = min(2 * -(-count // (2 * batch_size(self.lattice.size))), count)
         return [slice(*ends) for ends in pairwise(count * k // parts for k in range(parts + 1))]
 
-    def population(self, n_jobs: int | None) -> Population:
-        room = _KEPT_BYTES // (4 * (self.n_channels + 1) * self.lattice.size)
-        batches: list[tuple[slice, Callable[[], Stack]]] = [
-            (rows, _Kept(self[rows].load) if rows.stop <= room else self[rows].load)
-            for rows in self.batches()
-        ]
+    def population(
+        self, n_jobs: int | None, is_halved: bool = False, oversampling: float = 1.0
+    ) -> Population:
+        """Return the images in batches. With `is_halved`, they lose their finest level."""
+        plan, size = self.plan, self.lattice.size
+        load: Callable[[Scans], Stack] = partial(Scans.load, oversampling=oversampling)
+        if is_halved:
+            plan, size = replace(plan, evaluations=plan.evaluations[1:]), size >> self.lattice.ndim
+            load, oversampling = Scans._load_halved, 1.0
+        room = _KEPT_BYTES // (4 * (self.n_channels + 1) * size)
+        batches: list[tuple[slice, Callable[[], Stack]]] = []
+        for rows in self.batches():
+            own = partial(load, self[rows])
+            batches.append((rows, _Kept(own) if rows.stop <= room else own))
         assignment = np.zeros(len(self.images), np.intp)
-        return Population(batches, assignment, self.plan, n_jobs, is_kept=len(assignment) <= room)
+        is_kept = len(assignment) <= room
+        return Population(
+            batches, assignment, plan, n_jobs, oversampling=oversampling, is_kept=is_kept
+        )
 
     def averaged(self, control: ControlPoints, momenta: Array, n_jobs: int | None) -> Array:
         """Return `(1, channels, *shape)`: the mean of the images, each carried to the template."""
@@ -136,11 +148,14 @@ class Scans:
             usual += [*misfits(pair.pyramid(self.lattice.levels), translations(corner) @ alignment)]
         return replace(self.recipe, most_misfit=misfit_limit(np.array(usual)))
 
-    def load(self) -> Stack:
+    def load(self, oversampling: float = 1.0) -> Stack:
         """Return the images on the template's lattice, weighted by where each scan reaches."""
-        each = [self._on_template(index) for index in range(len(self.images))]
+        each = [self._on_template(index, oversampling) for index in range(len(self.images))]
         pixels, weights = map(np.concatenate, zip(*each, strict=True))
         return Stack(pixels, self.lattice, None if weights.min() == 1 else weights)
+
+    def _load_halved(self) -> Stack:
+        return self.load().coarser(2 * self.lattice.pitch)
 
     def align(self, template: Array) -> tuple[Array, Array]:
         """Return the alignments onto a template `(1, channels, *shape)`, and each box's middle."""
@@ -206,7 +221,7 @@ class Scans:
         alignment = start[0] if self.alignments is None else self.alignments[index]
         return np.asarray(to_world @ np.diag(1 / np.array([*lattice.spacing, 1])) @ alignment)
 
-    def _on_template(self, index: int) -> tuple[Array, Array]:
+    def _on_template(self, index: int, oversampling: float) -> tuple[Array, Array]:
         lattice = self.lattice
         scan, alignment = self._prepared(self.images[index], self.plan.prealign == "none")
         alignment = alignment if self.alignments is None else self.alignments[index, None]
@@ -216,8 +231,10 @@ class Scans:
         pair = replace(Pairs.aligned(scan, blank), alignment=alignment)
         warp = pair.warp(pair.no_displacement(), pair.sources)
         if scan.weights is None:
-            return warp.sample(scan.pixels), pair.reach()
+            return sample_evenly(pair, oversampling), pair.reach()
         inside = warp.sample(scan.weights)
+        if oversampling > 1:
+            return sample_evenly(pair, oversampling), pair.reach() * inside
         if not self.recipe.isolates_missing:
             return warp.sample(scan.pixels), pair.reach() * inside
         pixels = warp.sample(scan.pixels * (scan.weights + _TRACE)) / (inside + _TRACE)
@@ -262,12 +279,14 @@ class Scans:
         if self.preparation.affine is not None:
             coarseness = np.maximum(np.divide(self.preparation.native_spacing, image.spacing), 1)
         sigmas = (self.recipe.outline_blur * coarseness).round(2).tolist()
-        channels = gaussian(as_channels(outline.labels, self.structures), sigmas)
+        beneath = outline.overlaps if self.recipe.counts_overlaps else {}
+        channels = gaussian(as_channels(outline.labels, self.structures, beneath), sigmas)
         if outline.ignored is None:
             return Stack(channels[None], lattice)
-        is_drawn = np.asarray(~outline.ignored[None], np.float32)
-        channels /= np.maximum(gaussian(is_drawn, sigmas), _TRACE)
-        return Stack(channels[None], lattice, is_drawn[None])
+        drawn = gaussian(np.asarray(~outline.ignored[None], np.float32), sigmas)
+        channels /= np.maximum(drawn, _TRACE)
+        # Beside what is ignored, the blur cannot tell whether a structure ends there.
+        return Stack(channels[None], lattice, np.asarray(drawn[None] > 0.99, np.float32))
 
 
 class _Kept:

@@ -7,10 +7,12 @@ import numpy as np
 
 from morphora.atlas.modes import Whitening, standing
 from morphora.atlas.shape_template import Matches, ShapeTemplate
-from morphora.images.subject import Subject
+from morphora.datasets.shapes.write import write_shapes
+from morphora.images.subject import Samples, Subject, as_subjects
 from morphora.messages.errors import InputError
 from morphora.messages.wording import counted
 from morphora.numerics.arrays import Array
+from morphora.persistence.archive import PathLike
 from morphora.registration.shapes.sides import REFLECTED, reflected_gap
 from morphora.registration.verdict import Verdict
 from morphora.shapes.shape import Shape, ShapeHandle
@@ -58,6 +60,47 @@ class ShapePlacement:
     verdict: Verdict
 
 
+@dataclass(frozen=True, eq=False)
+class ShapeSpace:
+    """A fitted atlas of shapes, and the `matches` of those that it was fitted to.
+
+    `Atlas` describes the methods.
+    """
+
+    template: ShapeTemplate
+    matches: Matches
+    modes: Array
+    shape_name: str | None
+    n_jobs: int | None
+
+    def transform(self, samples: Samples) -> Array:
+        moves = self.measure(samples).points - self.template.points
+        return np.asarray(moves.reshape(len(moves), self.template.points.size))
+
+    def measure(self, samples: Samples) -> Matches:
+        subjects = as_subjects(samples)
+        shapes = choose_shapes(subjects, self.shape_name)
+        if len(shapes) < len(subjects):
+            raise InputError("Images arrived; this atlas is of shapes, and expected shapes.")
+        return self.template.match(shapes, self.n_jobs)
+
+    def place(self, samples: Samples, found: Matches | None = None) -> list[ShapePlacement]:
+        """Place shapes, which are matched unless that was `found` already."""
+        found = self.measure(samples) if found is None else found
+        return _placements(self.template, found, self.modes, self.matches)
+
+    def deform(self, moves: Array | float) -> Shape:
+        mean = self.template
+        return mean.shape.replaced(points=(mean.points + moves) * mean.size)
+
+    def write_surface(self, path: PathLike, _: int | None) -> None:
+        write_shapes(self.deform(0), path)
+
+    def describe(self) -> list[str]:
+        account = describe_shapes(self.template, self.matches)
+        return [*account, "It holds the mean, and each shape's points and size."]
+
+
 def choose_shapes(subjects: list[Subject], name: str | None) -> list[ShapeHandle]:
     """List one shape of each subject, or nothing if their images are meant."""
     if not any(own.shapes and name not in own.images for own in subjects):
@@ -99,7 +142,7 @@ def whitening(template: ShapeTemplate) -> Whitening:
     return partial(_weighed, np.sqrt(template.weights)[:, None])
 
 
-def place_shapes(
+def _placements(
     template: ShapeTemplate, found: Matches, modes: Array, fitted: Matches
 ) -> list[ShapePlacement]:
     """Set shapes against those that an atlas was `fitted` to."""

@@ -110,12 +110,14 @@ def _sharpen(sample: Population, recipe: TemplateRecipe, estimate: Estimate) -> 
 
 
 def _hurried(population: Population, most: int) -> Population:
-    """Refine without a search, and with `most` evaluations on the finest of several levels."""
+    """Refine without a search, and with `most` evaluations on the finest of several levels.
+
+    The momenta only serve an average, to which a fold does no harm.
+    """
     finest, *coarser = population.plan.evaluations
     evaluations = min(finest, most if coarser else 5 * most), *(min(k, 12) for k in coarser)
-    return replace(
-        population, plan=replace(population.plan, evaluations=evaluations, search_sides=())
-    )
+    plan = replace(population.plan, evaluations=evaluations, search_sides=())
+    return replace(population, plan=replace(plan, least_determinant=-np.inf))
 
 
 def _move_points(population: Population, recipe: TemplateRecipe, estimate: Estimate) -> Estimate:

@@ -50,8 +50,9 @@ class Anatomy:
     def of(cls, atlas: Atlas) -> Self:
         planes, structures = atlas.image_.planes, atlas.probabilities_
         if structures:
-            tissue = np.asarray(np.sum(list(structures.values()), axis=0), np.float32)
-            usual = ndimage.binary_fill_holes(tissue >= min(tissue.max(), 1) / 2)
+            total = sum(each.astype(np.float32) for each in structures.values())
+            tissue = np.minimum(total, 1)  # Structures may overlap.
+            usual = ndimage.binary_fill_holes(tissue >= tissue.max() / 2)
             is_alone = atlas.align_by_ == "structures" or atlas.preparation_.masked
             region = usual if is_alone else cls._seen_in(planes).region | usual
             return cls(region, tissue, "outlined part", structures)

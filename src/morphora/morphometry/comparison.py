@@ -119,7 +119,7 @@ class Comparison(Differences):
             },
             "log_jacobian": {
                 "relative": not self.size_included,
-                "p_value": float(self.p_values.min()),
+                "p_value": self.map_p_value,
                 "tested": int(self.mask.sum()),
                 "significant": int(np.sum(self.p_values <= self.question.alpha)),
                 "peak": apply_affine(self.template.to_world, self.peak_index).tolist(),

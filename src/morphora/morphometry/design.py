@@ -121,6 +121,11 @@ class Design:
         return int(2 ** (min(len(self.units), 64) - 1))
 
     @property
+    def contrast(self) -> Array:
+        """Each image's weight in the effect."""
+        return np.asarray(self.mixing.T @ self.basis[:, 0] / self.norm, np.float32)
+
+    @property
     def leverages(self) -> Array:
         return np.asarray(np.square(self.basis).sum(axis=1))
 

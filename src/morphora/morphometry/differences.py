@@ -9,13 +9,16 @@ from numpy.typing import ArrayLike
 
 from morphora.images.image import Image
 from morphora.messages.errors import InputError
-from morphora.morphometry.enhancement import neighbours_in
+from morphora.morphometry.enhancement import enhance_clusters, neighbours_in
 from morphora.morphometry.inference import Classes, Size, Tests
 from morphora.morphometry.question import Question
 from morphora.morphometry.regions import Region, find_regions
 from morphora.morphometry.result import Result
 from morphora.morphometry.shapes import Shapes
 from morphora.numerics.arrays import Array
+
+# The supported effect has noise of its own, so it may fall short by this many standard errors.
+_ALLOWANCE = 0.5
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,10 @@ class Differences(Result):
     effect, t_values, p_values
         Maps on that grid. The effect is in log-Jacobian, and is negative where the second class is
         smaller. It is the true change, unless `size_included` is false: then it is relative to
-        overall size. The p-values are corrected, and are 1 outside the mask.
+        overall size. The p-values are corrected, and are 1 outside the mask. A voxel is
+        significant only if the part of its effect that the images' edges account for is too.
+    map_p_value
+        The corrected p-value of any effect on the log-Jacobians, wherever its cause may lie.
     control_points, momenta_effect, momenta_p_values
         The tested points, the effect on the momentum at each, and its corrected p-value.
     size
@@ -51,6 +57,7 @@ class Differences(Result):
     effect: Array
     t_values: Array
     p_values: Array
+    map_p_value: float
     control_points: Array
     momenta_effect: Array
     momenta_p_values: Array
@@ -69,8 +76,8 @@ class Differences(Result):
             )
         values, points = shapes.log_jacobians[:, tested], shapes.points_in(mask)
         values += shapes.offsets(question.include_size)[:, None]
-        vectors = shapes.momenta[:, points]
-        tests = Tests.run(question, values, neighbours_in(tested), vectors, n_jobs)
+        vectors, neighbours = shapes.momenta[:, points], neighbours_in(tested)
+        tests = Tests.run(question, values, neighbours, vectors, n_jobs)
         overall = tests.sizes({0: shapes.log_sizes})
         logs = {k: np.log(sizes) for k, sizes in shapes.structure_sizes.items() if sizes.min() > 0}
         structures = tests.sizes(logs)
@@ -83,17 +90,23 @@ class Differences(Result):
 
         def result(classes: Classes) -> Any:
             family = tests.maps[classes]
-            t_values = family.t_values[:, 0]
+            effects, t_values, scores = family.effects[:, 0], family.t_values[:, 0], family.scores
+            least = float(tests.map_p_values(classes, scores).min())
+            if least <= question.alpha:
+                supported = shapes.supported(effects, question.designs[classes].contrast, tested)
+                lowered = _lowered(t_values, effects, supported)
+                scores = np.minimum(scores, enhance_clusters(lowered[None], neighbours)[0])
             # A score grows as t³, and would spill outward if it were interpolated as it is.
-            scores = np.abs(on_template(np.sign(t_values) * np.cbrt(family.scores))) ** 3
+            scores = np.abs(on_template(np.sign(t_values) * np.cbrt(scores))) ** 3
             return cls(
                 shapes,
                 mask,
                 question=question,
                 classes=classes,
-                effect=on_template(family.effects[:, 0]),
+                effect=on_template(effects),
                 t_values=on_template(t_values),
                 p_values=tests.map_p_values(classes, scores),
+                map_p_value=least,
                 control_points=shapes.control_points[points],
                 momenta_effect=tests.vectors[classes].effects,
                 momenta_p_values=tests.vector_p_values(classes),
@@ -133,7 +146,7 @@ class Differences(Result):
     @property
     def p_value(self) -> float:
         """The least corrected p-value: that of a difference in shape anywhere."""
-        return float(min(self.p_values.min(), self.momenta_p_values.min()))
+        return float(min(self.map_p_value, self.momenta_p_values.min()))
 
     @property
     def size_included(self) -> bool:
@@ -150,3 +163,10 @@ class Differences(Result):
     def regions(self) -> list[Region]:
         """The significant regions, the strongest evidence first."""
         return find_regions(self.shapes, self.question, self.classes, self.t_values, self.p_values)
+
+
+def _lowered(t_values: Array, effects: Array, supported: Array) -> Array:
+    """Return the t values of the supported effects, between 0 and those of the whole effects."""
+    shares = np.divide(supported, effects, out=np.zeros_like(effects), where=effects != 0)
+    heights = np.abs(t_values)
+    return np.asarray(np.sign(t_values) * np.clip(heights * shares + _ALLOWANCE, 0, heights))

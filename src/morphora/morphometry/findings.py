@@ -56,9 +56,10 @@ def tables(found: Differences) -> dict[str, Table]:
         (f"{measure_name(found)} (log-Jacobian)", _element(found)): found.p_values[found.mask],
         ("Momenta", "control point"): found.momenta_p_values,
     }
+    overall_p = found.map_p_value, found.momenta_p_values.min()
     tests = [
-        [name, counted(len(p), noun), f"{np.sum(p <= alpha):,}", p_text(p.min())]
-        for (name, noun), p in families.items()
+        [name, counted(len(p), noun), f"{np.sum(p <= alpha):,}", p_text(least)]
+        for ((name, noun), p), least in zip(families.items(), overall_p, strict=True)
     ]
     pairs = [
         [title(each), p_text(each.p_value), str(len(each.regions)), *change_cells(each.size)]
@@ -187,6 +188,8 @@ def _findings(found: Differences) -> list[str]:
             f"{', relative to overall size' * (not found.size_included)}."
         )
         said += [f"Where that region lies: {region.name}."] * bool(region.name)
+    elif found.map_p_value <= question.alpha:
+        said.append(f"{measure_name(found)} differs, but the images' edges do not show where.")
     points = int(np.sum(found.momenta_p_values <= question.alpha))
     tested = counted(len(found.control_points), "control point")
     return [*said, f"The momenta differ at {points or 'none'} of {tested}."]
@@ -266,6 +269,7 @@ def procedure(found: Differences) -> list[str]:
         f"{found.mask.mean():.0%} of it, where there is anatomy.",
         correction(found, f"all {element}s and control points"),
         "Maps are cluster-enhanced, so the rim of a region is less certain than its core.",
+        f"A {element} is significant only if the images' edges account for its change.",
     ]
     if found.shapes.stride > 1:
         said.append(f"Tests lie {found.shapes.stride} {element}s apart.")

@@ -79,8 +79,7 @@ class Family:
         """Test `(images, tests, d)` values. Given `neighbours`, they are a map to be enhanced."""
         with one_blas_thread():
             null = _NullModel.fit(values, design, neighbours)
-            effects = (design.mixing.T @ design.basis[:, 0] / design.norm).astype(np.float32)
-            effects = np.tensordot(effects, values, 1)
+            effects = np.tensordot(design.contrast, values, 1)
             t_values = null.t_values(np.ones((1, len(design.units)), "i1"), 0 * null.fitted.T)
         scores, count = null.scores(t_values)[0], len(flips.signs)
         size = _PRODUCT_CELLS // (2 * design.basis.shape[1] * max(null.residuals.shape))

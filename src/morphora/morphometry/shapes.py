@@ -17,6 +17,7 @@ from morphora.images.numbering import match_structures
 from morphora.messages import progress
 from morphora.messages.errors import InputError
 from morphora.morphometry.anatomy import Anatomy
+from morphora.morphometry.edges import Edges
 from morphora.numerics.arrays import Array
 from morphora.numerics.filters import gaussian
 from morphora.numerics.sampling import affine_warp
@@ -50,6 +51,8 @@ class Shapes:
     structure_sizes
         Each structure's area or volume in each image, counted in its own label map, also where
         it lies beneath another. It is NaN where the structure was not outlined.
+    edges
+        What the registrations had to go by. Without them, all change is taken as it was measured.
     """
 
     template: Image
@@ -64,6 +67,7 @@ class Shapes:
     structure_names: dict[int, str] = field(default_factory=dict)
     smoothing: float = 0.0
     stride: int = 1
+    edges: Edges | None = None
 
     def offsets(self, include_size: bool) -> Array:
         """Return what each log-Jacobian lacks to be true, or else relative to overall size.
@@ -92,6 +96,21 @@ class Shapes:
         places, counts = np.unique(np.ravel_multi_index(nearest, grid, "clip"), return_counts=True)
         values = self.log_jacobians.reshape(len(self.log_jacobians), -1)[:, places]
         return np.asarray(values @ (counts / counts.sum()))
+
+    def supported(self, effects: Array, contrast: Array, tested: Array) -> Array:
+        """Return what edges account for of the effects at the `tested` places of the coarse grid.
+
+        `contrast` has each image's weight in those effects.
+        """
+        if self.edges is None:
+            return effects
+        unsupported = self.edges.unsupported(np.tensordot(contrast, self.momenta, 1))
+        spacing, rest = self.template.spacing, np.zeros(tested.shape, np.float32)
+        unsupported = _smoothed(unsupported[None], self.anatomy.region, self.smoothing / spacing)
+        rest[tested] = effects - self.coarse(unsupported[0])[tested]
+        # Parts that slide leave a thin seam between them, which this averages away.
+        widths = _SMOOTHING * self.edges.control.width / (self.stride * spacing)
+        return np.asarray(_smoothed(rest[None], tested, widths)[0, tested])
 
     def points_in(self, mask: Array) -> Array:
         """Return the indices of the control points that are the nearest to some masked voxel.
@@ -131,10 +150,6 @@ def measure(
     width, anatomy = atlas.plan_.kernel_width, Anatomy.of(atlas)
     if smoothing is None:  # Outlines have no noise, and a thin one would mix with its neighbours.
         smoothing = _SMOOTHING * width * (atlas.align_by_ != "structures")
-    sigmas = [*smoothing / np.sqrt(8 * np.log(2)) / template.spacing]
-    # The background swells wherever tissue shrinks, so it must not be smoothed into the tissue.
-    weights = anatomy.region.astype(np.float32) + np.float32(1e-6)
-    mass = gaussian(weights[None], sigmas)
     stride = _stride(template, float(anatomy.region.mean()), width, count)
     grid = -(-np.array(template.shape) // stride)
     points = np.asarray(atlas.control_points_)
@@ -156,7 +171,7 @@ def measure(
         if outlined is None:
             tissue = np.tensordot(np.exp(found.log_jacobians), anatomy.tissue, template.ndim)
             kept["log_sizes"][part] = found.log_sizes + np.log(tissue * np.prod(template.spacing))
-        smooth = gaussian(found.log_jacobians * weights, sigmas) / mass
+        smooth = _smoothed(found.log_jacobians, anatomy.region, smoothing / template.spacing)
         kept["log_jacobians"][part] = smooth[:, *[slice(0, None, stride)] * len(grid)]
         if part.stop - done >= count / _SAVES:
             done = part.stop
@@ -171,7 +186,18 @@ def measure(
         structure_names=names,
         smoothing=float(smoothing),
         stride=stride,
+        edges=Edges.of(atlas, anatomy.region),
     )
+
+
+def _smoothed(maps: Array, region: Array, widths: Array) -> Array:
+    """Smooth `(count, *shape)` within a region, by full widths at half maximum in pixels.
+
+    The background swells wherever tissue shrinks, so it must not be smoothed into the tissue.
+    """
+    sigmas = [*widths / np.sqrt(8 * np.log(2))]
+    weights = region.astype(np.float32) + np.float32(1e-6)
+    return np.asarray(gaussian(maps * weights, sigmas) / gaussian(weights[None], sigmas))
 
 
 def _stride(template: Image, share: float, width: float, count: int) -> int:

@@ -230,6 +230,6 @@ def _weaken(model: Model, parameters: Array, folds: Array, reach: float) -> Arra
     """Scale down one pair's momenta near its folds."""
     from scipy.spatial import KDTree
 
-    distances, _ = KDTree(folds).query(model.control.positions)
+    distances, _ = KDTree(folds).query(model.control.positions, distance_upper_bound=3 * reach)
     factors = 1 - _BACK_OFF * np.exp(-np.square(distances / reach))
     return model.parameters(model.momenta(parameters) * factors[:, None], like=parameters)

@@ -18,7 +18,12 @@ FROM_FORMAT_2 = Migration(
         # Images
         # Registration and atlases
         "Atlas": {"preset": "fast"},
-        "AtlasRecipe": {"most_misfit": None, "draft_sample": None},
+        "AtlasRecipe": {
+            "most_misfit": None,
+            "draft_sample": None,
+            "oversampling": 1.0,
+            "counts_overlaps": False,
+        },
         "Grid": {"in_millimetres": True, "itk_indices": _UNCOUNTED},
         "FusionRecipe": {"spacing": 0.0},
         # Views

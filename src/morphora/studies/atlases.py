@@ -10,7 +10,6 @@ from sklearn.utils.validation import check_is_fitted
 import morphora
 from morphora.atlas.atlas import Atlas
 from morphora.atlas.placement import Placement
-from morphora.atlas.shape_space import place_shapes
 from morphora.datasets.dataset import Dataset
 from morphora.datasets.writing import write_table
 from morphora.messages.notes import Note, warn
@@ -83,13 +82,15 @@ def atlas_study(
         atlas.set_params(n_jobs=n_jobs)
         if fit:
             kept = outputs.checkpoint(Path(checkpoint or output / ".checkpoint"))
-            atlas.fit(data.images, checkpoint=kept)
+            placements = atlas.fit_place(data.images, kept)
+        else:
+            placements = atlas.place(data.images)
         with results.writing() as folder:
             stems = file_stems(data.names) if maps else None
             if atlas.holds_shapes:
-                placements = _write_shapes(atlas, data, folder, fit, stems)
+                _write_shapes(placements, data, folder, stems)
             else:
-                placements = atlas.place(data.images) if maps or page or not fit else []
+                placements = placements if maps or page or not fit else []
                 placements = _write_images(placements, folder, stems, n_jobs)
                 momenta = atlas.momenta_ if fit else [each.momenta for each in placements]
                 np.save(folder / "momenta.npy", momenta)
@@ -110,14 +111,11 @@ def atlas_study(
 
 
 def _write_shapes(
-    atlas: Atlas, data: Dataset, folder: Path, is_fitted_here: bool, stems: list[str] | None
-) -> list[Any]:
-    matches = atlas.matches_ if is_fitted_here else atlas.measure(data.images)
-    placements = place_shapes(atlas.shape_template_, matches, atlas.modes_, atlas.matches_)
+    placements: list[Any], data: Dataset, folder: Path, stems: list[str] | None
+) -> None:
     shape_atlases.write_aligned(placements, list(data.names), folder)
     if stems:
         shape_atlases.write_corresponding(placements, stems, folder / "maps")
-    return placements
 
 
 def _write_images(

@@ -24,6 +24,7 @@ SCHEMAS = [
         "atlas.recipe:TemplateRecipe",
         "method iterations sparsity alignments splats joint_evaluations joint_tolerance "
         "joint_step moves stride modes least_determinant alignment_sample "
-        "draft_evaluations isolates_missing outline_blur box most_misfit draft_sample",
+        "draft_evaluations isolates_missing outline_blur box most_misfit draft_sample "
+        "oversampling counts_overlaps",
     ),
 ]
