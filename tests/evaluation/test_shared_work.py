@@ -3,21 +3,32 @@
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from copy import copy
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from sklearn.base import clone
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
-from morphora import AutoClassifier, Image, Subject, evaluate
+from morphora import AutoClassifier, Image, Subject, TextureClassifier, evaluate
+from morphora.features.augmentation import MOST_DISTORTIONS, Distorted
 from morphora.features.measures.geometry import GeometryRecipe
 from morphora.features.shape import view as shape_view
+from morphora.features.shape.orientations import Gradients
+from morphora.features.shape.recipe import ShapeRecipe
+from morphora.features.sources import Within, WithinOutline
+from morphora.features.texture import view as texture_view
 from morphora.features.traits import Traits
-from morphora.images.decoded import Decoded, decoded_once, recall
+from morphora.images.decoded import Recalling, decoded_once, recall
 from morphora.images.image import ImageHandle
 from morphora.images.intensity import IntensityRule
 from morphora.images.preparation import Preparation
 
 COUNT = 18
+TRAINS = np.arange(COUNT) % 3 != np.arange(3)[:, None]
 
 
 class Lazy(ImageHandle):
@@ -82,7 +93,7 @@ def test_work_is_shared_and_no_bit_changes(study, calls, monkeypatch, intensity)
     if intensity == "percentile":  # Otherwise the folds may scale the pixels differently.
         assert calls["edges"] == COUNT
     calls.clear()
-    monkeypatch.setattr(Decoded, "recalled", lambda self, key, compute, size=None: compute())
+    monkeypatch.setattr(Recalling, "recalled", lambda self, key, compute, size=None: compute())
     assert scores(study, intensity=intensity) == shared
     assert min(calls["geometry"], calls["edges"]) >= 2 * COUNT
 
@@ -142,6 +153,89 @@ def test_traits_are_measured_once_for_each_rule(study, monkeypatch):
     with decoded_once(subjects) as decoded:
         assert [each(decoded[-1]) for each in traits] == expected
     assert calls["placed"] == 2
+
+
+def pictures(kind="arrays"):
+    """Ellipses of two widths, each with its own brightness and grain."""
+    rng, labels = np.random.default_rng(1), np.arange(COUNT) % 2
+    down, across = np.mgrid[-1:1:48j, -1:1:48j]
+    insides = [(down / rng.normal(0.5 + k / 10, 0.08)) ** 2 + across**2 < 0.6 for k in labels]
+    pixels = [rng.uniform(0.3, 0.5) * each + rng.uniform(0, 0.4, each.shape) for each in insides]
+    if kind == "images":
+        return [Image(p, structures=k) for p, k in zip(pixels, insides, strict=True)], labels
+    return (np.float32(pixels) if kind == "arrays" else list(np.float32(pixels))), labels
+
+
+def run(data, model=None, **options):
+    folds = [(np.flatnonzero(own), np.flatnonzero(~own)) for own in TRAINS]
+    result = evaluate(model or AutoClassifier(), data, cv=folds, baseline=False, **options)
+    return result[None]
+
+
+@pytest.mark.parametrize("kind", ["arrays", "list", "images"])
+def test_folds_in_memory_answer_as_models_that_are_fitted_alone(kind):
+    (samples, labels), model = pictures(kind), AutoClassifier(n_jobs=1)
+    outcome = run((samples, labels), model)
+    for fold, train in enumerate(TRAINS):
+        alone = clone(model).fit([samples[row] for row in np.flatnonzero(train)], labels[train])
+        tested = [samples[row] for row in np.flatnonzero(~train)]
+        assert outcome.model(fold).weights_ == alone.weights_
+        np.testing.assert_array_equal(outcome.answers[fold]["scores"], alone.predict_proba(tested))
+
+
+@pytest.mark.parametrize("kind", ["arrays", "images"])
+def test_a_tested_subject_shapes_neither_its_fold_nor_the_others_scores(kind):
+    """It is changed in the last fold, so that the folds before it have learnt from it."""
+    (samples, labels), row = pictures(kind), np.flatnonzero(~TRAINS[-1])[0]
+    probes = pictures(kind)[0][:4]
+    before = run((samples, labels), n_jobs=1)
+    samples, labels = samples.copy(), labels.copy()
+    wild = np.random.default_rng(2).integers(0, 2, (48, 48)).astype(np.float32)
+    samples[row] = wild if kind == "arrays" else Image(wild, structures=np.tri(48, dtype=int))
+    labels[row] = 1 - labels[row]
+    after = run((samples, labels), n_jobs=1)
+    answers = [[each.model(k).predict_proba(probes) for each in (before, after)] for k in (0, 2)]
+    assert not np.array_equal(*answers[0])
+    np.testing.assert_array_equal(*answers[1])
+    np.testing.assert_array_equal(*(each.answers[-1]["scores"][1:] for each in (before, after)))
+
+
+def test_texture_and_distortions_of_arrays_are_measured_once(monkeypatch):
+    calls = Counter()
+    moments = counting(calls, "moments", texture_view.moments_of)
+    monkeypatch.setattr(texture_view, "moments_of", moments)
+    run(pictures(), TextureClassifier(banks=["structure"]), n_jobs=1)
+    assert calls["moments"] == COUNT * (1 + MOST_DISTORTIONS)
+
+
+@pytest.mark.parametrize("shape", [(48, 48), (64, 57), (16, 14, 15)])
+def test_edge_features_have_the_same_bits_in_any_batch(shape):
+    """Or a fold's answer would depend on which fold had come first."""
+    stack = np.random.default_rng(0).random((7, 1, *shape), np.float32)
+    recipe = ShapeRecipe.for_grid(shape)
+    for describe, _ in shape_view._PARTS.values():
+        together = describe(Gradients(stack), recipe)
+        for rows in slice(0, 1), slice(2, 5), slice(6, 7):
+            for whole, part in zip(together, describe(Gradients(stack[rows]), recipe), strict=True):
+                np.testing.assert_array_equal(whole[rows], part)
+
+
+def test_other_models_are_given_the_arrays_themselves():
+    def flattened(given):
+        assert isinstance(given, np.ndarray)
+        return given.reshape(len(given), -1)
+
+    model = make_pipeline(FunctionTransformer(flattened), LogisticRegression())
+    assert len(run(pictures(), model).answers) == len(TRAINS)
+
+
+def test_each_structure_and_distortion_of_an_image_has_its_own_results(study):
+    with decoded_once(study[0][:1]) as [image]:
+        bent = [Distorted(image, np.full((3, 4), step)) for step in (0.1, 0.2)]
+        handles = [image, Within(image, 1), Within(image, 2), WithinOutline(image), *bent]
+        first = [recall(each, "key", object) for each in handles]
+        assert len(set(first)) == len(handles)
+        assert [recall(copy(each), "key", object) for each in handles[1:]] == first[1:]
 
 
 def _window(high):

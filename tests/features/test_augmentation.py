@@ -57,3 +57,14 @@ def test_copies_share_their_originals_label_and_group(rng):
 def test_large_images_are_not_copied():
     training = replace(training_of([0, 0, 1, 1]), samples=as_subjects([np.zeros((512, 512))] * 4))
     assert len(with_distortions(training)) == 4
+
+
+def test_an_image_is_distorted_alike_in_any_set_and_unit(rng):
+    def distortions(images):
+        extended = with_distortions(replace(training_of([0, 1, 1]), samples=as_subjects(images)))
+        return np.reshape([each.image.distortion for each in extended.samples[3:]], (-1, 3, 6))
+
+    images = rng.random((5, 12, 12))
+    first, second = distortions(images[:3]), distortions(700 * images[2:] - 100)
+    np.testing.assert_array_equal(first[:, 2], second[:, 0])
+    assert len(np.unique(first)) == first.size

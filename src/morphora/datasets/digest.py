@@ -2,14 +2,14 @@
 
 import hashlib
 from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 
 from morphora.datasets.shapes.survey import shape_digest
 from morphora.images.channels import as_viewed, distinct_channels
-from morphora.images.decoded import Decoded
+from morphora.images.decoded import measure_once
 from morphora.images.handles import as_handle
 from morphora.images.image import Image, ImageLike
 from morphora.images.resample import reorient
@@ -84,14 +84,7 @@ def _attempt(
     results: list[Result | InputError] = []
     for image in images:
         try:
-            recall = image.measured if isinstance(image, Decoded) else None
-            results.append(recall(_viewing(function)) if recall else function(as_viewed(image)))
+            results.append(measure_once(function, image))
         except InputError as error:
             results.append(InputError(str(error)))  # Without the frames, which hold pixels.
     return results
-
-
-@lru_cache
-def _viewing(function: Callable[[Image], Result]) -> Callable[[Image], Result]:
-    """Return one and the same function each time, so that a decoded image recalls its result."""
-    return lambda image: function(as_viewed(image))

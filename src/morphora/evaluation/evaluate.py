@@ -21,7 +21,7 @@ from morphora.evaluation.protocol import Protocol
 from morphora.evaluation.result import Evaluation
 from morphora.evaluation.splitting import splitting_for, without_leaks
 from morphora.evaluation.subgroups import Subgroups, subgroups_of
-from morphora.images.decoded import decoded_once
+from morphora.images.decoded import shared_work
 from morphora.messages.errors import InputError
 from morphora.messages.notes import Note, warn
 from morphora.messages.wording import counted, listed
@@ -125,9 +125,11 @@ def evaluate(
     methods = _methods(named, sweep or {}, n_jobs, outlined)
     splitting = splitting_for(cv, n_splits, random_state) if test is None else None
     is_stack = isinstance(data.images, np.ndarray)
-    with decoded_once([] if is_stack else list(data.images), SHARED_BYTES) as images, remembering():
-        data = data if is_stack else replace(data, images=images)
-        found = find_duplicates(data.images, near_copies, n_jobs)
+    with shared_work(data.images if data.has_images else [], SHARED_BYTES) as both, remembering():
+        images, handles = both
+        data = replace(data, images=images) if images and not is_stack else data
+        shared = replace(data, images=handles) if handles else None
+        found = find_duplicates(handles or data.images, near_copies, n_jobs)
         duplicates, units, notes = independent_units(found, data.labels, data.groups)
         parts = [(np.arange(n_training), np.arange(n_training, len(data)))]
         if splitting is not None:
@@ -139,7 +141,9 @@ def evaluate(
                 )
                 notes.append(Note(left_out, "dropped"))
         warn(notes)
-        protocol = Protocol(data, task, duplicates, units, parts, splitting, random_state)
+        protocol = Protocol(
+            data, task, duplicates, units, parts, splitting, random_state, shared=shared
+        )
         settings = {
             "models": {name: plain(method.model) for name, method in methods.items()},
             "sweep": plain(sweep or {}),

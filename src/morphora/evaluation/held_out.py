@@ -17,7 +17,8 @@ from sklearn.utils.validation import has_fit_parameter
 from morphora.datasets.dataset import Dataset
 from morphora.datasets.noted import Noted
 from morphora.estimators.base import Estimator
-from morphora.evaluation.baselines import for_images
+from morphora.estimators.images import ImageEstimator
+from morphora.evaluation.baselines import PixelBaseline, for_images
 from morphora.evaluation.protocol import Protocol
 from morphora.learning.folds import Fold
 from morphora.messages.notes import Note, warn
@@ -54,7 +55,11 @@ class Method:
         return clone(self.model).set_params(**self.candidates[choice])
 
     def samples(self, protocol: Protocol, indices: Array) -> Any:
-        return protocol.data[indices].images if self.rows is None else self.rows[indices]
+        if self.rows is not None:
+            return self.rows[indices]
+        is_ours = isinstance(self.model, ImageEstimator | PixelBaseline)
+        data = protocol.shared if is_ours and protocol.shared is not None else protocol.data
+        return data[indices].images
 
 
 def held_out(

@@ -36,6 +36,8 @@ class Protocol:
     locked_classes, trained_on
         For a model that was fitted before: its classes, if it has any, and the summaries of its
         training set. Its only fold has an empty training part.
+    shared
+        The same samples as handles, by which our own models share work between folds.
     """
 
     data: Dataset
@@ -47,6 +49,7 @@ class Protocol:
     random_state: int
     locked_classes: Array | None = None
     trained_on: Cohort | None = None
+    shared: Dataset | None = None
 
     @property
     def has_test_set(self) -> bool:

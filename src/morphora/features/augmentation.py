@@ -1,8 +1,11 @@
 """Slight distortions of the training images, from which a small set learns what may vary."""
 
+import zlib
+from collections.abc import Hashable
 from copy import copy
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +13,8 @@ from morphora.features.measures.structures import outline_of, shared_origin
 from morphora.features.sources import image_names, named_images
 from morphora.images.border import border, border_median
 from morphora.images.channels import as_viewed
+from morphora.images.decoded import measure_once
+from morphora.images.handles import as_handle
 from morphora.images.image import Image, ImageHandle
 from morphora.images.resample import reorient
 from morphora.images.subject import Subject
@@ -82,6 +87,10 @@ class Distorted(ImageHandle):
             return image.with_arrays(given | pixels)
         return moved
 
+    def recalled(self, key: Hashable, *how: Any, **more: Any) -> Any:
+        own = Distorted, self.distortion.tobytes(), self.is_own_outline, key
+        return as_handle(self.original).recalled(own, *how, **more)
+
     @property
     def path(self) -> Path | None:
         return self.original.path
@@ -108,15 +117,28 @@ def with_distortions(training: Training) -> Training:
     ndim = images[0].ndim
     room = min(_MOST_IMAGES, _MOST_VALUES // sum(image.planes[0].size for image in images))
     each = int(np.clip(room // count - 1, 0, MOST_DISTORTIONS))
-    spreads = np.append(np.full(ndim, _STRETCH), _SHIFT)
-    rng = np.random.default_rng(training.random_state)
-    distortions = spreads * rng.normal(size=(count * each, ndim, ndim + 1))
-    names = image_names(training.samples) if each else []
+    if not each:
+        return training
+    spreads, shape = np.append(np.full(ndim, _STRETCH), _SHIFT), (each, ndim, ndim + 1)
+    names = image_names(training.samples)
+    seeds = [measure_once(_seed, image) for image in named_images(training.samples, names[0])]
+    draws = [np.random.default_rng([training.random_state, k]).normal(size=shape) for k in seeds]
+    distortions = spreads * np.concatenate(np.stack(draws, axis=1))
     maps = {k for k in names if shared_origin(named_images(training.samples, k)) == "labels"}
     pairs = zip(training.samples * each, distortions, strict=True)
     made = [_distort(sample, distortion, maps) for sample, distortion in pairs]
     extended = training.take(np.tile(np.arange(count), each + 1))
     return replace(extended, samples=[*training.samples, *made])
+
+
+def _seed(image: Image) -> int:
+    """Return a number that an image has in any set, place in it, unit and stored orientation.
+
+    So every fold distorts an image alike, and they can share its distortions' features.
+    """
+    image = reorient(image)
+    values = image.planes[0] if image.mask is None else image.planes[0][image.mask]
+    return zlib.crc32(np.packbits(values > values.mean(dtype=np.float64)).tobytes())
 
 
 def _distort(subject: Subject, distortion: Array, maps: set[str]) -> Subject:

@@ -8,10 +8,9 @@ from typing import Self
 import numpy as np
 
 from morphora.features.measures.structures import Origin, figure_of, shared_origin
-from morphora.features.view import measure_once
 from morphora.images import resample
 from morphora.images.border import box_around
-from morphora.images.decoded import recall
+from morphora.images.decoded import measure_once, recall
 from morphora.images.handles import about
 from morphora.images.image import Image, ImageHandle
 from morphora.images.preparation import Preparation

@@ -5,14 +5,13 @@ The features do not change when the figure is moved, turned, mirrored or enlarge
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from functools import reduce
 from typing import Self
 
 import numpy as np
 
 from morphora.features.explanation import EvidenceMap, summing_to
 from morphora.features.image_views import ImageView
-from morphora.features.measures.depth import depths, skeleton
+from morphora.features.measures.depth import depths, padded, skeleton
 from morphora.features.measures.structures import Origin, outline_of, shared_origin
 from morphora.features.view import (
     Block,
@@ -22,12 +21,13 @@ from morphora.features.view import (
     Unlabelled,
     blocks_of,
     in_batches,
-    measure_once,
 )
 from morphora.images.border import box_around
 from morphora.images.channels import as_viewed
+from morphora.images.decoded import measure_once
 from morphora.images.image import Image, ImageHandle
 from morphora.numerics.arrays import Array
+from morphora.numerics.compiled import compiled
 
 _BLOCKS = blocks_of("shape", "skeleton")
 [_BLOCK] = _BLOCKS
@@ -110,40 +110,65 @@ class SkeletonView(ImageView):
         if not whole.any():
             return np.zeros((0, image.ndim), int), np.zeros((0, bins**2 + bins * half**2))
         box = box_around(whole)
-        inside = whole[box]
-        step = -(-max(inside.shape) // self.side)
-        for axis, size in enumerate(inside.shape):
-            inside = np.logical_or.reduceat(inside, np.arange(0, size, step), axis)
-        inside, corner = np.pad(inside, 1), np.array([part.start for part in box])
+        step = -(-max(whole[box].shape) // self.side)
+        inside = padded(_reduced(whole[box], step), [1] * image.ndim)
+        corner = np.array([part.start for part in box])
         spacing, depth = image.spacing, depths(inside, image.spacing)
         ridge = skeleton(depth, spacing, self.steepest)
         # The corner of a jagged edge is a ridge too.
         ridge = ridge[depth.ravel()[ridge] > min(1.5 * spacing.min(), depth.max() / 2)]
         ridge = ridge[np.unique(np.linspace(0, len(ridge) - 1, self.points).astype(int))]
-        places, body = np.transpose(np.unravel_index(ridge, inside.shape)), np.argwhere(inside)
-        unit = np.sqrt((body.var(axis=0) + 1 / 12) @ spacing**2)
-        radii = np.linalg.norm((places - body.mean(axis=0)) * spacing, axis=1) / unit
+        places = np.array(np.unravel_index(ridge, inside.shape))
+        body = np.array(np.unravel_index(np.flatnonzero(inside), inside.shape), float)
+        unit = np.sqrt((body.var(axis=1) + 1 / 12) @ spacing**2)
+        radii = np.linalg.norm((places.T - body.mean(axis=1)) * spacing, axis=1) / unit
         widths = depth.ravel()[ridge] / unit
         alone = _joint(_soft(radii / 2, bins), _soft(np.sqrt(widths), bins))
 
-        ways = places - places[:, None]
-        along = (np.arange(self.probes) + 0.5)[:, None, None, None] / self.probes
-        probed = np.rint(places[:, None] + along * ways).astype(int)
-        paired = _joint(
-            _soft(np.linalg.norm(ways * spacing, axis=2) / unit / 3.5, bins),
-            _soft(inside[tuple(np.moveaxis(probed, -1, 0))].mean(axis=0), half),
-            _soft(np.minimum.outer(widths, widths) / np.maximum.outer(widths, widths), half),
-        )
-        return corner + (places - 1) * step, np.hstack([alone, paired.mean(axis=1)]) / len(ridge)
+        ways = places[:, None] - places[:, :, None]
+        lengths = np.sqrt(np.einsum("d,dab->ab", spacing**2, ways**2))
+        shares = _shares_inside(inside.ravel(), np.array(inside.strides), places, self.probes)
+        ratios = np.minimum.outer(widths, widths) / np.maximum.outer(widths, widths)
+        kinds = _joint(_soft(shares, half), _soft(ratios, half))
+        paired = _soft(lengths / unit / 3.5, bins).swapaxes(0, 1) @ kinds.transpose(1, 2, 0)
+        parts = np.hstack([alone.T, paired.reshape(len(ridge), -1) / len(ridge)])
+        return corner + (places.T - 1) * step, parts / len(ridge)
+
+
+def _reduced(inside: Array, step: int) -> Array:
+    """Return whether each cell, `step` pixels a side, has a true pixel."""
+    for _ in inside.shape:
+        cells = inside[::step].copy()
+        for start in range(1, step):
+            cells[: len(inside[start::step])] |= inside[start::step]
+        inside = cells.transpose(*range(1, cells.ndim), 0)
+    return inside
+
+
+@compiled
+def _shares_inside(inside: Array, strides: Array, places: Array, probes: int) -> Array:
+    """Return the share of the way between each two of `(d, n)` places that is inside."""
+    ndim, count = places.shape
+    shares = np.zeros((count, count))
+    for first in range(count):
+        for second in range(first + 1):
+            hits = 0
+            for probe in range(probes):
+                along, at = (probe + 0.5) / probes, 0
+                for axis in range(ndim):
+                    way = places[axis, second] - places[axis, first]
+                    at += int(np.rint(places[axis, first] + along * way)) * strides[axis]
+                hits += inside[at]
+            shares[first, second] = shares[second, first] = hits / probes
+    return shares
 
 
 def _soft(values: Array, count: int) -> Array:
-    """Share each value, from 0 to 1, between the two nearest of some bins."""
-    gaps = values.clip(0, 1)[..., None] * (count - 1) - np.arange(count)
-    return np.asarray(np.maximum(1 - np.abs(gaps), 0), np.float32)
+    """Share each value, from 0 to 1, between the two nearest of some bins, which come first."""
+    places = (values.clip(0, 1) * (count - 1)).astype(np.float32)
+    gaps = np.subtract.outer(np.arange(count, dtype=np.float32), places)
+    return np.asarray(np.maximum(1 - np.abs(gaps), 0))
 
 
-def _joint(*memberships: Array) -> Array:
-    return reduce(
-        lambda a, b: (a[..., None] * b[..., None, :]).reshape(*a.shape[:-1], -1), memberships
-    )
+def _joint(first: Array, second: Array) -> Array:
+    return np.asarray(first[:, None] * second).reshape(-1, *first.shape[1:])

@@ -1,9 +1,10 @@
 """What a view looks at: one image of a subject, one structure in it, or several images."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -70,6 +71,9 @@ class Within(ImageHandle):
                 return image.replaced(region=region, outline=None)
         return image.replaced(region=None, outline=None)
 
+    def recalled(self, key: Hashable, *how: Any, **more: Any) -> Any:
+        return self.image.recalled((Within, self.structure, key), *how, **more)
+
     @property
     def path(self) -> Path | None:
         return self.image.path
@@ -84,6 +88,9 @@ class WithinOutline(ImageHandle):
     def load(self) -> Image:
         image = Within(self.image, ALL_STRUCTURES).load()
         return image if image.is_masked else image.replaced(region=np.ones(image.shape, bool))
+
+    def recalled(self, key: Hashable, *how: Any, **more: Any) -> Any:
+        return self.image.recalled((WithinOutline, key), *how, **more)
 
     @property
     def path(self) -> Path | None:
@@ -143,10 +150,14 @@ def image_names(subjects: list[Subject]) -> list[str]:
     return list(subjects[0].images)
 
 
+def surveyed(images: list[ImageHandle]) -> list[ImageHandle]:
+    """Return a few images from all over the list."""
+    return [images[row] for row in np.unique(np.linspace(0, len(images) - 1, SURVEYED).astype(int))]
+
+
 def load_some(images: list[ImageHandle]) -> Iterable[Image]:
-    """Load a few images from all over the list, one at a time."""
-    rows = np.unique(np.linspace(0, len(images) - 1, SURVEYED).astype(int))
-    return (as_viewed(images[row]) for row in rows)
+    """Load those few, one at a time."""
+    return map(as_viewed, surveyed(images))
 
 
 def distinct_names(numbers: Iterable[int], names: Mapping[int, str]) -> dict[int, str]:

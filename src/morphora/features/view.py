@@ -18,9 +18,7 @@ import numpy as np
 from morphora.features.block import Block as Block
 from morphora.features.block import blocks_of as blocks_of
 from morphora.features.explanation import EvidenceMap, Finding, ShapeMap
-from morphora.images.channels import as_viewed
-from morphora.images.decoded import Decoded
-from morphora.images.image import Image, ImageHandle
+from morphora.images.image import ImageHandle
 from morphora.images.intensity import Intensity
 from morphora.images.subject import Subject
 from morphora.learning.learner import Blocks as Blocks
@@ -28,7 +26,6 @@ from morphora.learning.training import Training
 from morphora.numerics.arrays import Array
 from morphora.workers.parallel import chunks, spread
 
-Result = TypeVar("Result")
 # What a view is given of each row: the subject, or one image of it.
 Input = TypeVar("Input", Subject, ImageHandle)
 
@@ -133,11 +130,6 @@ class View(BlockMaker):
 
 # Returns each view that applies to the subjects, with all its blocks for them.
 ViewFit = Callable[[Unlabelled[Subject], Options], list[tuple[View, Blocks]]]
-
-
-def measure_once(measure: Callable[[Image], Result], image: ImageHandle) -> Result:
-    """Measure an image, or recall what an equal function gave in an earlier fold."""
-    return image.measured(measure) if isinstance(image, Decoded) else measure(as_viewed(image))
 
 
 def in_batches(

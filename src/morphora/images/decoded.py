@@ -4,8 +4,8 @@ Decoded pixels are kept exactly, in the smallest type that holds them: in memory
 and then in a temporary file without a name, which the system removes even if the process is killed.
 If the disk has no room, files are decoded again, and nothing else changes.
 
-A decoded image also keeps what was computed from it alone, so that the folds of a cross-validation
-can share that work. See `recall`. Each worker of a cluster keeps a store of its own.
+An image, decoded or in memory, can also keep what was computed from it alone, so that the folds of
+a cross-validation share that work. See `recall`. Each worker of a cluster keeps a store of its own.
 """
 
 import copy
@@ -14,17 +14,20 @@ import tempfile
 import threading
 import uuid
 import weakref
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
+from morphora.images.channels import as_viewed
 from morphora.images.handles import as_handle, is_image
-from morphora.images.image import Image, ImageHandle
+from morphora.images.image import Image, ImageHandle, ImageLike
 from morphora.images.subject import Subject
 from morphora.images.wrapper import Wrapper
 from morphora.numerics.arrays import Array
+from morphora.shapes.shape import ShapeHandle
 from morphora.workers.shelves import is_sending, shelf, shelves
 
 Result = TypeVar("Result")
@@ -42,15 +45,35 @@ def decoded_once(samples: Sequence[Sample], result_bytes: int = 0) -> Iterator[l
 
     Until the block ends, `recall` may keep large results, up to `result_bytes` in all.
     """
+    with _opened(result_bytes) as store:
+        yield [_wrapped(sample, store, False) for sample in samples]
+
+
+@contextmanager
+def shared_work(samples: Iterable[Any], result_bytes: int) -> Iterator[tuple[list[Any], list[Any]]]:
+    """Give the samples as `decoded_once` does, and again with images in memory wrapped as well.
+
+    The first list is for any model. The second is for those that take handles, and `recall`.
+    """
+    with _opened(result_bytes) as store:
+        decoded = [_wrapped(sample, store, False) for sample in samples]
+        yield decoded, [_wrapped(sample, store, True) for sample in decoded]
+
+
+@contextmanager
+def _opened(result_bytes: int) -> Iterator["_Store"]:
     with _Store(result_bytes, uuid.uuid4().hex) as store, shelves(store.shelf):
+        yield store
 
-        def wrap(sample: Any) -> Any:
-            if isinstance(sample, Subject):
-                return sample.map(wrap)
-            is_lazy = is_image(sample) and not isinstance(sample, Image | Decoded)
-            return Decoded(as_handle(sample), store) if is_lazy else sample
 
-        yield [wrap(sample) for sample in samples]
+def _wrapped(sample: Any, store: "_Store", in_memory: bool) -> Any:
+    if isinstance(sample, Subject):
+        return sample.map(lambda image: _wrapped(image, store, in_memory))
+    if isinstance(sample, Recalling | ShapeHandle):
+        return sample
+    if is_image(sample) and not isinstance(sample, Image):
+        return Decoded(as_handle(sample), store)
+    return Recalling(as_handle(sample), store) if in_memory else sample
 
 
 def recall(
@@ -66,17 +89,58 @@ def recall(
     result is shared, so it must not be changed. For a result that is more than a few numbers,
     `size` counts its bytes, and it is kept only if there is room.
     """
-    return image.recalled(key, compute, size) if isinstance(image, Decoded) else compute()
+    return image.recalled(key, compute, size)
 
 
-class Decoded(Wrapper):
-    """A lazy image that keeps its pixels in a store. It is pickled as the image that it wraps."""
+def measure_once(measure: Callable[[Image], Result], image: ImageLike) -> Result:
+    """Take a few numbers of an image, or recall what an equal function gave."""
+    return as_handle(image).recalled(measure, lambda: measure(as_viewed(image)))
+
+
+class Recalling(Wrapper):
+    """An image that keeps what `recall` computes. It is pickled as the image that it wraps."""
 
     def __init__(self, source: ImageHandle, store: "_Store") -> None:
         self.source, self._store = source, store
-        self._kept: tuple[Image, dict[str, _Place]] | None = None
         self._results: dict[Hashable, Any] = {}
         self._turn, self._name = threading.RLock(), uuid.uuid4().int
+
+    def load(self) -> Image:
+        return self.source.load()
+
+    @property
+    def bare(self) -> ArrayLike | None:
+        return self.source.bare
+
+    def recalled(
+        self,
+        key: Hashable,
+        compute: Callable[[], Result],
+        size: Callable[[Result], int] | None = None,
+    ) -> Result:
+        """A second thread waits for the first one's result."""
+        with self._turn:
+            results = self._results if size is None else self._store.results
+            if (found := results.get((self._name, key), self)) is not self:
+                return cast(Result, found)
+            result = self.source.recalled(key, compute, size)
+            if size is None:
+                self._results[self._name, key] = result
+            else:
+                self._store.keep((self._name, key), result, size(result))
+            return result
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        return np.asarray(self.load() if self.bare is None else self.bare, dtype=dtype)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return copy.copy, (self.source,)
+
+
+class Decoded(Recalling):
+    """A lazy image that also keeps its pixels in the store."""
+
+    _kept: tuple[Image, dict[str, "_Place"]] | None = None
 
     def load(self) -> Image:
         if self._kept is not None:
@@ -88,31 +152,9 @@ class Decoded(Wrapper):
             self._keep(image)
         return image
 
-    def measured(self, measure: Callable[[Image], Result]) -> Result:
-        """Apply a function whose result is small, or recall what it gave."""
-        return self.recalled(measure, lambda: measure(self.load()))
-
-    def recalled(
-        self,
-        key: Hashable,
-        compute: Callable[[], Result],
-        size: Callable[[Result], int] | None = None,
-    ) -> Result:
-        """See `recall`. A second thread waits for the first one's result."""
-        with self._turn:
-            for results in self._results, self._store.results:
-                if (found := results.get((self._name, key), self)) is not self:
-                    return cast(Result, found)
-            result = compute()
-            if size is None:
-                self._results[self._name, key] = result
-            else:
-                self._store.keep((self._name, key), result, size(result))
-            return result
-
     def has_colour(self) -> bool:
         may_have = self._kept is None or self._kept[0].is_colour
-        return may_have and self.measured(Image.has_colour)
+        return may_have and measure_once(Image.has_colour, self)
 
     def _keep(self, image: Image) -> None:
         """Store the arrays. An image of the first pixel alone holds all else that is known."""
@@ -125,7 +167,7 @@ class Decoded(Wrapper):
 
     def __reduce__(self) -> tuple[Any, ...]:
         if not is_sending.get():
-            return copy.copy, (self.source,)
+            return super().__reduce__()
         return _on_worker, (self.source, self._name, self._store.shelf, self._store.result_bytes)
 
 

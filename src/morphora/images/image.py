@@ -2,9 +2,9 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -13,6 +13,8 @@ from morphora.images.outline import Outline, as_outline
 from morphora.images.pixels import BIT_RANGES, as_floats, check_affine, exact_numbers
 from morphora.messages.errors import InputError
 from morphora.numerics.arrays import Array
+
+Result = TypeVar("Result")
 
 # The arguments of the constructor that lie on the grid, apart from the outline.
 _ON_GRID = ("pixels", "exact", "valid", "region")
@@ -60,6 +62,15 @@ class ImageHandle(ABC):
     def finer(self, image: "Image", resolution: int | None) -> "Image":
         """Given what `load` gave, return a pyramid's finer level if `resolution` needs one."""
         return image
+
+    def recalled(
+        self,
+        key: Hashable,
+        compute: Callable[[], Result],
+        size: Callable[[Result], int] | None = None,
+    ) -> Result:
+        """See `recall` in `decoded.py`. A handle keeps nothing, unless it says otherwise."""
+        return compute()
 
     def has_colour(self) -> bool:
         """Say whether it is a colour picture whose channels differ."""

@@ -1,6 +1,7 @@
 """The arrays that an image is made of: their types, their limits and their checks."""
 
 import math
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -65,6 +66,12 @@ def check_affine(affine: ArrayLike, ndim: int) -> Array:
             f"An affine of shape {matrix.shape} arrived; expected {(ndim + 1, ndim + 1)} for a "
             f"{ndim}-D image."
         )
-    if not np.isfinite(matrix).all() or np.linalg.matrix_rank(matrix[:-1, :-1]) < ndim:
+    if not np.isfinite(matrix).all() or _is_singular(matrix[:-1, :-1].tobytes(), ndim):
         raise InputError("The affine is singular or not finite; expected a size for each axis.")
     return matrix
+
+
+@lru_cache(maxsize=4096)
+def _is_singular(linear: bytes, ndim: int) -> bool:
+    """Every step that an image goes through checks its affine again."""
+    return bool(np.linalg.matrix_rank(np.frombuffer(linear).reshape(ndim, ndim)) < ndim)

@@ -7,7 +7,7 @@ import numpy as np
 
 from morphora.images import resample
 from morphora.images.channels import as_viewed, channel_order, distinct_channels
-from morphora.images.decoded import Decoded
+from morphora.images.decoded import recall
 from morphora.images.handles import about
 from morphora.images.image import Image, ImageHandle, Images
 from morphora.images.levels import Levels
@@ -134,8 +134,10 @@ def _common_channels(sample: list[_Measures]) -> tuple[tuple[str, ...], list[lis
 
 
 def _measure(image: ImageHandle) -> _Measures:
-    if isinstance(image, Decoded):
-        return image.measured(_measure)
+    return recall(image, _Measures, lambda: _measures_of(image))
+
+
+def _measures_of(image: ImageHandle) -> _Measures:
     if isinstance(bare := image.bare, np.ndarray) and bare.ndim in (2, 3, 4):
         shape = bare.shape[:-1] if has_channels(bare.shape) else bare.shape
         loaded = as_viewed(bare[_lattice(shape)])

@@ -5,6 +5,7 @@ signs, phases and order of a suitable spectrum, so its magnitudes name the few p
 """
 
 from collections.abc import Callable
+from functools import lru_cache
 from itertools import permutations
 from typing import NamedTuple
 
@@ -100,7 +101,16 @@ def _best_right_angle(first: Array, second: Array) -> Array:
 
 def _rings(details: Array) -> Array:
     """Return the Fourier series of rings about the middle, in which a turn shifts the phases."""
-    side = details.shape[1]
+    samples = _ring_samples(details.shape[1])
+    rings = flat(details) @ samples.reshape(-1, samples.shape[2]).T
+    series = fft.rfft(rings.reshape(len(details), len(samples), -1))[..., :-1]
+    series[..., 0] /= np.sqrt(2)  # Every other term stands for two.
+    return normalised(series)
+
+
+@lru_cache(maxsize=2)
+def _ring_samples(side: int) -> Array:
+    """Return the `(rings, angles, pixels)` weights that sample a picture along its rings."""
     radii = np.arange(1, side / 2 - _RIM + 0.5)
     angles = np.linspace(0, 2 * np.pi, 4 * (3 * side // 4), endpoint=False)
     down, across = (
@@ -110,10 +120,7 @@ def _rings(details: Array) -> Array:
         for wave in (np.sin, np.cos)
     )
     bilinear = np.einsum("r,ray,rax->rayx", np.sqrt(radii, dtype=np.float32), down, across)
-    rings = flat(details) @ bilinear.reshape(-1, side * side).T
-    series = fft.rfft(rings.reshape(len(details), len(radii), -1))[..., :-1]
-    series[..., 0] /= np.sqrt(2)  # Every other term stands for two.
-    return normalised(series)
+    return np.asarray(bilinear.reshape(len(radii), len(angles), -1))
 
 
 def _best_angle(first: Array, second: Array) -> Array:

@@ -12,12 +12,15 @@ _PROBES = 4000  # Directions over which each line's share of the sphere is count
 
 
 def patterns(inside: Array) -> Array:
-    """Count the windows of each pattern. Bit k is the window's k-th pixel, in C order."""
-    codes = inside.view(np.uint8)
-    for turn, axis in enumerate(reversed(range(inside.ndim))):
-        along = np.moveaxis(codes, axis, 0)
-        codes = np.moveaxis(along[:-1] + along[1:] * np.uint8(2**2**turn), 0, axis)
-    return np.bincount(codes.ravel("K"), minlength=2**2**inside.ndim)
+    """Count the windows of each pattern but the empty one. Bit k is the k-th pixel, in C order."""
+    codes, stride = inside.ravel().view(np.uint8), 1
+    # A window that runs over the end of a line holds only pixels of the rim, which is false.
+    for turn, size in enumerate(reversed(inside.shape)):
+        codes, stride = codes[:-stride] + codes[stride:] * np.uint8(2**2**turn), stride * size
+    last = 2**2**inside.ndim - 1
+    counts = np.bincount(codes[(codes != 0) & (codes != last)], minlength=last + 1)
+    counts[last] = np.count_nonzero(codes == last)
+    return counts
 
 
 def surface(counts: Array, linear: Array) -> float:

@@ -1,5 +1,6 @@
 """How deep each pixel lies in a structure, and the ridge of that depth: the skeleton."""
 
+import math
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import product
@@ -7,7 +8,10 @@ from itertools import product
 import numpy as np
 
 from morphora.numerics.arrays import Array
-from morphora.numerics.compiled import compiled
+from morphora.numerics.compiled import borrowing, compiled
+
+# Pixels whose depths are found together: they fill vectors, and most runs end early.
+_RUN = 256
 
 
 def padded(values: Array, widths: Sequence[int]) -> Array:
@@ -20,10 +24,11 @@ def padded(values: Array, widths: Sequence[int]) -> Array:
 
 def depths(inside: Array, spacing: Array) -> Array:
     """Return each pixel's exact distance to the nearest one outside. The rim must be outside."""
-    squares = np.where(inside, np.float32(np.inf), np.float32(0))
+    squares = np.where(inside, np.float32(np.inf), np.float32(0)).ravel()
     for axis, step in enumerate(spacing):
-        lines = squares.reshape(int(np.prod(inside.shape[:axis])), inside.shape[axis], -1)
-        squares = _nearest_along(lines, np.float32(step))
+        lowered = squares.copy()
+        _lower(squares, math.prod(inside.shape[axis + 1 :]), np.float32(step), lowered)
+        squares = lowered
     return np.sqrt(squares).reshape(inside.shape)
 
 
@@ -63,7 +68,7 @@ def largest_balls(points: Array, centres: Array, radii: Array) -> Array:
     for own, given in zip(rows, (points, centres), strict=True):
         own[: given.shape[1]] = given.T
     spans = np.searchsorted(rows[0][0], [rows[1][0] - radii, rows[1][0] + radii])
-    return _largest_balls(*rows, radii, spans)
+    return _largest_balls(rows[0], rows[1], radii, spans)
 
 
 @compiled
@@ -81,24 +86,25 @@ def _largest_balls(points: Array, centres: Array, radii: Array, spans: Array) ->
     return result
 
 
-@compiled
-def _nearest_along(squares: Array, step: np.float32) -> Array:
-    """Lower squared distances by those of other pixels along the middle axis, nearest first."""
-    count, size, rest = squares.shape
-    result = squares.copy()
-    for line in range(count):
-        source, lowered = squares[line].ravel(), result[line].ravel()
-        for away in range(1, (size + 1) // 2):
-            way = np.float32(away) * step
-            extra, gap = way * way, away * rest
-            before, after, own = source[: -2 * gap], source[2 * gap :], lowered[gap:-gap]
-            deeper = 0
+@borrowing
+def _lower(squares: Array, stride: int, step: np.float32, lowered: Array) -> None:
+    """Lower flat squared distances by those of other pixels along one axis, nearest first.
+
+    A way that leaves its line has crossed the rim, which was nearer, so it does no harm.
+    """
+    size = len(squares)
+    for start in range(0, size, _RUN):
+        for away in range(1, size // stride):
+            way, gap = np.float32(away) * step, away * stride
+            low, high = max(start, gap), min(start + _RUN, size - gap)
+            extra, own = way * way, lowered[low:high]
+            before, after = squares[low - gap :], squares[low + gap :]
+            is_deeper = False
             for at in range(len(own)):
-                deeper += own[at] > extra
+                is_deeper |= own[at] > extra
                 own[at] = min(own[at], min(before[at], after[at]) + extra)
-            if not deeper:
+            if not is_deeper:
                 break
-    return result
 
 
 @compiled

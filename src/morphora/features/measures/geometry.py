@@ -34,9 +34,9 @@ class GeometryRecipe:
     def __call__(self, inside: Array, linear: Array) -> Measures:
         """Measure the true pixels of a box. `linear` takes a step in the grid into the world."""
         inside, ndim = padded(inside, [1] * inside.ndim), inside.ndim
-        pixels = np.transpose(np.unravel_index(np.flatnonzero(inside), inside.shape)).astype(float)
-        points = pixels @ linear.T
-        size = len(points) * abs(float(np.linalg.det(linear)))
+        pixels = np.array(np.unravel_index(np.flatnonzero(inside), inside.shape), float)
+        points = linear @ pixels
+        size = points.shape[1] * abs(float(np.linalg.det(linear)))
         counts = patterns(inside)
         radius = (size / (np.pi, 4 * np.pi / 3)[ndim - 2]) ** (1 / ndim)
         ball_area = ndim * size / radius
@@ -45,9 +45,9 @@ class GeometryRecipe:
         return {
             "size": size,
             "surface": area,
-            **_moments(points - points.mean(axis=0), linear, radius),
+            **_moments((points - points.mean(axis=1, keepdims=True)).T, linear, radius),
             "diameter": diameter,
-            **self._thickness(inside, pixels, np.linalg.norm(linear, axis=0)),
+            **self._thickness(inside, pixels.T, np.linalg.norm(linear, axis=0)),
             "compactness": ball_area / area,
             "solidity": min(size / hull_size, 1.0),
             "euler_number": euler_number(counts, ndim),
@@ -87,7 +87,7 @@ class GeometryRecipe:
             "thickness_high": high,
             "thickness_max": float(widths.max()),
             "thickness_variation": float(widths.std() / widths.mean()),
-            "mean_depth": float(depth.sum(dtype=np.float64) / inside.sum()),
+            "mean_depth": float(depth.sum(dtype=np.float64) / np.count_nonzero(inside)),
         }
 
 

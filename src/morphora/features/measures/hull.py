@@ -22,9 +22,9 @@ def convex_hull(inside: Array) -> tuple[float, Array]:
         points = np.vstack([points, points + np.array([2, 0, 0])])
     # In a random order, most points are inside already or replace few triangles.
     points = points[np.argsort(np.arange(len(points)) * 0.618034 % 1)]
-    triangles = _triangles(points)
-    volume = np.abs(triangles[:, 6] - triangles[:, 3:6] @ points[0]).sum(dtype=float) / 6 / 2**3
-    return float(volume), points[np.unique(triangles[:, :3]), -ndim:] / 2
+    corners, planes = _triangles(points.astype(np.float64))
+    volume = np.abs(planes[3] - points[0] @ planes[:3]).sum() / 6 / 2**3
+    return float(volume), points[np.unique(corners), -ndim:] / 2
 
 
 @compiled
@@ -59,59 +59,58 @@ def _outermost_faces(inside: Array, ndim: int) -> Array:
 
 
 @compiled
-def _triangles(points: Array) -> Array:
+def _triangles(points: Array) -> tuple[Array, Array]:
     """Add one point at a time, and join it to the rim of the triangles that face it.
 
-    Returns a row for each triangle: its three points, its outward normal n, and `n · point`. The
-    points must not all lie in one plane.
+    Returns each triangle's three points, and its plane as a column: the outward normal n, and
+    `n · point`. The points are whole numbers, as floats, and must not all lie in one plane.
     """
-    rows, third = np.empty((2 * len(points), 7), np.int64), 2
-    _set(rows[0], points, 0, 1, third)
-    while rows[0, 3] == 0 and rows[0, 4] == 0 and rows[0, 5] == 0:
+    room, third = 2 * len(points), 2
+    corners, planes = np.empty((room, 3), np.int64), np.empty((4, room))
+    heights, edges = np.empty(room), np.empty((2, 3 * room), np.int64)
+    _set(corners, planes, 0, points, 0, 1, third)
+    while not planes[:3, 0].any():
         third += 1
-        _set(rows[0], points, 0, 1, third)
+        _set(corners, planes, 0, points, 0, 1, third)
     # The two sides of one triangle are a closed surface. The first point off it gives it a volume.
-    _set(rows[1], points, 1, 0, third)
+    _set(corners, planes, 1, points, 1, 0, third)
     count, first = 2, 0
-    while _height(rows, 0, points, first) == 0:
+    while (planes[:3, 0] * points[first]).sum() == planes[3, 0]:
         first += 1
-    edges = np.empty((3 * len(rows), 2), np.int64)
     for turn in range(len(points)):
-        point, cut, row = (first + turn) % len(points), 0, 0
-        while row < count:
-            if _height(rows, row, points, point) > 0:
+        point, cut = (first + turn) % len(points), 0
+        x, y, z = points[point, 0], points[point, 1], points[point, 2]
+        for row in range(count):
+            heights[row] = (
+                x * planes[0, row] + y * planes[1, row] + z * planes[2, row] - planes[3, row]
+            )
+        for row in range(count - 1, -1, -1):
+            if heights[row] > 0:
+                count -= 1
                 for side in range(3):
-                    edges[cut + side, 0] = rows[row, side]
-                    edges[cut + side, 1] = rows[row, (side + 1) % 3]
-                cut, count = cut + 3, count - 1
-                for column in range(7):
-                    rows[row, column] = rows[count, column]
-            else:
-                row += 1
+                    edges[0, cut + side] = corners[row, side]
+                    edges[1, cut + side] = corners[row, (side + 1) % 3]
+                for side in range(3):
+                    corners[row, side] = corners[count, side]
+                for term in range(4):
+                    planes[term, row] = planes[term, count]
+                cut += 3
         for edge in range(cut):
-            start, end, is_rim = edges[edge, 0], edges[edge, 1], True
+            start, end, twins = edges[0, edge], edges[1, edge], 0
             for other in range(cut):
-                is_rim &= edges[other, 0] != end or edges[other, 1] != start
-            if is_rim:
-                _set(rows[count], points, start, end, point)
+                twins += (edges[0, other] == end) & (edges[1, other] == start)
+            if not twins:
+                _set(corners, planes, count, points, start, end, point)
                 count += 1
-    return rows[:count]
+    return corners[:count], planes[:, :count]
 
 
 @inline
-def _set(row: Array, points: Array, a: int, b: int, c: int) -> None:
-    row[0], row[1], row[2], row[6] = a, b, c, 0
+def _set(corners: Array, planes: Array, row: int, points: Array, a: int, b: int, c: int) -> None:
+    corners[row, 0], corners[row, 1], corners[row, 2], planes[3, row] = a, b, c, 0
     for axis in range(3):
         i, j = (axis + 1) % 3, (axis + 2) % 3
-        row[3 + axis] = (points[b, i] - points[a, i]) * (points[c, j] - points[a, j])
-        row[3 + axis] -= (points[b, j] - points[a, j]) * (points[c, i] - points[a, i])
-        row[6] += row[3 + axis] * points[a, axis]
-
-
-@inline
-def _height(rows: Array, row: int, points: Array, point: int) -> int:
-    """Return a number that is positive if the point lies outside a triangle's plane."""
-    height = -rows[row, 6]
-    for axis in range(3):
-        height += rows[row, 3 + axis] * points[point, axis]
-    return int(height)
+        normal = (points[b, i] - points[a, i]) * (points[c, j] - points[a, j])
+        normal -= (points[b, j] - points[a, j]) * (points[c, i] - points[a, i])
+        planes[axis, row] = normal
+        planes[3, row] += normal * points[a, axis]

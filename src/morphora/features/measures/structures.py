@@ -6,8 +6,9 @@ from typing import Literal
 import numpy as np
 
 from morphora.features.measures.geometry import Measures, quantiles
-from morphora.features.sources import load_some
+from morphora.features.sources import surveyed
 from morphora.images.border import border, box_around
+from morphora.images.decoded import measure_once
 from morphora.images.image import Image, ImageHandle
 from morphora.images.outline import Outline
 from morphora.messages.errors import InputError
@@ -39,8 +40,8 @@ def origin_of(image: Image) -> Origin | None:
 def shared_origin(images: list[ImageHandle]) -> Origin | None:
     """Say where the structures of a set of images come from. None if some have none."""
     origins: set[Origin] = set()
-    for image in load_some(images):
-        if (origin := origin_of(image)) is None:
+    for image in surveyed(images):
+        if (origin := measure_once(origin_of, image)) is None:
             return None
         origins.add(origin)
     if "given" in origins:

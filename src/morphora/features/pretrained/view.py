@@ -22,10 +22,10 @@ from morphora.features.view import (
     Unlabelled,
     blocks_of,
     in_batches,
-    measure_once,
 )
 from morphora.images.channels import as_viewed
 from morphora.images.contrast import stretch_contrast
+from morphora.images.decoded import measure_once
 from morphora.images.image import Image, ImageHandle
 from morphora.images.intensity import IntensityRule
 from morphora.images.preparation import Preparation

@@ -1,9 +1,9 @@
 """The view that sees images as edges on a common grid."""
 
 import hashlib
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import Self
 
 import numpy as np
@@ -35,8 +35,8 @@ _BLOCKS = blocks_of("shape", *PARTS)
 _PARTS = {name: PARTS[block.part] for name, block in _BLOCKS.items()}
 # What a close-up takes out of an image: the logarithm of the structure's size, and its position.
 _FRAME = blocks_of("shape", "size", "position")
-# A smaller batch saves less than single images do, whose features the folds can share.
-_LEAST_BATCH = 4
+# Images so small that a batch has more of them are described as fast as they are recalled.
+_MOST_RECALLED = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,9 +74,8 @@ class ShapeView(ImageView):
     def features(
         self, images: list[ImageHandle], names: Collection[str], n_jobs: int | None
     ) -> Blocks:
-        work, size = partial(self._measure, list(names)), batch_size(self.preparation)
-        size = size if size >= _LEAST_BATCH else 1
-        return in_batches(work, images, size, n_jobs, "Measuring shape")
+        work = partial(self._measure, list(names))
+        return in_batches(work, images, batch_size(self.preparation), n_jobs, "Measuring shape")
 
     def locate(self, image: ImageHandle, effects: Mapping[str, Effect]) -> EvidenceMap:
         """Wipe each patch in turn, and share out the margin by what goes with each.
@@ -115,15 +114,20 @@ class ShapeView(ImageView):
 
     def _load_blocks(self, names: list[str], images: list[ImageHandle]) -> Blocks:
         stack = self.preparation.stack(images)
-        if len(images) > 1:  # Small images are cheap, and their last bits may depend on the batch.
+        if len(images) > _MOST_RECALLED:
             return self._blocks(names, stack)
         # Folds prepare an image alike more often than their preparations are equal.
-        pixels, gradients = (stack.shape, hashlib.sha256(stack.data).digest()), Gradients(stack)
-        blocks = {}
+        keys = [
+            (repr(self.recipe), each.shape, hashlib.sha256(each.data).digest()) for each in stack
+        ]
+        blocks, gradients = {}, Gradients(stack)
         for name in names:
-            describe = partial(_PARTS[name][0], gradients, self.recipe)
-            parts = recall(images[0], (name, self.recipe, pixels), describe, _bytes_of)
-            blocks[name] = self._scaled(name, parts)
+            describe = cache(partial(_PARTS[name][0], gradients, self.recipe))
+            rows = [
+                recall(image, (name, key), partial(_row, describe, index), _bytes_of)
+                for index, (image, key) in enumerate(zip(images, keys, strict=True))
+            ]
+            blocks[name] = self._scaled(name, [np.stack(part) for part in zip(*rows, strict=True)])
         return blocks
 
     def _blocks(self, names: list[str], stack: Array) -> Blocks:
@@ -138,6 +142,10 @@ class ShapeView(ImageView):
         """Count the features in each part of a block."""
         blank = np.zeros((1, self.preparation.n_channels, *self.preparation.shape), np.float32)
         return [part.size for part in _PARTS[name][0](Gradients(blank), self.recipe)]
+
+
+def _row(describe: Callable[[], list[Array]], index: int) -> list[Array]:
+    return [part[index].copy() for part in describe()]
 
 
 def _bytes_of(parts: list[Array]) -> int:

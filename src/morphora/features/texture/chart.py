@@ -14,7 +14,7 @@ from morphora.workers.parallel import chunks
 # These shape only the fit, whose results the chart holds.
 _RIDGE = 0.05  # Directions with less than this share of the usual variance are mostly noise.
 _LEAST_VARIANCE = 1e-5
-_MOST_FOR_MEAN = 96  # Any point near the mean serves as well as the mean.
+_MOST_FOR_MEAN = 32  # Any point near the mean serves as well as the mean.
 
 
 def moments_of(features: Array, shares: Array) -> Array:

@@ -144,18 +144,20 @@ class TextureView(ImageView):
 
     def _moments(self, names: list[str], images: list[ImageHandle]) -> dict[str, Array]:
         """Recall what another fold has measured with the same preparation, palette and recipe."""
-        preparation, palette = self.preparation, self.palette
-        # The typical grid differs between folds, and no image is put on it.
-        alike = replace(preparation, shape=(), spacing=(), affine=None)
-        key = repr(alike), preparation.affine is None, self.recipe
-        planes = key, palette.centre.tobytes(), palette.axes.tobytes()
+        palette = self.palette
+        planes = palette.centre.tobytes(), palette.axes.tobytes()
+        alike = _identity(self.preparation), repr(self.recipe), planes
+        # Only one bank reads the levels.
+        keys = {
+            k: (k, alike, palette.levels.tobytes() * (_BLOCKS[k].part == "intensity"))
+            for k in names
+        }
         stacks: dict[str, list[Array]] = {name: [] for name in names}
         for image in images:
             responses = cache(partial(self._responses, image))
             for name, stack in stacks.items():
-                levels = palette.levels.tobytes() * (_BLOCKS[name].part == "intensity")
                 compute = partial(_bank_moments, name, responses)
-                stack.append(recall(image, (name, planes, levels), compute, lambda m: m.nbytes))
+                stack.append(recall(image, keys[name], compute, _bytes_of))
         return {name: np.stack(stack) for name, stack in stacks.items()}
 
     def _responses(self, image: ImageHandle) -> Responses:
@@ -191,7 +193,19 @@ def _survey(images: list[ImageHandle]) -> tuple[int, float]:
 
 
 def _sample(preparation: Preparation, image: ImageHandle) -> Array:
-    return sample_pixels(preparation(image))
+    key = _sample, _identity(preparation)
+    return recall(image, key, lambda: sample_pixels(preparation(image)), _bytes_of)
+
+
+def _identity(preparation: Preparation) -> str:
+    """Return what a prepared image depends on. No image is put on the typical grid."""
+    return repr(
+        vars(preparation) | {"shape": (), "spacing": (), "affine": preparation.affine is None}
+    )
+
+
+def _bytes_of(values: Array) -> int:
+    return values.nbytes
 
 
 def _banks(given: Sequence[str] | None, n_channels: int) -> list[str]:

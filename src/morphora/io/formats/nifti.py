@@ -102,8 +102,12 @@ def _check_length(volume: Any) -> None:
 def _voxels(volume: Any, path: Path) -> Array:
     if not path.name.lower().endswith(".nii.gz"):
         return np.asarray(volume.dataobj)
+    from nibabel.arrayproxy import ArrayProxy
+
+    stored = volume.dataobj
+    layout = stored.shape, stored.dtype, stored.offset, stored.slope, stored.inter
     with gzip.open(path) as stream:
-        values: Array = np.asarray(type(volume).from_stream(stream).dataobj)
+        values: Array = np.asarray(ArrayProxy(stream, layout, mmap=False))
         stream.read(2**20)  # The checksum is tested at the end, which nibabel never reaches.
     return values
 

@@ -35,6 +35,8 @@ def solve_exact(gram: Array, ridges: Sequence[float], training: Training) -> Sol
 
     solutions: list[Solution] = []
     targets = training.target.matrix - training.means
+    is_alone = np.bincount(training.groups)[training.groups] == 1
+    larger = [each for each in _groups_of_one_size(training.groups) if each.shape[1] > 1]
     for ridge in ridges:
         system = gram if ridge == ridges[-1] else gram.copy()
         system[np.diag_indices_from(system)] += ridge / training.weights
@@ -43,7 +45,9 @@ def solve_exact(gram: Array, ridges: Sequence[float], training: Training) -> Sol
         coefficients = np.ascontiguousarray(cho_solve(factor, targets, check_finite=False))
         roots = lapack.dtrtri(factor[0], lower=True, overwrite_c=True)[0].T
         held_out = targets + training.means
-        for members in _groups_of_one_size(training.groups):
+        diagonal = np.einsum("ij,ij->i", roots, roots)
+        held_out[is_alone] -= coefficients[is_alone] / diagonal[is_alone, None]
+        for members in larger:
             rows = roots[members]
             held_out[members] -= np.linalg.solve(rows @ rows.mT, coefficients[members])
         if solutions and training.error(held_out) >= training.error(solutions[-1].held_out):
