@@ -21,7 +21,9 @@ from morphora.features.shape.orientations import Gradients
 from morphora.features.shape.recipe import ShapeRecipe
 from morphora.features.sources import Within, WithinOutline
 from morphora.features.texture import view as texture_view
+from morphora.features.texture.view import TextureView
 from morphora.features.traits import Traits
+from morphora.features.view import Options, Unlabelled
 from morphora.images.decoded import Recalling, decoded_once, recall
 from morphora.images.image import ImageHandle
 from morphora.images.intensity import IntensityRule
@@ -136,7 +138,7 @@ def test_an_image_is_placed_once_on_each_grid_and_scaled_by_each_rule(study, mon
     others = [replace(first, shape=(6, 8, 8)), replace(first, spacing=(2.0, 2.0, 2.0))]
     preparations = [first, *alike, *others]
     expected = [each.stack(images).tobytes() for each in preparations]
-    monkeypatch.setattr(Preparation, "_placed", counting(calls, "placed", Preparation._placed))
+    monkeypatch.setattr(Preparation, "_checked", counting(calls, "placed", Preparation._checked))
     with decoded_once(images, result_bytes=2**24) as decoded:
         assert [each.stack(decoded).tobytes() for each in preparations] == expected
     assert calls["placed"] == COUNT * (1 + len(others))
@@ -149,7 +151,7 @@ def test_traits_are_measured_once_for_each_rule(study, monkeypatch):
     traits = [Traits({"": each}) for each in preparations]
     expected = [each(subjects[-1]) for each in traits]
     assert expected[0] == expected[1] != expected[2]
-    monkeypatch.setattr(Preparation, "_placed", counting(calls, "placed", Preparation._placed))
+    monkeypatch.setattr(Preparation, "_checked", counting(calls, "placed", Preparation._checked))
     with decoded_once(subjects) as decoded:
         assert [each(decoded[-1]) for each in traits] == expected
     assert calls["placed"] == 2
@@ -206,6 +208,29 @@ def test_texture_and_distortions_of_arrays_are_measured_once(monkeypatch):
     monkeypatch.setattr(texture_view, "moments_of", moments)
     run(pictures(), TextureClassifier(banks=["structure"]), n_jobs=1)
     assert calls["moments"] == COUNT * (1 + MOST_DISTORTIONS)
+
+
+def test_texture_is_never_recalled_from_a_fold_that_learnt_something_else(study):
+    images = study[0][:3]
+    view, blocks = TextureView.fit(Unlabelled(images, np.arange(3), 1), Options((0, 500)))
+    palette, preparation = view.palette, view.preparation
+    views = [
+        view,
+        *(
+            replace(view, palette=replace(palette, **{k: 3 * v + 1}))
+            for k, v in vars(palette).items()
+        ),
+        replace(view, recipe=replace(view.recipe, knee=0.1)),
+        replace(view, preparation=replace(preparation, intensity=_window(900))),
+        replace(view, preparation=replace(preparation, resolution=8)),
+    ]
+
+    def features(given):
+        return [np.hstack([*each.features(given, blocks, 1).values()]).tobytes() for each in views]
+
+    with decoded_once(images, result_bytes=2**24) as decoded:
+        assert features(decoded) == features(images)
+    assert len(set(features(images))) == len(views)
 
 
 @pytest.mark.parametrize("shape", [(48, 48), (64, 57), (16, 14, 15)])
