@@ -96,7 +96,14 @@ def test_labels_are_scored_and_the_extra_files_are_written():
     reached = result.inverse().apply(np.ones((16, 16)), labels=True)
     np.testing.assert_allclose(pixels("back.npy"), reached * result.inverse().warped, atol=0.005)
     page = Path("out/page.html").read_text()
-    for words in ("Verdict", "Checkerboard", "Outlines", "Deformed grid", "Log-Jacobian", "Dice"):
+    for words in (
+        "Verdict",
+        "Checkerboard",
+        "Outlines",
+        "Deformed grid",
+        "Jacobian determinant",
+        "Dice",
+    ):
         assert words in page
 
 
