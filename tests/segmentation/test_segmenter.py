@@ -7,6 +7,7 @@ from scipy import ndimage
 from shell import run
 
 import morphora as mo
+from morphora.registration import plan
 from morphora.registration.overlap import dice
 from morphora.segmentation.fusion import fuse
 from morphora.segmentation.recipe import FusionRecipe
@@ -49,6 +50,25 @@ def test_an_image_is_segmented_on_its_own_grid_whatever_its_contrast(rng):
     finer, truth = (np.repeat(each[5], 2, axis=0).T[::-1] for each in (images, maps))
     affine = [[0, 0.5, 90], [-1, 0, 0], [0, 0, 1]]
     assert model.score([mo.Image(900 - 800 * finer, affine)], [truth]) > 0.9
+
+
+def test_retuned_defaults_leave_a_saved_models_answers(rng, tmp_path, monkeypatch):
+    images, maps = organs(rng, 5)
+    new = [images[4], ndimage.zoom(images[4], 2.2, order=1)]
+
+    def fitted():
+        return mo.Segmenter(method="fusion", nearest=3).fit(images[:4], maps[:4])
+
+    def answers(model):
+        return np.concatenate([each.confidence.ravel() for each in model.segment(new)])
+
+    model = fitted()
+    mo.save(model, tmp_path / "model.morphora")
+    before = answers(model)
+    monkeypatch.setattr(plan, "_WIDER", ((1.0, 0.05), (2.0, 0.5)))
+    monkeypatch.setattr(plan, "_evaluations", lambda *_: 2)
+    np.testing.assert_array_equal(answers(mo.load(tmp_path / "model.morphora")), before)
+    assert np.abs(answers(fitted()) - before).max() > 0.01
 
 
 def test_scans_that_are_wrong_alike_do_not_outvote_one_that_is_right(rng):

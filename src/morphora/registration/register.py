@@ -33,6 +33,7 @@ from morphora.registration.solver import solve
 from morphora.registration.sparsity import choose_points, wanted_points
 from morphora.registration.spoiling import ANY_CONTRAST, is_better, may_be_spoiled
 from morphora.registration.stacks import batch_size
+from morphora.registration.stored_plan import StoredPlan
 from morphora.shapes.shape import ShapeHandle
 from morphora.workers.parallel import chunks, on_cluster, spread, worker_count
 from morphora.workers.processes import call_apart
@@ -128,7 +129,17 @@ def register_many(
     >>> [each.points_to_moving([[16, 16]]).round().tolist() for each in results]
     [[[17.0, 16.0]], [[18.0, 16.0]]]
     """
-    chosen = Settings.from_keywords(settings)
+    return register_by(Settings.from_keywords(settings), None, movings, fixeds, n_jobs)
+
+
+def register_by(
+    chosen: Settings,
+    stored: StoredPlan | None,
+    movings: Images | Sequence[ShapeHandle],
+    fixeds: Images | Sequence[ShapeHandle],
+    n_jobs: int | None,
+) -> list[Any]:
+    """Register pairs by the plan that was stored for these settings, or else by today's."""
     sources, targets = _sequence(movings), _sequence(fixeds)
     if len(sources) != len(targets):
         raise InputError(
@@ -149,7 +160,7 @@ def register_many(
     size = math.ceil(len(sources) / (workers * math.ceil(len(sources) / (workers * size))))
     batches = [(sources[part], targets[part]) for part in chunks(len(sources), size)]
     threads = 1 if on_cluster(n_jobs) else max(workers // len(batches), 1)
-    work = partial(_register_batch, chosen, threads)
+    work = partial(_register_batch, chosen, stored, threads)
     return [
         result for results in spread(work, batches, n_jobs, "Registering") for result in results
     ]
@@ -173,7 +184,7 @@ def _voxels(image: ImageLike) -> int:
 
 
 def _register_batch(
-    settings: Settings, threads: int, batch: tuple[_Images, _Images]
+    settings: Settings, stored: StoredPlan | None, threads: int, batch: tuple[_Images, _Images]
 ) -> list[Registration]:
     movings, fixeds = batch
     with slabs.threads(threads):
@@ -182,7 +193,7 @@ def _register_batch(
             # Copies, since a result reads its images later.
             movings, fixeds = np.array(movings), np.array(fixeds)
             pairs = pairs_of(movings, fixeds, settings.start)
-            return _register_alike(settings, pairs, movings, fixeds, None)
+            return _register_alike(settings, stored, pairs, movings, fixeds, None)
         results = []
         loaded = ((*placed_alike(*given), *given) for given in zip(movings, fixeds, strict=True))
         for _, run in groupby(loaded, _grids):
@@ -192,7 +203,7 @@ def _register_batch(
                 for both in zip(given, (sources, targets), strict=True)
             ]
             pairs = pairs_of(sources, targets, settings.start)
-            results += _register_alike(settings, pairs, kept[0], kept[1], targets[0].affine)
+            results += _register_alike(settings, stored, pairs, kept[0], kept[1], targets[0].affine)
         return results
 
 
@@ -213,14 +224,20 @@ def _image_to_keep(given: ImageLike, loaded: Image) -> ImageLike:
 
 
 def _register_alike(
-    settings: Settings, pairs: Pairs, movings: _Images, fixeds: _Images, affine: Array | None
+    settings: Settings,
+    stored: StoredPlan | None,
+    pairs: Pairs,
+    movings: _Images,
+    fixeds: _Images,
+    affine: Array | None,
 ) -> list[Registration]:
     """Register pairs that share their grids: represent them, search for a pose, and deform."""
     lattice = pairs.fixed.lattice
     spacing = working_spacing(lattice, settings.resolution)
     lattice = lattice.coarser(spacing) if spacing else lattice
     is_colour = lattice.ndim == 2 and pairs.fixed.pixels.shape[1] == 3
-    plan = replace(plan_for(settings, lattice, affine, is_colour), spacing=spacing)
+    plan = stored.on(lattice) if stored else plan_for(settings, lattice, affine, is_colour)
+    plan = replace(plan, spacing=spacing)
     # Scans go one by one, since each may gain a mask of its own.
     found: list[tuple[Any, ...]] = []
     for part in chunks(len(pairs), 1 if plan.is_for_scans else len(pairs)):

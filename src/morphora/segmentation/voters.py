@@ -12,8 +12,10 @@ from morphora.images.border import box_around
 from morphora.images.image import Image
 from morphora.images.outline import Outline
 from morphora.numerics.arrays import Array
-from morphora.registration.register import register, register_many
+from morphora.registration.register import register_by
 from morphora.registration.result import Registration
+from morphora.registration.settings import Settings
+from morphora.registration.stored_plan import StoredPlan
 from morphora.segmentation.examples import choose_grid, volumes_and_areas
 from morphora.segmentation.fusion import fuse
 from morphora.segmentation.outlined import outline_of
@@ -30,13 +32,16 @@ class Voters:
     """Scans whose outlines hold indices.
 
     `depth` is the structures' typical volume over their surface. Where there are more scans than
-    take part in a vote, `thumbnails` has each one as a row, aligned to the first.
+    take part in a vote, `thumbnails` has each one as a row, aligned to the first. `plan` and
+    `ranking_plan` resolve the recipe's settings. A file of format 2 has neither.
     """
 
     scans: list[Image]
     depth: float
     recipe: FusionRecipe
     thumbnails: Array | None
+    plan: StoredPlan | None
+    ranking_plan: StoredPlan | None
 
     @classmethod
     def of(cls, scans: list[Image], recipe: FusionRecipe, n_jobs: int | None) -> Self:
@@ -44,7 +49,12 @@ class Voters:
         depth = np.median([volumes.sum() / areas.sum() for volumes, areas in sizes if areas.any()])
         grid = choose_grid(scans, [outline_of(scan).labels for scan in scans])
         recipe = replace(recipe, spacing=float(grid.spacing.min()))
-        return cls(scans, float(depth), recipe, None).at_most(recipe.nearest, n_jobs)
+        typical = sorted(scans, key=lambda scan: scan.planes.size)[len(scans) // 2]
+        small = _reduce(scans[0], _thumbnail_step(scans[0], recipe))
+        plan = StoredPlan.of(_settings_for(typical, recipe), typical)
+        ranking_plan = StoredPlan.of(Settings(**recipe.ranking), small)
+        voters = cls(scans, float(depth), recipe, None, plan, ranking_plan)
+        return voters.at_most(recipe.nearest, n_jobs)
 
     def at_most(self, nearest: int, n_jobs: int | None) -> Self:
         """Return the same scans, of which only so many vote on an image."""
@@ -64,10 +74,8 @@ class Voters:
             likeness = np.abs(self.thumbnails[rows] @ self._thumbnail(image))
             rows = rows[np.argsort(-likeness, kind="stable")[: self.recipe.nearest]]
         bare = [self.scans[row].replaced(structures=None) for row in rows]
-        settings = dict(self.recipe.registration)
-        if (share := image.spacing[np.argmax(image.shape)] / (self.recipe.spacing + 1e-9)) < 0.9:
-            settings["resolution"] = max(round(share * max(image.shape)), _LEAST_RESOLUTION)
-        return rows, register_many(bare, [image] * len(bare), n_jobs=n_jobs, **settings)
+        settings = _settings_for(image, self.recipe)
+        return rows, register_by(settings, self.plan, bare, [image] * len(bare), n_jobs)
 
     def vote(self, image: Image, among: Sequence[int] | None, n_jobs: int | None) -> Votes:
         """Let those of some scans, or of all, vote that are most like the image."""
@@ -96,16 +104,25 @@ class Voters:
     def _thumbnail(self, image: Image) -> Array:
         """Return an image near the first scan's structures, as a unit vector without its mean."""
         first = self.scans[0]
-        step = max(
-            (np.prod(first.shape * first.spacing) / self.recipe.thumbnail) ** (1 / first.ndim),
-            first.spacing.min(),
-        )
+        step = _thumbnail_step(first, self.recipe)
         fixed, moving = (_reduce(each, step) for each in (first, image))
-        warped = register(
-            moving.replaced(structures=None), fixed.replaced(structures=None), **self.recipe.ranking
-        ).warped
+        movings, fixeds = ([each.replaced(structures=None)] for each in (moving, fixed))
+        settings = Settings(**self.recipe.ranking)
+        warped = register_by(settings, self.ranking_plan, movings, fixeds, None)[0].warped
         near = ndimage.binary_dilation(np.asarray(fixed.structures) > 0, iterations=2)
         return _unit(np.asarray(warped)[near if near.any() else ~near])
+
+
+def _settings_for(image: Image, recipe: FusionRecipe) -> Settings:
+    settings = Settings(**recipe.registration)
+    if (share := image.spacing[np.argmax(image.shape)] / (recipe.spacing + 1e-9)) >= 0.9:
+        return settings
+    return replace(settings, resolution=max(round(share * max(image.shape)), _LEAST_RESOLUTION))
+
+
+def _thumbnail_step(first: Image, recipe: FusionRecipe) -> float:
+    step = (np.prod(first.shape * first.spacing) / recipe.thumbnail) ** (1 / first.ndim)
+    return float(max(step, first.spacing.min()))
 
 
 def _marked(scan: Image) -> Image:

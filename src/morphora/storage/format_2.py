@@ -164,11 +164,12 @@ def _outlines(old: Fields) -> Record:
     overlaps = Record("Overlaps", {"parts": {}, "names": {}, "colours": {}})
     shape = first["pixels"].shape[: kind["ndim"]]
     recipe = _with_registration(old["recipe"].fields, shape, first["affine"] is not None)
+    voters = renamed(old, numbers=None) | {"recipe": recipe, "plan": None, "ranking_plan": None}
     blend = {
         "kind": Record("ScanKind", kind),
         "numbering": Record("Numbering", {"numbers": numbers, "overlaps": overlaps}),
         "networks": None,
-        "voters": Record("Voters", renamed(old, numbers=None) | {"recipe": recipe}),
+        "voters": Record("Voters", voters),
         "weight": 1.0,
         "pieces": np.zeros(len(numbers), int),
         "is_expected": np.ones(len(numbers), bool),

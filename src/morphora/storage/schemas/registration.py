@@ -11,4 +11,5 @@ SCHEMAS = [
         "weighs_alignment detail least_determinant wider_kernels coarse_ease "
         "usual_misfit spacing search linear_voxels search_sides search_options is_for_scans",
     ),
+    Schema("StoredPlan", "registration.stored_plan:StoredPlan", "plan pitch side"),
 ]

@@ -21,7 +21,9 @@ SCHEMAS = [
     ),
     Schema("Numbering", "segmentation.outlined:Numbering", "numbers overlaps"),
     Schema("Overlaps", "segmentation.overlaps:Overlaps", "parts names colours"),
-    Schema("Voters", "segmentation.voters:Voters", "scans depth recipe thumbnails"),
+    Schema(
+        "Voters", "segmentation.voters:Voters", "scans depth recipe thumbnails plan ranking_plan"
+    ),
     Schema(
         "FusionRecipe",
         "segmentation.recipe:FusionRecipe",
