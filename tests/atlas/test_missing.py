@@ -87,3 +87,13 @@ def test_what_was_not_outlined_is_not_background(gap, align_by):
     atlas = mo.Atlas(iterations=1, align_by=align_by).fit(images)
     assert atlas.probabilities_[2][19:26, 12:20].min() > 0.95
     assert np.abs(atlas.measure(images).log_jacobians[:, labels == 2].mean(axis=1)).max() < 0.1
+
+
+def test_a_small_organ_is_aligned_by_its_mask_but_a_window_is_not(rng):
+    places = rng.uniform(20, 44, (5, 2, 1, 1))
+    masks = [np.hypot(*np.indices((64, 64)) - at) < 6 + k / 2 for k, at in enumerate(places)]
+    pictures = [organ((64, 64), seed) + mask for seed, mask in enumerate(masks)]
+    atlas = mo.Atlas().fit([mo.Image(pictures[k], mask=mask) for k, mask in enumerate(masks)])
+    assert (atlas.probabilities_[1] > 0.9).sum() > 0.7 * masks[2].sum()
+    windows = [mo.Image(picture, mask=masks[0]) for picture in pictures]
+    assert mo.Atlas(iterations=0).fit(windows).align_by_ == "intensity"

@@ -66,7 +66,8 @@ class Atlas(TransformerMixin, BaseEstimator):
     prealign
         As for `register`, but "auto" is rigid, so that sizes stay in the momenta.
     align_by
-        "intensity", "structures" (the label maps), or "auto": structures if there are several.
+        "intensity", "structures" (the label maps), or "auto": structures if there are several,
+        or if one covers less than a tenth of the images and varies in size.
     image
         Which image or shape of each `Subject` is meant, where they have several.
     mirror

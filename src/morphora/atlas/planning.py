@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import fields, replace
 from typing import Any
 
+import numpy as np
+
 from morphora.atlas.recipe import METHODS, TemplateRecipe
 from morphora.atlas.scans import Scans, template_lattice
 from morphora.images.image import ImageHandle
@@ -19,6 +21,7 @@ _RESOLUTION = {2: 256, 3: 128}
 _DRAFT_EVALUATIONS, _DRAFT_SAMPLE = 2, 8
 # Outlines pull hard at their edges and nowhere else, so the narrow kernels of volumes would fold.
 _OUTLINE_STIFFNESS = 10.0
+_SMALL_MASK, _MASKS_SEEN = 0.1, 8  # A share of the image, and how many images show it.
 
 
 def choose_images(samples: Samples, name: str | None) -> list[ImageHandle]:
@@ -63,9 +66,10 @@ def plan_scans(
             'align_by="structures" arrived, but no structure is outlined in every image; expected '
             'a label map or a mask for each. Give them, or use align_by="intensity".'
         )
-    # A plain mask may only say where a scan counts, so it is no outline unless the user says so.
     is_outlined = arguments["align_by"] == "structures" or (
-        arguments["align_by"] == "auto" and len(outlined) > 1 and bool(numbers)
+        arguments["align_by"] == "auto"
+        and bool(numbers)
+        and (len(outlined) > 1 or _outline_small_objects(images))
     )
     lattice = template_lattice(preparation)
     if is_outlined and settings.similarity == "auto":
@@ -82,6 +86,19 @@ def plan_scans(
             plan = replace(plan, stiffness=_OUTLINE_STIFFNESS * plan.stiffness, search_sides=())
     aligned_by = numbers if is_outlined else ()
     return Scans(images, preparation, plan, recipe, aligned_by, structures.names), outlined
+
+
+def _outline_small_objects(images: list[ImageHandle]) -> bool:
+    """Tell masks that outline an organ from those that only say where a scan counts.
+
+    Within an organ's own mask its edge cannot be seen, so its intensities do not align it. A mask
+    of one size in all images is a window, and a large one holds enough detail.
+    """
+    outlines = (image.load().drawn for image in images[:: -(-len(images) // _MASKS_SEEN)])
+    counts, sizes = np.transpose(
+        [(np.count_nonzero(k.labels), k.labels.size) for k in outlines if k]
+    )
+    return bool(np.median(counts / sizes) < _SMALL_MASK and np.ptp(counts) > 0)
 
 
 def _structures_of(images: list[ImageHandle]) -> tuple[StructureList, dict[int, tuple[int, ...]]]:
