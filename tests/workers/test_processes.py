@@ -104,6 +104,35 @@ def test_a_process_that_dies_gives_an_error_and_brief_work_starts_no_other(pool)
     assert "_started" not in vars(processes._pool(os.getpid(), 1))
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="It forks.")
+def test_another_count_of_jobs_and_a_forked_program_get_their_own_processes_quietly():
+    script = """
+import multiprocessing, os, sys, time
+from morphora.workers import processes
+from morphora.workers.parallel import spread
+
+def own_id(_):
+    return processes.call_apart(lambda: time.sleep(0.1) or os.getpid())
+
+def others(jobs):
+    while not (found := set(spread(own_id, range(jobs), jobs)) - {os.getpid()}):
+        pass
+    return found
+
+processes._cores = lambda: 3
+assert not others(3) & (latest := others(2))
+fork = multiprocessing.get_context("fork")
+child = fork.Process(target=lambda: sys.exit(bool(others(2) & latest)))
+child.start()
+child.join(60)
+child.kill()
+assert child.exitcode == 0 and others(2) == latest
+"""
+    command = [sys.executable, "-W", "ignore::DeprecationWarning", "-c", script]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="It has no SIGKILL.")
 def test_a_script_needs_no_main_guard_and_its_busy_process_ends_when_it_is_killed(tmp_path):
     (script := tmp_path / "unguarded.py").write_text("""

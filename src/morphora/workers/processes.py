@@ -15,6 +15,7 @@ from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, Future
 from functools import cache, cached_property, lru_cache
 from multiprocessing.connection import Connection
+from multiprocessing.util import Finalize
 from typing import Any, TypeVar, cast
 
 import joblib
@@ -78,6 +79,8 @@ class _Pool:
             initargs=(watched,),
             env=_ONE_THREAD,
         )
+        # A user's own child process would otherwise wait at its end for these to become idle.
+        Finalize(self, executor.shutdown, exitpriority=20)
         return executor, executor.submit(os.getpid)
 
 
