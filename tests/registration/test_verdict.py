@@ -1,8 +1,11 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scenes import ellipse, nodes, smooth_field, texture, warp
 
 import morphora as mo
+from morphora.registration.second_opinion import disagreement
 
 SHAPE = (72, 64)
 SCAN = (0.4 + 0.6 * texture(SHAPE, smoothing=3)) * ellipse(SHAPE, (32, 28))
@@ -28,6 +31,29 @@ def test_unrelated_pictures_are_doubted_though_the_similarity_rose():
     assert result.similarity_after > result.similarity_before + 0.1
     assert result.verdict.score < 0.5
     assert "edges" in result.verdict.reasons[0]
+
+
+def test_the_score_falls_with_the_error_where_the_edges_still_agree():
+    shape = (48, 48, 48)
+    scan = texture(shape, smoothing=3)
+    result = mo.register(scan, scan)
+    assert result.verdict.score > 0.95
+    scores = []
+    for error in 0.5, 1.0, 2.0:
+        off = replace(result, flow=result.flow + np.float32(error / 3**0.5), _verdict=None)
+        apart = disagreement(mo.Image(scan), mo.Image(scan), off._found, off.similarity)
+        assert 48 * apart == pytest.approx(error, abs=0.15)
+        scores.append(off.verdict.score)
+    assert scores[0] > scores[1] > 0.5 > scores[2]
+    [reason] = off.verdict.reasons
+    assert "second registration" in reason
+
+
+def test_a_stripped_organ_is_trusted_inside_its_surroundings():
+    whole = 0.3 + 0.7 * texture((72, 72))
+    stripped = whole * (ellipse(whole.shape, (24, 21)) > 0.5)
+    result = mo.register(stripped, whole)
+    assert disagreement(mo.Image(stripped), mo.Image(whole), result._found, "squared") < 0.01
 
 
 def test_a_blank_image_is_doubted():

@@ -147,7 +147,9 @@ class Registration(Transform):
         """Whether the result looks trustworthy, and why not. An inverse has the same verdict."""
         if self._verdict is None:
             moving, fixed = (self.moving, self.fixed)[:: -1 if self.inverted else 1]
-            self._verdict = judge(as_viewed(moving), as_viewed(fixed), self._found)
+            # An atlas's maps have no energies. Its blurred template gives no sound second opinion.
+            similarity = self.similarity if len(self.energies) else None
+            self._verdict = judge(as_viewed(moving), as_viewed(fixed), self._found, similarity)
         return self._verdict
 
     def inverse(self) -> "Registration":

@@ -19,7 +19,7 @@ _GLANCED_VOXELS, _SCORED_VOXELS = 2**15, 2**18
 # A deformation that multiplies the mutual information by this much is kept without more work.
 _CLEAR_GAIN = 1.3
 # A second refinement is tried if the score fell by the first, and kept if it gains the second.
-_CLEAR_LOSS, _CLEAR_LEAD = 0.06, 0.03
+_CLEAR_LOSS, _CLEAR_LEAD = 0.05, 0.025
 _MOST_UNORDERED, _BINS = 0.005, 16
 
 

@@ -1,9 +1,10 @@
 """Whether a registration looks trustworthy, by measures that its optimiser never sees.
 
-A deformation can bend edges into line anywhere, and a failed one often fits the outline and nothing
-within it. So the verdict smooths the map, and asks how well the images' edges then agree in the
-part where they agree least. The more detail the map needed, the more agreement it must show. The
-`verdict` benchmark measures how well this follows the true error.
+A deformation can bend edges into line anywhere, even from a wrong pose. So the verdict smooths the
+map, and asks whether the images' edges still agree in the part where they agree least. The more
+detail the map needed, the more agreement it must show. A result that passes may still be off, and
+is scored by how far a second registration ends from it. The `verdict` benchmark measures how well
+this follows the true error.
 """
 
 from dataclasses import dataclass, replace
@@ -20,13 +21,17 @@ from morphora.registration.maps.frame_map import FrameMap
 from morphora.registration.maps.grid import Grid
 from morphora.registration.maps.resampling import sample_arrays, shrink_image
 from morphora.registration.pairs import Stack
+from morphora.registration.second_opinion import disagreement
 
 _VOXELS = {2: 2**16, 3: 2**18}  # Finer detail than this is not judged.
 _WINDOWS = 14  # Agreement is pooled over this fraction of the image's side, as a deviation.
 _WORST = 0.15  # The share of the edges that may agree less than is asked.
 # For pictures and for volumes: the agreement that is asked, and how much more for each percent of
 # the side by which smoothing moves the map. Sections and stains share fewer edges than volumes do.
-_ASKED = {2: (-0.04, 0.15), 3: (0.25, 0.06)}
+_ASKED = {2: (-0.04, 0.15), 3: (0.12, 0.06)}
+# A second registration may end this share of the side away. On a shorter side than this many
+# voxels that is about one voxel, which is no sign of a failure.
+_MOST_APART, _LEAST_SIDE = 0.033, 40
 _STIFF = 1 / 10  # Of the side. A flow that is smoothed so far no longer hides a lesion either.
 _LEAST_SHARED = 0.25
 # A lesion is at least a 16th of the side wide. It differs by this share of the intensity range, by
@@ -42,7 +47,8 @@ class Verdict:
     Attributes
     ----------
     score
-        From 0, where edges agree no better than by chance, to 1. Under 0.5 there is a reason.
+        From 0 to 1, and higher where the error is likely to be smaller. Under 0.5 there is a
+        reason.
     reasons
         A sentence for each doubt, with what to try.
 
@@ -70,8 +76,11 @@ class Verdict:
         return [f"Verdict: {word}, with a score of {self.score:.2f}.", *self.reasons]
 
 
-def judge(moving: Image, fixed: Image, found: FrameMap) -> Verdict:
-    """Judge the map from the fixed frame into the moving one."""
+def judge(moving: Image, fixed: Image, found: FrameMap, similarity: str | None) -> Verdict:
+    """Judge the map from the fixed frame into the moving one.
+
+    `similarity` is the one that found it. Without it, no second registration is made.
+    """
     pair = _Overlaid(
         shrink_image(moving, _VOXELS[fixed.ndim]), shrink_image(fixed, _VOXELS[fixed.ndim]), found
     )
@@ -85,19 +94,28 @@ def judge(moving: Image, fixed: Image, found: FrameMap) -> Verdict:
             "In much of the image, the edges of the two do not line up. Check that they show the "
             "same thing; give a start or landmarks, or mask what only one of them shows."
         )
-    elif (place := _unmatched_region(stiff)) is not None:
-        voxel = tuple(np.rint(place / fixed.spacing).astype(int).tolist())
-        reasons.append(
-            f"Near the fixed image's voxel {voxel}, one image has a region that the other lacks, "
-            "which a deformation would squeeze. If it is a lesion or a cavity, mask it."
-        )
+    else:
+        if (place := _unmatched_region(stiff)) is not None:
+            voxel = tuple(np.rint(place / fixed.spacing).astype(int).tolist())
+            reasons.append(
+                f"Near the fixed image's voxel {voxel}, one image has a region that the other "
+                "lacks, which a deformation would squeeze. If it is a lesion or a cavity, mask it."
+            )
+        if similarity and pair.lattice.side >= _LEAST_SIDE:
+            apart = disagreement(pair.moving, pair.fixed, found, similarity)
+            if (score := 1 / (1 + (apart / _MOST_APART) ** 2)) < 0.5:
+                reasons.append(
+                    f"A second registration by another similarity ends {apart:.1%} of the image's "
+                    "side away, so this one may be as far off. Check it by eye. If the contrasts "
+                    'differ, try similarity="mutual_information".'
+                )
     if pair.on_grid.local_determinants().min() <= 0:
         reasons.append('The deformation folds. Use deformation="stationary".')
     return Verdict(score, reasons)
 
 
 def score_map(moving: Image, fixed: Image, found: FrameMap) -> float:
-    """Return how well the edges agree, as a verdict scores it, at the images' own size."""
+    """Return how well the edges agree under a smoothed map, at the images' own size."""
     pair = _Overlaid(moving, fixed, found)
     return _score(pair, pair.stiffened())
 
