@@ -105,7 +105,9 @@ def structure_boxes(outline: Outline) -> Iterator[StructureBox]:
     from scipy.ndimage import find_objects
 
     labels, numbers = outline.labels, outline.numbers()
-    if numbers and numbers[-1] >= 2**16:
+    if len(numbers) == 1 and not outline.overlaps:
+        boxes = {numbers[0]: box_around(labels > 0)}
+    elif numbers and numbers[-1] >= 2**16:
         boxes = dict(
             zip(numbers, find_objects(np.searchsorted([0, *numbers], labels)), strict=False)
         )
