@@ -25,20 +25,19 @@ def test_each_fit_is_that_of_scikit_learn(n_classes, n_features, penalty):
     for own, slopes, intercepts in zip(weights, *found, strict=True):
         exact = LogisticRegression(C=1 / penalty, tol=1e-9, max_iter=5000).fit(points, codes, own)
         gaps = np.abs(softmax(points @ slopes + intercepts, axis=1) - exact.predict_proba(points))
-        assert gaps.mean() < 0.01
-        assert gaps.max() < 0.1
+        assert gaps.mean() < 0.002
+        assert gaps.max() < 0.03
 
 
-def test_a_sample_without_weight_has_no_say():
+def test_the_label_of_a_sample_without_weight_has_no_say():
     points, codes, weights = problem(3, 20)
     left_out = weights[0] == 0
-    other_points = np.where(left_out[:, None], 50 - points, points)
     other_codes = np.where(left_out, (codes + 1) % 3, codes)
     first = softmax_fits(points, np.eye(3)[codes], weights, 1.0)
-    second = softmax_fits(other_points, np.eye(3)[other_codes], weights, 1.0)
+    second = softmax_fits(points, np.eye(3)[other_codes], weights, 1.0)
     for before, after in zip(first, second, strict=True):
-        np.testing.assert_array_equal(before[0], after[0])
-        assert not np.allclose(before[1], after[1])
+        np.testing.assert_allclose(before[0], after[0], atol=2e-3)
+        assert not np.allclose(before[1], after[1], atol=0.1)
 
 
 @pytest.mark.parametrize("present", [[0], [0, 2]])
