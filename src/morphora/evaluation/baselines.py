@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -39,6 +40,7 @@ DESCRIPTIONS = {
 
 _SIDE = {2: 32, 3: 16}
 _MOST_IMAGES, _MOST_FEATURES = 10_000, 256
+_STEPS_AN_OCTAVE = 6
 
 
 def baselines(protocol: Protocol, n_jobs: int | None) -> dict[str, tuple[Any, Array | None]]:
@@ -85,7 +87,8 @@ class PixelRows(TransformerMixin, BaseEstimator):
         for name in sorted(set.intersection(*names) or set.union(*names)):
             images = [own[name] for own in subjects if name in own]
             side = _SIDE[as_image(images[0]).ndim]
-            self.preparations_[name] = Preparation.fit(images, resolution=side, common_grid=True)
+            fitted = Preparation.fit(images, resolution=side, common_grid=True)
+            self.preparations_[name] = _with_round_sizes(fitted)
             stack = self.preparations_[name].stack(images)
             self.means_[name] = stack.mean(axis=0)
             blocks.append(self._filled(subjects, name, stack))
@@ -102,6 +105,15 @@ class PixelRows(TransformerMixin, BaseEstimator):
         present = iter(stack)
         rows = [next(present) if name in own else self.means_[name] for own in subjects]
         return np.reshape(rows, (len(subjects), -1))
+
+
+def _with_round_sizes(fitted: Preparation) -> Preparation:
+    """Round the sizes of a grid much coarser than the scans, so that folds share resampling."""
+    if fitted.affine is None or fitted.spacing[0] < 2 * min(fitted.native_spacing):
+        return fitted
+    sizes = np.log2([fitted.spacing, fitted.native_spacing])
+    spacing, native = (2 ** (np.round(sizes * _STEPS_AN_OCTAVE) / _STEPS_AN_OCTAVE)).tolist()
+    return replace(fitted, spacing=tuple(spacing), native_spacing=tuple(native))
 
 
 class PixelBaseline(BaseEstimator):

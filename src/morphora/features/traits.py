@@ -164,6 +164,8 @@ def _steps(grey: Array, mask: Array | None, step: int) -> float:
     for axis in range(grey.ndim):
         ahead, behind = ((slice(None),) * axis + (k,) for k in (slice(step, None), slice(-step)))
         gaps = np.abs(grey[ahead] - grey[behind])
-        gaps = gaps if mask is None else gaps[mask[ahead] & mask[behind]]
-        total, count = total + float(gaps.sum()), count + gaps.size
+        if mask is not None:
+            gaps *= (both := mask[ahead] & mask[behind])
+        total += float(gaps.sum())
+        count += gaps.size if mask is None else int(np.count_nonzero(both))
     return total / max(count, 1)

@@ -20,9 +20,13 @@ def border_median(values: Array, ndim: int) -> Array:
 
 def box_around(inside: Array) -> tuple[slice, ...]:
     """Return the smallest box that holds the true pixels, of which there must be one."""
-    axes = set(range(inside.ndim))
-    hits = (np.flatnonzero(inside.any(axis=tuple(axes - {axis}))) for axis in range(inside.ndim))
-    return tuple(slice(each[0], each[-1] + 1) for each in hits)
+    box = []
+    for _ in inside.shape:
+        # Along short rows, NumPy's `any` is slow. So it only ever runs over whole slices.
+        hits = np.flatnonzero(inside.reshape(len(inside), -1).any(axis=1))
+        box.append(slice(hits[0], hits[-1] + 1))
+        inside = inside[box[-1]].any(axis=0)
+    return tuple(box)
 
 
 @lru_cache(maxsize=4)

@@ -85,6 +85,10 @@ class LearningRecipe:
         stepped = min(fewest * max(1, round(2 * samples / fewest)), most)
         return stepped if samples <= self.exact_limit else self.rank // 2
 
+    def spread_folds(self, people: int) -> int:
+        """Few people get more folds, since their main axes would suffer from losing a fifth."""
+        return self.n_folds * (2 if people <= self.few_samples // 2 else 1)
+
     def linear_folds(self, samples: int) -> int:
         """Few samples get more folds, to be fair beside kernels that leave out one at a time."""
         return self.n_folds * (2 if samples <= self.few_samples else 1)

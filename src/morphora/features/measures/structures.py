@@ -142,8 +142,8 @@ def intensities(values: Array, tail: float, channels: Sequence[str]) -> Measures
         values = values.mean(axis=1, keepdims=True)
     suffixes = [f"_{name}" for name in channels] or [""]
     measures: dict[str, float] = {}
-    for suffix, own in zip(suffixes, values.T.astype(np.float64), strict=True):
-        low, median, high = quantiles(own, tail)
+    for suffix, given in zip(suffixes, values.T, strict=True):
+        (low, median, high), own = quantiles(given, tail), given.astype(np.float64)
         found = {"mean": own.mean(), "deviation": own.std(), "low": low, "median": median}
         measures |= {
             f"intensity_{k}{suffix}": float(v) for k, v in (found | {"high": high}).items()

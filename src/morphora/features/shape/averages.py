@@ -1,6 +1,5 @@
 """The shape classifier's templates: averages of like images, or the images themselves."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from morphora.learning.training import Training
 from morphora.numerics.arrays import Array
 from morphora.numerics.disclosure import LEAST_AVERAGED
 from morphora.registration.lattice import Lattice
-from morphora.registration.plan import plan_for
+from morphora.registration.plan import Plan, plan_for
 from morphora.registration.settings import Settings
 
 # These shape only the fit, whose results the templates hold.
@@ -27,9 +26,12 @@ _MOST_CONTRAST = 2.0  # Times the median, beyond which an image would show in it
 
 def examples(stack: Array, training: Training) -> Templates:
     """Make each image a template."""
-    settings = with_stiffness(_SETTINGS, _CHANNELS(stack), _WIDTH, _STIFFNESS)
-    plan = plan_for(settings, Lattice.of(stack.shape[2:]))
-    return Templates(stack, training.codes, plan, _CHANNELS, _TRIED)
+    return Templates(stack, training.codes, _plan_for(_CHANNELS(stack)), _CHANNELS, _TRIED)
+
+
+def _plan_for(channels: Array) -> Plan:
+    settings = with_stiffness(_SETTINGS, channels, _WIDTH, _STIFFNESS)
+    return plan_for(settings, Lattice.of(channels.shape[2:]))
 
 
 def averages(stack: Array, training: Training, *, is_draft: bool = False) -> Templates | None:
@@ -38,23 +40,24 @@ def averages(stack: Array, training: Training, *, is_draft: bool = False) -> Tem
     A draft, which serves one fold and is not kept, skips the deforming and may have smaller
     clusters. Returns None unless two classes are large enough.
     """
+    channels = _CHANNELS(stack)
     clusters, codes = split_classes(
-        _CHANNELS.sketch(_CHANNELS(stack)),
+        _CHANNELS.sketch(channels),
         training,
         lambda size: max(2, size // _TYPICAL_CLUSTER),
         LEAST_AVERAGED - is_draft,
     )
     if len(set(codes)) < 2:
         return None
-    templates = examples(stack, training)
+    plan = _plan_for(channels)
     stack, subjects, clusters = (a[clusters >= 0] for a in (stack, training.subjects, clusters))
     weights = np.empty(len(stack))
     for rows in clusters == np.arange(clusters.max() + 1)[:, None]:
         weights[rows] = _even_weights(stack[rows], subjects[rows])
     recipe = TemplateRecipe("warping", iterations=0 if is_draft else 1)
     options: dict[str, Any] = {"weights": weights, "channels": _CHANNELS, "n_jobs": training.n_jobs}
-    means = fit_templates(stack, clusters, templates.plan, recipe, **options).images
-    return replace(templates, images=means, codes=codes)
+    means = fit_templates(stack, clusters, plan, recipe, **options).images
+    return Templates(means, codes, plan, _CHANNELS, _TRIED)
 
 
 def _even_weights(stack: Array, subjects: Array) -> Array:

@@ -34,7 +34,8 @@ def solve_exact(gram: Array, ridges: Sequence[float], training: Training) -> Sol
     from scipy.linalg import cho_factor, cho_solve, lapack
 
     solutions: list[Solution] = []
-    targets = training.target.matrix - training.means
+    means, least = training.means, np.inf
+    targets = training.target.matrix - means
     is_alone = np.bincount(training.groups)[training.groups] == 1
     larger = [each for each in _groups_of_one_size(training.groups) if each.shape[1] > 1]
     for ridge in ridges:
@@ -44,14 +45,16 @@ def solve_exact(gram: Array, ridges: Sequence[float], training: Training) -> Sol
         factor = cho_factor(system.T, lower=True, overwrite_a=True, check_finite=False)
         coefficients = np.ascontiguousarray(cho_solve(factor, targets, check_finite=False))
         roots = lapack.dtrtri(factor[0], lower=True, overwrite_c=True)[0].T
-        held_out = targets + training.means
+        held_out = targets + means
         diagonal = np.einsum("ij,ij->i", roots, roots)
         held_out[is_alone] -= coefficients[is_alone] / diagonal[is_alone, None]
         for members in larger:
             rows = roots[members]
             held_out[members] -= np.linalg.solve(rows @ rows.mT, coefficients[members])
-        if solutions and training.error(held_out) >= training.error(solutions[-1].held_out):
+        error = training.error(held_out)
+        if solutions and error >= least:
             break
+        least = error
         solutions.append(Solution(ridge, coefficients, held_out))
     return solutions[-1]
 

@@ -41,7 +41,9 @@ class Spread:
             return fitted(train).distances(sketches[test])
 
         blank = np.full(len(training), np.inf)
-        distances = out_of_fold(training.folds(2 * training.recipe.n_folds), held_out, blank)
+        distances = out_of_fold(
+            training.folds(training.recipe.spread_folds(training.people.sum())), held_out, blank
+        )
         known = distances[np.isfinite(distances)]
         # Where most samples are alike, the median is mere rounding.
         unit = max(float(np.median(known)), _LEAST_VARIANCE**0.5) if len(known) else 1.0
