@@ -63,6 +63,16 @@ def test_the_brier_score_is_grafs(rng, horizon):
     assert Metrics(found).brier.value == pytest.approx(expected)
 
 
+def test_the_brier_interval_allows_for_a_mistake_that_was_not_seen():
+    early = np.arange(30) < 15
+    y = records(np.ones(30), np.where(early, 5.0, 25.0))
+    found = replace(predictions(early * 1.0, y), scores=np.where(early, 0.05, 0.95)[:, None])
+    brier = Metrics(found).brier
+    assert brier.value == pytest.approx(0.05**2)
+    # After 30 right answers, up to 11.6% of answers may be wrong (Clopper and Pearson).
+    assert brier.high == pytest.approx(0.116 * 0.95**2, abs=0.015)
+
+
 def test_the_calibration_slope_is_coxs_with_the_error_of_refitting(rng):
     risks, y = cohort(rng, 80)
     found = Metrics(with_curves(risks, y)).calibration_slope

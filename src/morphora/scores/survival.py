@@ -138,7 +138,10 @@ class SurvivalPredictions(Predictions):
         if (errors := self._squared_errors) is not None:
             extra = weights.unseen(np.ones((1, len(self))))[:, 0]
             seen, count = drawn @ errors, drawn.sum(axis=1) + extra
-            limits["brier"] = seen / count, (seen + extra * errors.max()) / count
+            # An unseen case may be the most confident answer, and wrong, even if no seen one was.
+            surest = max(self.scores.max(), 1 - self.scores.min())
+            worst = surest**2 * self._known_weights[1].max()
+            limits["brier"] = seen / count, (seen + extra * worst) / count
         if weights.rng is None and self._slope:  # Its interval comes from the jackknife.
             slopes = self._slope.under(drawn)
             limits["calibration_slope"] = slopes, slopes
