@@ -12,6 +12,7 @@ import morphora as mo
 from benchmarks.measure import data_folder
 from benchmarks.synthetic import shrunken_hippocampi
 from morphora.learning.folds import folds
+from morphora.tasks.classes.head import Assessment
 
 
 @dataclass(frozen=True)
@@ -31,15 +32,23 @@ class Protocol:
 
 @dataclass(frozen=True)
 class Outcome:
-    """Pooled predictions. `units` are what an interval resamples: groups, or else images."""
+    """Pooled predictions. `units` are what an interval resamples: groups, or else images.
+
+    `chosen` holds the codes of the predicted classes, where those need not have the highest score.
+    """
 
     codes: np.ndarray
     scores: np.ndarray
     units: np.ndarray
     seconds: float
+    chosen: np.ndarray | None = None
 
-    def figure(self, name: str) -> float:
-        return FIGURES[name](self.codes, self.scores, np.ones(len(self.codes)))
+    def figure(self, name: str, counts: np.ndarray | None = None) -> float:
+        counts = np.ones(len(self.codes)) if counts is None else counts
+        if name in OF_SCORES:
+            return OF_SCORES[name](self.codes, self.scores, counts)
+        chosen = self.scores.argmax(axis=1) if self.chosen is None else self.chosen
+        return OF_LABELS[name](self.codes, chosen, counts)
 
     def resampled(self, name: str) -> np.ndarray:
         """Return the figure on 1,000 bootstrap samples."""
@@ -47,7 +56,7 @@ class Outcome:
         units = np.unique(self.units, return_inverse=True)[1]
         count = units.max() + 1
         draws = rng.multinomial(count, np.full(count, 1 / count), size=1000)
-        return np.array([FIGURES[name](self.codes, self.scores, draw[units]) for draw in draws])
+        return np.array([self.figure(name, draw[units]) for draw in draws])
 
     def text(self, name: str) -> str:
         """Return the figure with its 95% interval."""
@@ -61,13 +70,13 @@ def shown(name: str, value: float) -> str:
     return f"{value:.2%}" if name == "error" else f"{value:.1%}"
 
 
-def _accuracy(codes, scores, counts):
-    return np.average(scores.argmax(axis=1) == codes, weights=counts)
+def _accuracy(codes, chosen, counts):
+    return np.average(chosen == codes, weights=counts)
 
 
-def _balanced_accuracy(codes, scores, counts):
+def _balanced_accuracy(codes, chosen, counts):
     sizes = np.bincount(codes, counts)
-    right = np.bincount(codes, counts * (scores.argmax(axis=1) == codes))
+    right = np.bincount(codes, counts * (chosen == codes))
     return np.mean(right[sizes > 0] / sizes[sizes > 0])
 
 
@@ -80,39 +89,45 @@ def _calibration_error(codes, probabilities, counts):
     )
 
 
-FIGURES = {
+OF_LABELS = {
     "accuracy": _accuracy,
     "error": lambda *arguments: 1 - _accuracy(*arguments),
     "balanced accuracy": _balanced_accuracy,
+}
+OF_SCORES = {
     "AUC": lambda codes, scores, counts: roc_auc_score(codes, scores[:, 1], sample_weight=counts),
     "calibration error": _calibration_error,
 }
 
 # Given a protocol and one run's indices, returns test scores for the sorted training classes.
-Method = Callable[[Protocol, np.ndarray, np.ndarray], np.ndarray]
+# A method that chooses its own labels returns an assessment.
+Method = Callable[[Protocol, np.ndarray, np.ndarray], np.ndarray | Assessment]
 
 
 def follow(protocol: Protocol, method: Method) -> Outcome:
     """Run a method through a protocol, and take its CPU time."""
     classes, codes = np.unique(protocol.labels, return_inverse=True)
-    pooled = []
+    pooled, chosen = [], []
     start = time.process_time()
     for train, test in protocol.runs:
-        known = method(protocol, train, test)
+        found = method(protocol, train, test)
+        is_assessed = isinstance(found, Assessment)
+        known = found.probabilities if is_assessed else found
         scores = np.full((len(test), len(classes)), known.min() - 1)
         scores[:, np.unique(codes[train])] = known
         pooled.append(scores)
+        chosen.append(np.searchsorted(classes, found.labels) if is_assessed else scores.argmax(1))
     seconds = time.process_time() - start
     tested = np.concatenate([test for _, test in protocol.runs])
     units = tested if protocol.groups is None else protocol.groups[tested]
-    return Outcome(codes[tested], np.concatenate(pooled), units, seconds)
+    return Outcome(codes[tested], np.concatenate(pooled), units, seconds, np.concatenate(chosen))
 
 
 def ours(make_classifier: Callable = mo.AutoClassifier) -> Method:
     def method(protocol, train, test):
         groups = None if protocol.groups is None else protocol.groups[train]
         model = make_classifier().fit(protocol.take(train), protocol.labels[train], groups=groups)
-        return model.predict_proba(protocol.take(test))
+        return model.assess(protocol.take(test))
 
     return method
 

@@ -39,7 +39,9 @@ class AutoClassifier(Classifier, ViewEstimator):
         The most pixels along an image's longest side. By default each view has its own.
     class_weight
         "sqrt" divides an image's weight by the square root of its class's size, and "balanced" by
-        the size. Or None, or a dict from label to weight. It sets `priors_` too.
+        the size. Or None, or a dict from label to weight. With "sqrt", only the labels favour rare
+        classes, and the probabilities assume the frequencies in training. Other weights also set
+        `priors_`.
     positive
         The label that counts as a finding. For the labels 0 and 1 it is 1 by default.
     sensitivity, specificity

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, cast
 
 from sklearn.base import ClassifierMixin
 
+from morphora.learning.calibration import log_softmax
 from morphora.messages.errors import InputError
 from morphora.numerics.arrays import Array
 from morphora.tasks.classes.head import Assessment, ClassHead
@@ -60,7 +61,11 @@ class Classifier(ClassifierMixin):
         return cast(Assessment, self._assess(X))
 
     def predict(self, X: Any) -> Array:
-        """Return the likeliest label of each sample, or the positive one from `threshold_` on."""
+        """Return the label of each sample.
+
+        With the default `class_weight`, a close call goes to the rarer class, even if that is not
+        the most probable one. With an aim, the positive class is chosen from `threshold_` on.
+        """
         return self.assess(X).labels
 
     def predict_proba(self, X: Any) -> Array:
@@ -68,9 +73,12 @@ class Classifier(ClassifierMixin):
         return self.assess(X).probabilities
 
     def decision_function(self, X: Any) -> Array:
-        """Return log-probabilities, or for two classes the log odds of the second."""
+        """Return log-probabilities, or for two classes the log odds of the second.
+
+        Unlike `predict_proba`, they include the favour that `predict` gives to rare classes.
+        """
         scores = self._judge(X)[0]
-        logs = self._head.logs(scores)
+        logs = log_softmax(self._head.logs(scores) + self._head.favour)
         return logs[:, 1] - logs[:, 0] if len(self.classes_) == 2 else logs
 
     def scoring_task(self, positive: Any = None) -> Classification:

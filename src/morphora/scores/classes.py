@@ -28,6 +28,8 @@ class ClassPredictions(Predictions):
         The classes that no model which was tested on them had seen.
     thresholds
         That of each fold's model, if it has one.
+    favours_rare
+        Whether a model gave close calls to the rarer class.
     """
 
     classes: tuple[Any, ...]
@@ -35,6 +37,7 @@ class ClassPredictions(Predictions):
     unlearned: tuple[int, ...] = ()
     has_probabilities: bool = False
     thresholds: tuple[Threshold, ...] = ()
+    favours_rare: bool = False
 
     MAIN = "balanced_accuracy"
     WITHIN_SITES = ("balanced_accuracy", "auc")

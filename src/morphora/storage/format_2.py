@@ -66,7 +66,8 @@ def _estimator(name: str, old: Fields) -> Record:
             fields = old["decision_"].fields
             fields |= {"aim": old[aims_at] or fields[aims_at], "aims_at": aims_at}
         parts = "classes", "priors", "calibration", "positive", "decision"
-        head = Record("ClassHead", {part: old.pop(f"{part}_") for part in parts} | {"site": None})
+        later = {"site": None, "frequencies": None}
+        head = Record("ClassHead", {part: old.pop(f"{part}_") for part in parts} | later)
     if "fusion_" in old:
         old["outlining_"] = None
     if "image_names_" in old:

@@ -12,7 +12,7 @@ SCHEMAS = [
     Schema(
         "ClassHead",
         "tasks.classes.head:ClassHead",
-        "classes priors calibration positive decision site",
+        "classes priors calibration positive decision site frequencies",
     ),
     Schema("Site", "tasks.classes.site:Site", "count shares"),
     Schema("ValueHead", "tasks.values.head:ValueHead", "intervals"),

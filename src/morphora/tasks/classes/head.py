@@ -19,6 +19,10 @@ from morphora.tasks.classes.settings import checked_aim
 from morphora.tasks.classes.site import ABSENT, LEAST_A_CLASS, Site, checked_codes
 from morphora.tasks.head import Answers, Cases, Head, Scores
 
+FAVOURING = (
+    "To favour rare classes, the label is the class whose probability is highest after it is "
+    "divided by the square root of the class's frequency in training."
+)
 _UNSUPPORTED = "The data cannot support"
 
 
@@ -26,7 +30,8 @@ _UNSUPPORTED = "The data cannot support"
 class Assessment(Answers):
     """For each sample: its label, and its probability of each of `classes`.
 
-    `threshold` is the one that chose the labels, if they are not simply the likeliest.
+    `threshold` is the one that chose the labels, if the model aims at a sensitivity or specificity.
+    `favours_rare` says that a close call went to the rarer class, and not to the more probable one.
 
     Examples
     --------
@@ -42,6 +47,7 @@ class Assessment(Answers):
     probabilities: Array
     classes: Array
     threshold: Threshold | None = None
+    favours_rare: bool = False
 
     def columns(self) -> dict[str, list[Any]]:
         columns = self.labels, *self.probabilities.T, self.unfamiliar
@@ -51,7 +57,11 @@ class Assessment(Answers):
 
 @dataclass(frozen=True)
 class ClassHead(Head):
-    """The sorted `classes`, the `priors` of training, any threshold, and any site that it suits."""
+    """The sorted `classes`, the `priors` of training, any threshold, and any site that it suits.
+
+    If there are `frequencies`, the probabilities assume those, and only the choice of a label
+    assumes the `priors`.
+    """
 
     classes: Array
     priors: Array
@@ -59,13 +69,23 @@ class ClassHead(Head):
     positive: Any
     decision: Threshold | None
     site: Site | None = None
+    frequencies: Array | None = None
 
     can_be_calibrated = True
 
     @property
     def assumed(self) -> Array:
         """The frequencies of the classes that the probabilities assume."""
-        return self.site.shares if self.site else self.priors
+        if self.site:
+            return self.site.shares
+        return self.priors if self.frequencies is None else self.frequencies
+
+    @property
+    def favour(self) -> Array:
+        """What is added to each class's log-probability when a label is chosen."""
+        if self.frequencies is None:
+            return np.zeros(len(self.classes))
+        return np.asarray(np.log(self.priors / self.frequencies))
 
     @property
     def gains(self) -> dict[str, float]:
@@ -82,14 +102,15 @@ class ClassHead(Head):
     def assess(self, scores: Scores, unfamiliar: Array) -> Assessment:
         logs = self.logs(scores)
         labels = self.classes[self._chosen(logs)]
-        return Assessment(labels, np.exp(logs), self.classes, self.decision, unfamiliar=unfamiliar)
+        rule = self.decision, self.frequencies is not None
+        return Assessment(labels, np.exp(logs), self.classes, *rule, unfamiliar=unfamiliar)
 
     def contrast(self, scores: Scores) -> Array:
-        """Return 1 for the chosen class, and -1 for the likeliest of the others."""
+        """Return 1 for the chosen class, and -1 for the one that would be chosen next."""
         logs = self.logs(scores)
         is_chosen = np.arange(len(self.classes)) == self._chosen(logs)[0]
         contrast = is_chosen.astype(np.float64)
-        contrast[np.where(is_chosen, -np.inf, logs[0]).argmax()] = -1
+        contrast[np.where(is_chosen, -np.inf, logs[0] + self.favour).argmax()] = -1
         return np.asarray(contrast)
 
     def explanation(self, scores: Scores, reasons: Reasons, unfamiliar: bool) -> Explanation:
@@ -114,7 +135,7 @@ class ClassHead(Head):
             maps=reasons.maps,
             findings=reasons.findings,
             blocks=reasons.blocks,
-            rule=self.describe_rule(),
+            rule=self.describe_rule() if self.decision or best != logs.argmax() else [],
         )
 
     def as_in_training(self, y: Array) -> tuple[Array, Array]:
@@ -142,6 +163,7 @@ class ClassHead(Head):
             positive=None if positive is None else self.labels[positive],
             decision=None,
             site=Site(len(counts), shares),
+            frequencies=None,
         )
         if positive is not None and rate:
             if len(np.unique(person[codes == positive])) < LEAST_A_CLASS:
@@ -168,7 +190,7 @@ class ClassHead(Head):
 
     def describe_rule(self) -> list[str]:
         if not (decision := self.decision):
-            return []
+            return self._describe_favour()
         cases = "the calibration cases" if self.site else "held-out training samples"
         return [
             f"The label is {self.positive} if its probability is at least "
@@ -199,6 +221,20 @@ class ClassHead(Head):
         )
         return [Note(text, "doubt")]
 
+    def _describe_favour(self) -> list[str]:
+        if self.frequencies is None:
+            return []
+        if len(self.classes) > 2:
+            return [FAVOURING]
+        rare = self.favour.argmax()
+        return [
+            f"To favour the rarer class, the label is {self.classes[rare]} if its probability "
+            f"is above {np.exp(log_softmax(-self.favour))[rare]:.3g}."
+        ]
+
     def _chosen(self, logs: Array) -> Array:
-        preferences = self.decision.preferences(logs) if self.decision else logs
+        preferences = logs + self.favour
+        if self.decision:
+            is_positive = self.decision.is_reached(logs)
+            preferences[:, self.decision.positive] = np.where(is_positive, np.inf, -np.inf)
         return np.asarray(preferences.argmax(axis=1))

@@ -5,6 +5,7 @@ import numpy as np
 from morphora.messages.wording import Table, listed, percent
 from morphora.scores.classes import ClassPredictions
 from morphora.scores.metrics import CALIBRATION, DECISIONS, SCORES, Metrics
+from morphora.tasks.classes.head import FAVOURING
 
 # Each class takes a bootstrap of its own, and a longer table would not be read.
 _MOST_CLASSES = 12
@@ -95,6 +96,8 @@ def _threshold(found: ClassPredictions) -> list[str]:
             f"The label is {_positive(found)} if its probability is at least {ends}. That "
             f"threshold was set {where} to reach {found.thresholds[0].aim_text}."
         ]
+    if found.favours_rare:
+        return [FAVOURING]
     chosen = found.scores[np.arange(len(found)), found.predicted]
     if not found.has_probabilities or (chosen < found.scores.max(axis=1)).any():
         return []

@@ -11,8 +11,8 @@ from sklearn.utils.multiclass import check_classification_targets
 from morphora.datasets.arguments import one_each
 from morphora.datasets.dataset import Dataset
 from morphora.learning.blend import Blend
-from morphora.learning.calibration import Calibration
-from morphora.learning.decision import Threshold
+from morphora.learning.calibration import Calibration, log_softmax
+from morphora.learning.decision import Threshold, log_odds
 from morphora.learning.targets import Classes
 from morphora.learning.training import Training
 from morphora.messages.errors import InputError
@@ -82,6 +82,13 @@ class Classification(Task):
     def head(self, blended: Blend, tested: Training, training: Training) -> ClassHead:
         classes = cast(Classes, training.target).labels
         calibration, logs = Calibration.fit(blended, tested, with_offsets=self.with_offsets)
+        priors, frequencies = training.means, None
+        if self.class_weight == "sqrt" and self.with_offsets and not np.allclose(priors, priors[0]):
+            # No population has these priors, so the probabilities go back to the true frequencies.
+            frequencies = priors**2 / np.sum(priors**2)
+            shift = np.log(frequencies / priors)
+            calibration = replace(calibration, offsets=calibration.offsets + shift)
+            logs = log_softmax(logs + shift)
         positive, decision = self._positive_index(classes), None
         if positive is not None and (rate := self.sensitivity or self.specificity):
             codes = tested.codes[tested.testable]
@@ -90,11 +97,14 @@ class Classification(Task):
                     "A threshold needs held-out samples that are positive and others that are not; "
                     "expected at least two groups of each. Leave out sensitivity and specificity."
                 )
+            both = np.log([priors, priors if frequencies is None else frequencies])
+            usual = float(np.diff(log_odds(both, positive))[0])
+            logs, of_positives = logs[tested.testable], bool(self.sensitivity)
             decision = Threshold.fit(
-                logs[tested.testable], codes, positive, rate, of_positives=bool(self.sensitivity)
+                logs, codes, positive, rate, of_positives=of_positives, usual=usual
             )
         label = None if positive is None else classes[positive].item()
-        return ClassHead(classes, training.means, calibration, label, decision)
+        return ClassHead(classes, priors, calibration, label, decision, frequencies=frequencies)
 
     def is_for(self, model: Any) -> bool:
         return True
@@ -146,7 +156,8 @@ class Classification(Task):
     def answer(self, assessed: Assessment, classes: Array) -> Answer:
         found = _among(classes, assessed.classes, assessed.labels, assessed.probabilities)
         threshold = assessed.threshold and asdict(assessed.threshold)
-        return found | {"has_probabilities": True, "threshold": threshold}
+        rule = {"threshold": threshold, "favours_rare": assessed.favours_rare}
+        return found | {"has_probabilities": True} | rule
 
     def ask(self, model: Any, samples: Any, classes: Array) -> Answer:
         labels = np.asarray(model.predict(samples))
@@ -159,7 +170,8 @@ class Classification(Task):
         else:
             scores = labels[:, None] == np.asarray(model.classes_)
         found = _among(classes, model.classes_, labels, scores)
-        return found | {"has_probabilities": has_probabilities, "threshold": None}
+        rule = {"threshold": None, "favours_rare": False}
+        return found | {"has_probabilities": has_probabilities} | rule
 
     def predictions(
         self, pooled: Predictions, answers: list[Answer], classes: Array, unlearned: list[Any]
@@ -172,6 +184,7 @@ class Classification(Task):
             unlearned=tuple(np.flatnonzero(np.isin(classes, unlearned)).tolist()),
             has_probabilities=all(answer["has_probabilities"] for answer in answers),
             thresholds=tuple(Threshold(**own) for a in answers if (own := a["threshold"])),
+            favours_rare=any(answer["favours_rare"] for answer in answers),
         )
 
     def findings(self, metrics: Metrics, method: str, tested: str) -> list[str]:
