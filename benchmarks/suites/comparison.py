@@ -90,31 +90,30 @@ def changed_scanners():
 
 
 def unchanged_tissue():
-    """One disc loses 44% of its area beside one that stays. The other rows are ablations."""
-    rng, labels = np.random.default_rng(0), np.arange(24) % 2
+    """One disc loses 44% of its area beside one that stays. The ablation ignores the edges."""
     down, across = np.indices((48, 72))
-    images = [
-        np.clip(rng.normal(16 - 4 * label, 0.2) - np.hypot(down - 24, across - 22), 0, 1)
-        + np.clip(rng.normal(9, 0.2) - np.hypot(down - 24, across - 55), 0, 1)
-        + rng.normal(0, 0.01, down.shape)
-        for label in labels
-    ]
-    wide = mo.Atlas().fit(images)
-    wide.plan_ = replace(wide.plan_, wider_kernels=mo.register(*images[:2]).plan.wider_kernels)
-    atlases = {
-        "by default": None,
-        "with a fitted scale": mo.Atlas(prealign="similarity"),
-        "with the widest kernels": wide,
-    }
-    for name, atlas in atlases.items():
-        found = mo.compare((images, labels), permutations=999, near_copies=False, atlas=atlas)
-        parts = [found.mask & side for side in (across < 42, across >= 42)]
+    cases = {"24 images": (24, 55, 0), "96, closer": (96, 52, 0), "96, blurred": (96, 52, 1.2)}
+    for name, (count, centre, blur) in cases.items():
+        rng, labels, images = np.random.default_rng(0), np.arange(count) % 2, []
+        for label in labels:
+            discs = np.clip(
+                rng.normal(16 - 4 * label, 0.2) - np.hypot(down - 24, across - 22), 0, 1
+            )
+            discs += np.clip(rng.normal(9, 0.2) - np.hypot(down - 24, across - centre), 0, 1)
+            images.append(ndimage.gaussian_filter(discs, blur) + rng.normal(0, 0.01, down.shape))
+        found = mo.compare((images, labels), permutations=999, near_copies=False)
+        unchecked = found.test(replace(found.shapes, edges=None), found.question, found.mask)
+        parts = [found.mask & side for side in (across < 41, across >= 41)]
         shrunk, kept = (
             f"{np.expm1(found.effect[part].mean()):+.0%}, "
             f"{np.mean(found.p_values[part] <= 0.05):.0%} of it significant"
             for part in parts
         )
-        yield Row(f"A disc that shrank by 44%, {name}", shrunk, f"the unchanged one: {kept}")
+        yield Row(
+            f"A disc that shrank by 44%, in {name}",
+            f"{shrunk}; the unchanged one: {kept}",
+            f"{np.mean(unchecked.p_values[parts[1]] <= 0.05):.0%} without the check of edges",
+        )
 
 
 def atlas_overlap():

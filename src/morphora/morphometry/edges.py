@@ -16,7 +16,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
+from scipy import ndimage, sparse
 from scipy.sparse.linalg import cg
 
 from morphora.atlas.atlas import Atlas
@@ -33,6 +33,9 @@ from morphora.registration.solver import displacement_of
 _MOST_NODES = 2**16
 # An edge is this many times as steep as noise, and at least this share of the steepest.
 _ABOVE_NOISE, _FAINTEST = 4.0, 0.01
+# The foot of an edge does not say where it lies. It has under this share of the steepest slope
+# within a window of so many pixels.
+_FOOT, _NEARBY = 1 / 3, 5
 _FRICTION = 0.001  # The value of c within an edge.
 _STEPS, _TOLERANCE = 300, 3e-3
 
@@ -105,6 +108,9 @@ class Edges:
             for row, slope in zip(tensor, slopes, strict=True):
                 row += shrink((slope * slopes)[None], lattice, self._nodes)[0]
         noise = np.quantile(roughness[self.region], 0.25)
-        tensor /= max(_ABOVE_NOISE**2 * noise, _FAINTEST**2 * steepness.max(), 1e-15)
-        squares = np.trace(tensor).astype(float)
-        return np.asarray(tensor * squares / (squares**2 + 1))
+        least = max(_ABOVE_NOISE**2 * noise, _FAINTEST**2 * steepness.max(), 1e-15)
+        nearby = ndimage.maximum_filter(steepness, _NEARBY)[None, None]
+        foot = _FOOT**2 * shrink(nearby, lattice, self._nodes)[0, 0]
+        squares = np.trace(tensor).astype(float) + 1e-30
+        strength = 1 / (1 + (least / squares) ** 2) / (1 + (foot / squares) ** 4)
+        return np.asarray(tensor / squares * strength)
