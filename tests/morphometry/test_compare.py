@@ -220,7 +220,7 @@ def test_a_target_is_found_with_its_slope_in_subjects(rng):
         for k, (image, age) in enumerate(zip(images, ages, strict=True))
     ]
     data = mo.Dataset(subjects, None, list("abcdefghijklmn"))
-    options = {"target": "age", "covariates": ["sex"], "permutations": 99}
+    options = {"target": "age", "covariates": ["sex"], "permutations": 999}
     with pytest.raises(mo.InputError, match="--image"):
         mo.compare(data, **options)
     result = mo.compare(data, image="t1", atlas=mo.Atlas(iterations=2), **options)

@@ -18,7 +18,7 @@ from morphora.morphometry.shapes import Shapes
 from morphora.numerics.arrays import Array
 
 # The supported effect has noise of its own, so it may fall short by this many standard errors.
-_ALLOWANCE = 0.5
+_ALLOWANCE = 1.0
 
 
 @dataclass(frozen=True)
