@@ -93,13 +93,13 @@ def unchanged_tissue():
     """One disc loses 44% of its area beside one that stays. The ablation ignores the edges."""
     down, across = np.indices((48, 72))
     cases = {"24 images": (24, 55, 0), "96, closer": (96, 52, 0), "96, blurred": (96, 52, 1.2)}
-    for name, (count, centre, blur) in cases.items():
+    for name, (count, column, blur) in cases.items():
         rng, labels, images = np.random.default_rng(0), np.arange(count) % 2, []
         for label in labels:
             discs = np.clip(
                 rng.normal(16 - 4 * label, 0.2) - np.hypot(down - 24, across - 22), 0, 1
             )
-            discs += np.clip(rng.normal(9, 0.2) - np.hypot(down - 24, across - centre), 0, 1)
+            discs += np.clip(rng.normal(9, 0.2) - np.hypot(down - 24, across - column), 0, 1)
             images.append(ndimage.gaussian_filter(discs, blur) + rng.normal(0, 0.01, down.shape))
         found = mo.compare((images, labels), permutations=999, near_copies=False)
         unchecked = found.test(replace(found.shapes, edges=None), found.question, found.mask)
