@@ -77,9 +77,9 @@ def test_an_atlas_of_structures_judges_by_their_overlap(images, rng):
 
 def test_an_atlas_of_structures_refuses_an_image_without_them(images):
     atlas = mo.Atlas(iterations=0).fit(images)
-    with pytest.raises(mo.InputError, match="without a label map"):
+    with pytest.raises(mo.InputError, match="has no label map"):
         atlas.place([images[0].pixels])
-    with pytest.raises(mo.InputError, match="no structure is outlined in every image"):
+    with pytest.raises(mo.InputError, match="outlined in every image, and there is none"):
         mo.Atlas(align_by="structures").fit([images[0], images[1].pixels])
 
 

@@ -132,7 +132,7 @@ def test_a_template_keeps_no_labels_of_one_specimen(rng):
 
 def test_refusals_name_the_cause(rng):
     first, second = landmarks(rng, 2, count=2)[1]
-    with pytest.raises(mo.InputError, match="b: A shape of 8 landmarks"):
+    with pytest.raises(mo.InputError, match="b: The shape has 8 landmarks"):
         ShapeTemplate.fit([mo.Shape(first), mo.Shape(second[1:], specimen="b")])
     with pytest.raises(mo.InputError, match="expected triangles"):
         ShapeTemplate.fit([pebble(), mo.Shape(first)])

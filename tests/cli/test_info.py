@@ -37,4 +37,4 @@ def test_a_table_that_cannot_be_trained_on_is_still_described():
     Path("table.csv").write_text("\n".join(["file,label,site", *rows]))
     text = run("info", "table.csv", status=1).stdout
     assert "Sites: N (2), S (2)" in text
-    assert "blank or n/a label arrived for data/tall/00.png" in text
+    assert "label is blank or n/a for data/tall/00.png" in text

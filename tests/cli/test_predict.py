@@ -83,7 +83,7 @@ def test_a_model_fitted_with_masks_needs_them(tmp_path):
     scans, model = write_classes(tmp_path / "scans", 3), tmp_path / "model"
     mo.write_image(np.tri(16), mask := tmp_path / "region.png")
     run("fit", scans, "-o", model, "--method", "covariance", "--masks", mask)
-    assert "without a mask" in refusal("predict", model, scans)
+    assert "has no mask" in refusal("predict", model, scans)
     assert len(rows(run("predict", model, scans, "--masks", mask).stdout)) == 6
     shown = run("explain", model, scans / "tall/00.png", "--masks", mask, "-o", tmp_path / "a.png")
     assert "Label: tall" in shown.stdout

@@ -74,7 +74,7 @@ def test_a_table_of_pairs(tmp_path):
 
 
 def test_what_is_for_images_is_refused():
-    assert "only with images" in refusal("register", "a.ply", "b.stl", "-o", "pair", "--jacobian")
+    assert "only to images" in refusal("register", "a.ply", "b.stl", "-o", "pair", "--jacobian")
     run("register", "a.ply", "b.stl", "-o", "pair", "--set", "deformation=none")
     np.save("image.npy", np.ones((8, 8)))
     assert "expected a mesh" in refusal("apply", "pair", "image.npy", "-o", "out.npy")

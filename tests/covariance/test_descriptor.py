@@ -111,10 +111,10 @@ def test_threads_and_batch_do_not_change_a_bit(rng):
         (lambda picture: np.where(picture > 0.99, np.nan, picture), "NaN"),
         (lambda picture: picture * 255, "fixed scale"),
         (lambda picture: picture / 1000, "fixed scale"),
-        (lambda picture: np.where(picture > 0.99, 1e30, picture), "Clip such pixels"),
+        (lambda picture: np.where(picture > 0.99, 1e30, picture), "Clip the extreme pixels"),
         (lambda picture: np.stack([picture] * 5), "volume"),
         (lambda picture: picture[:0], "shape"),
-        (lambda picture: Image(picture, mask=picture < 0), "empty mask"),
+        (lambda picture: Image(picture, mask=picture < 0), "mask is empty"),
     ],
 )
 def test_unusable_images_are_refused(rng, change, message):

@@ -128,7 +128,7 @@ def test_outlines_without_images_are_the_images(tmp_path):
 
 def test_a_named_folder_of_masks_is_no_class(tmp_path):
     tree(tmp_path, "a/1.png", "b/2.png", "drawn/1.png")
-    with pytest.warns(mo.DataWarning, match=r"No mask arrived .*2\.png"):
+    with pytest.warns(mo.DataWarning, match=r"There is no mask for .*2\.png"):
         mo.load_dataset(tmp_path, masks=tmp_path / "drawn")
     picture(tmp_path / "drawn/2.tif", np.eye(4, 6, dtype=bool))
     data = mo.load_dataset(tmp_path, masks=tmp_path / "drawn")

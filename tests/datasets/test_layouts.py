@@ -76,7 +76,7 @@ def test_a_task_has_the_channels_that_it_names(tmp_path, key):
     np.testing.assert_array_equal(mo.load_dataset(files, labelled=False).images, [values] * 2)
     if key != "modality":
         (tmp_path / "imagesTr/a_2_0000.nii.gz").unlink()
-        with pytest.raises(mo.InputError, match="a_2 arrived without a_2_0000"):
+        with pytest.raises(mo.InputError, match="a_2 lacks a_2_0000"):
             mo.load_dataset(tmp_path)
 
 

@@ -74,7 +74,7 @@ def test_new_data_is_read_by_the_stored_types(when):
     assert read("early", "") == ("Early", None)
     with warnings.catch_warnings(action="ignore"):
         assert read("4", -999) == ("4", None)
-    for weight, cause in (("110 lb", "weight arrived in lb; expected kg"), ("heavy", "'heavy'")):
+    for weight, cause in (("110 lb", "weight is in lb; expected kg"), ("heavy", "'heavy'")):
         with pytest.raises(mo.InputError, match=cause):
             read("1", weight)
 
@@ -116,7 +116,7 @@ def test_leading_codes_go_with_the_results_though_they_repeat():
 
 
 def test_a_cell_without_the_unit_is_shown_one_with_it():
-    with pytest.raises(mo.InputError, match=r"'75' .* like '60 kg'"):
+    with pytest.raises(mo.InputError, match=r"'75'; .* like '60 kg'"):
         load({"variables": "weight", "labelled": False}, weight=["60 kg", "75", "81.5 kg"])
 
 

@@ -29,13 +29,13 @@ def test_medmnist_splits_and_integer_labels(tmp_path):
 @pytest.mark.parametrize(
     ("arrays", "reason"),
     [
-        ({"images": STACK, "labels": np.eye(4)}, "Multi-label"),
+        ({"images": STACK, "labels": np.eye(4)}, "multi-label"),
         ({"images": STACK, "labels": np.arange(3)}, "3 labels"),
-        ({"images": STACK, "labels": np.arange(4) / 2}, "Fractional"),
+        ({"images": STACK, "labels": np.arange(4) / 2}, "fractional"),
         ({"images": STACK, "labels": np.array([{}] * 4)}, "object"),
         ({"images": STACK[0]}, "stacked"),
         ({"images": STACK[:0]}, "No images"),
-        ({"pictures": STACK}, "pictures arrived"),
+        ({"pictures": STACK}, "the arrays pictures;"),
     ],
 )
 def test_other_archives_are_refused_by_name(tmp_path, arrays, reason):

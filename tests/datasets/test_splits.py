@@ -43,7 +43,7 @@ def test_the_seed_decides_the_folds():
 
 @pytest.mark.parametrize(
     ("groups", "n_splits", "message"),
-    [([1, 1, 1, 1], 2, "one group"), ([1, 2], 2, "2 groups arrived"), (None, 1, "at least 2")],
+    [([1, 1, 1, 1], 2, "one group"), ([1, 2], 2, "2 groups for 4 labels"), (None, 1, "at least 2")],
 )
 def test_impossible_folds_are_refused(groups, n_splits, message):
     with pytest.raises(InputError, match=message):

@@ -70,8 +70,8 @@ def test_one_image_of_several_never_takes_the_mask_of_another(tmp_path):
 @pytest.mark.parametrize(
     ("row", "reason"),
     [
-        ("c.png,,n.png,y", "Line 3 .* without a file in the column image_es"),
-        ("c.png,NA,n.png,y", "Line 3 .* without a file in the column image_es"),
+        ("c.png,,n.png,y", "Line 3 has no file in the column image_es"),
+        ("c.png,NA,n.png,y", "Line 3 has no file in the column image_es"),
     ],
 )
 def test_a_missing_image_is_named(tmp_path, row, reason):
@@ -102,10 +102,10 @@ def test_variables_are_read_as_they_were_meant(tmp_path, cells, values):
 @pytest.mark.parametrize(
     ("columns", "reason"),
     [
-        ({"v": ["1,234", "2,500"]}, r"'1,234' .* 0\.png.* decimal"),
-        ({"v": ["1.234", "987"], "w": ["1,5", "2"]}, r"'1\.234' .* decimal"),
-        ({"v": ["61.5", "48.2", "<18"]}, r"'<18' .* 2\.png"),
-        ({"v": ["184 cm", "1.8 m", "170 cm"]}, "'1.8 m' .* like '184 cm'"),
+        ({"v": ["1,234", "2,500"]}, r"0\.png is '1,234', .* decimal"),
+        ({"v": ["1.234", "987"], "w": ["1,5", "2"]}, r"'1\.234', .* decimal"),
+        ({"v": ["61.5", "48.2", "<18"]}, r"2\.png is '<18'"),
+        ({"v": ["184 cm", "1.8 m", "170 cm"]}, "'1.8 m'; .* like '184 cm'"),
     ],
 )
 def test_an_ambiguous_number_is_never_guessed(tmp_path, columns, reason):
@@ -131,7 +131,7 @@ def test_only_named_columns_predict_and_never_the_answer(tmp_path):
 
 def test_a_target_takes_the_place_of_labels(tmp_path):
     columns = {"dx": "xyz", "Age": ["30,5", "", "41"], "group": "AAB", "patient": "123"}
-    with pytest.raises(mo.InputError, match=r"blank or n/a Age arrived for 1\.png"):
+    with pytest.raises(mo.InputError, match=r"Age is blank or n/a for 1\.png"):
         with_columns(tmp_path, {"target": "age"}, **columns)
     data = as_dataset(with_columns(tmp_path, {"target": "age", "drop_unlabelled": True}, **columns))
     assert (data.labels, data.y.tolist(), data.columns["dx"]) == (None, [30.5, 41], ["x", "z"])
@@ -202,7 +202,7 @@ def test_a_class_has_one_spelling_unless_case_is_the_class(tmp_path):
     training, test = (with_columns(tmp_path, label=each) for each in (["Cyst"], ["cyst"] * 2))
     assert list(training.followed_by(test).labels) == ["Cyst"] * 3
     assert len(set(with_columns(tmp_path, label="abcdefABCDEF").labels)) == 12
-    with pytest.raises(mo.InputError, match="only in case"):
+    with pytest.raises(mo.InputError, match="only in upper and lower case"):
         with_columns(tmp_path, label="MmF")
 
 
@@ -260,7 +260,7 @@ def test_a_table_of_points_names_the_cell_that_is_no_number(tmp_path):
     (tmp_path / "points.csv").write_text("Landmarks\nX;Y\n1,5;2\n3;x")
     table = read_table(tmp_path / "points.csv", ["x", "y"])
     assert table.numbers(table.require("x")).tolist() == [1.5, 3]
-    with pytest.raises(mo.InputError, match="'x' arrived as the Y of line 4"):
+    with pytest.raises(mo.InputError, match="The Y of line 4 is 'x'"):
         table.numbers("Y")
 
 
@@ -279,5 +279,5 @@ def test_a_small_workbook_cannot_stand_for_very_many_cells(tmp_path, monkeypatch
     for row in range(1, 5):
         book.active.cell(row, 16384, "x")
     book.save(tmp_path / "a.xlsx")
-    with pytest.raises(mo.InputError, match="cells arrived"):
+    with pytest.raises(mo.InputError, match=r"over the limit of [\d,]+ cells"):
         mo.load_dataset(tmp_path / "a.xlsx")

@@ -91,17 +91,17 @@ def test_labels_are_found_and_stay_as_typed(tmp_path, text, labels):
 @pytest.mark.parametrize(
     ("text", "reason"),
     [
-        ("file,label\na.png,x\nb.png,\nc.png,N/A", r"blank or n/a label .* b\.png, c\.png"),
-        ("file,label\na.png,1\nb.png,NA\nc.png,NaN", r"blank or n/a label .* b\.png, c\.png"),
+        ("file,label\na.png,x\nb.png,\nc.png,N/A", r"label is blank or n/a for b\.png, c\.png"),
+        ("file,label\na.png,1\nb.png,NA\nc.png,NaN", r"label is blank or n/a for b\.png, c\.png"),
         ("file,label\na.png,x,y\nb.png,y", "Line 2 .* 3 cells"),
         ('file,label\na.png,"x\nb.png,y', "stray quote"),
-        ("file,label\na.png,x\n\n,y", "Line 4 .* without a file"),
+        ("file,label\na.png,x\n\n,y", "Line 4 has no file"),
         ("file,label\na.png,x\na.png,y", "multi-label"),
         ("file,label,Label\na.png,x,y", "Two columns"),
         ("file,label,patient\na.png,x,1\nb.png,y,", r"No group .* b\.png"),
         ("id,label\n1,x", "pattern"),
         ("image,label\nISIC_1,x", "pattern"),
-        ("file,label\n", "without rows"),
+        ("file,label\n", "has no rows"),
         ("", "empty"),
         ("file,label\né.png,x".encode("cp1252"), "UTF-8"),
         ("file,label\na.png,x".encode("utf-16"), "UTF-8"),
@@ -184,9 +184,9 @@ def test_files_that_are_not_used_are_mentioned(tmp_path):
 
 def test_masks_for_only_some_images_could_give_the_class_away(tmp_path):
     text = "file,label,mask\na.png,lesion,m.png\nb.png,normal,"
-    with pytest.warns(mo.DataWarning, match=r"No mask arrived for 1 of 2 rows: b\.png"):
+    with pytest.warns(mo.DataWarning, match=r"There is no mask for 1 of 2 rows: b\.png"):
         data = load(tmp_path, text)
-    with pytest.raises(mo.InputError, match=r"No mask arrived for b\.png"):
+    with pytest.raises(mo.InputError, match=r"There is no mask for b\.png"):
         mo.evaluate(mo.AutoClassifier(), data)
     assert len(load(tmp_path, text, labelled=False)) == 2
     assert not any(note.is_warning for note in expecting_missing_masks(data).images.notes)

@@ -141,8 +141,8 @@ def test_notes_lose_names_but_keep_counts_and_units():
 
 @pytest.mark.parametrize("names", ["a.png", "a.png, b.png", "a.png, b.png and 1,200 more"])
 def test_a_list_of_hidden_names_leaves_a_whole_sentence(names):
-    notes = Noted([], [Note(f"No mask arrived for some rows: {names}. Add one.")])
-    assert notes.anonymous_notes() == ["No mask arrived for some rows. Add one."]
+    notes = Noted([], [Note(f"There is no mask for some rows: {names}. Add one.")])
+    assert notes.anonymous_notes() == ["There is no mask for some rows. Add one."]
 
 
 @pytest.mark.filterwarnings("ignore::morphora.messages.notes.DataWarning")

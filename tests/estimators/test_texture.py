@@ -205,7 +205,7 @@ def test_settings_are_used_and_described(rng):
     ],
 )
 def test_bad_settings_are_named(name, value, rng):
-    with pytest.raises(mo.InputError, match=f"{name}=.* arrived; expected"):
+    with pytest.raises(mo.InputError, match=f"{name}=.* is not valid; expected"):
         mo.TextureClassifier(**{name: value}).fit(rng.random((4, 8, 8)), LABELS[:4])
 
 

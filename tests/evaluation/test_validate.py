@@ -108,7 +108,7 @@ def test_labels_are_matched_to_the_models(model, tables):
     only_ill = mo.validate(model, data[data.y == "TB"])
     assert (only_ill.sensitivity, only_ill.auc) == (expected.sensitivity, None)
     json.dumps(only_ill.to_dict(), allow_nan=False)
-    with pytest.raises(mo.InputError, match="does not know arrived: ill"):
+    with pytest.raises(mo.InputError, match="does not know: ill"):
         mo.validate(model, (data.images, np.where(data.y == "TB", "ill", "normal")))
     with pytest.raises(mo.InputError, match="threshold was set"):
         mo.validate(model, data, positive="normal")
@@ -149,7 +149,7 @@ def test_the_shell_takes_a_validation_to_a_papers_files(model, tables, tmp_path,
     assert page.index("missed its aim") < page.index("<h2>Summary")
     assert str(tables[1].parent) not in page
     assert "exists" in refusal(*command, "--paper", "paper")
-    assert "--sensitivity arrived with --model" in refusal(*command, "--sensitivity", 0.8)
+    assert "--sensitivity cannot be used with --model" in refusal(*command, "--sensitivity", 0.8)
 
 
 @pytest.mark.parametrize(

@@ -123,7 +123,7 @@ def test_a_blank_image_and_a_single_voxel_have_features():
 def test_a_close_up_refuses_a_missing_mask_and_a_wrong_unit():
     images = nodules(8)[0]
     grid = grid_of(images)
-    with pytest.raises(mo.InputError, match="without a mask"):
+    with pytest.raises(mo.InputError, match="has no mask"):
         grid.frame(images[0].replaced(mask=None))
     with pytest.raises(mo.InputError, match="Check the spacing"):
         grid(images[0].placed(np.diag([1e-3, 1e-3, 1e-3, 1])))

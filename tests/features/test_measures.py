@@ -105,7 +105,7 @@ def test_the_smallest_structures_have_finite_positive_measures(shape):
 
 
 def test_an_image_without_an_outline_is_refused(rng):
-    with pytest.raises(mo.InputError, match="without an outline"):
+    with pytest.raises(mo.InputError, match="has no outline"):
         mo.measure([rng.integers(0, 255, (20, 20), np.uint8)])
 
 

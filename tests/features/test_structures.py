@@ -54,7 +54,7 @@ def test_a_structure_that_reaches_the_frame_is_marked(depth):
 
 
 def test_valid_pixels_are_no_outline_and_gaps_have_no_intensity(rng):
-    with pytest.raises(mo.InputError, match="without an outline"):
+    with pytest.raises(mo.InputError, match="has no outline"):
         mo.measure(mo.Image(rng.random((24, 24)), valid=square(2, 9)))
     valid = ~square(4, 2)
     image = mo.Image(7.0 * valid, valid=valid, structures=square(2, 9))
@@ -83,7 +83,7 @@ def test_proportions_are_not_millimetres(rng):
 
 
 def test_a_bad_subject_is_named_and_the_others_are_measured(rng):
-    with pytest.warns(mo.DataWarning, match="without an outline"):
+    with pytest.warns(mo.DataWarning, match="has no outline"):
         found = mo.measure([organs(rng), rng.random((24, 24)), organs(rng)])
     assert found["name"] == ["0", "0", "2", "2"]
     assert [failure.row for failure in found.failures] == [1]

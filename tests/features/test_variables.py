@@ -72,14 +72,14 @@ def test_new_subjects_are_checked(rng):
     missing, zero, _ = rows["variables: values"]
     assert (missing[0], zero[0]) == (0, -8)
     np.testing.assert_array_equal(missing[1:], zero[1:])
-    with pytest.raises(mo.InputError, match="without the variable 'dose'"):
+    with pytest.raises(mo.InputError, match="lacks the variable 'dose'"):
         view.features(subjects_of(site=["b"]), blocks, None)
     with pytest.raises(mo.InputError, match="'high'; expected a number"):
         view.features(subjects_of(dose=["high"], site=["b"]), blocks, None)
 
 
 def test_a_word_among_numbers_is_refused_unless_they_are_codes():
-    with pytest.raises(mo.InputError, match="'age' arrived as 'n/a'"):
+    with pytest.raises(mo.InputError, match="'age' has the value 'n/a'"):
         fitted(subjects_of(age=[*range(40, 60), "n/a"]))
     view, _ = fitted(subjects_of(stage=[1, 2, "3a"] * 5))
     assert view.reader.terms == {"stage": ["1", "2", "3a"]}

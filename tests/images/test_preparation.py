@@ -194,14 +194,16 @@ def test_a_bare_fourth_channel_is_opacity_and_a_stated_one_is_a_feature():
         np.testing.assert_allclose(prepared, np.asarray(shown)[..., :3] / 255, atol=1 / 255)
     features = mo.Image(rgba, channel_axis=-1)
     np.testing.assert_array_equal(Preparation.fit([features])(features), features)
-    with pytest.raises(mo.InputError, match="1 channel arrived; expected 4"):
+    with pytest.raises(mo.InputError, match="has 1 channel; expected 4"):
         Preparation.fit([features])(PICTURES[0])
 
 
 def test_errors_name_the_file(tmp_path):
     np.save(tmp_path / "scan.npy", VOLUMES[0])
     volume = ImageFile(tmp_path / "scan.npy")
-    with pytest.raises(mo.InputError, match=r"scan\.npy: A 3-D volume .* expected a 2-D"):
+    with pytest.raises(
+        mo.InputError, match=r"scan\.npy: The image is a 3-D volume .* expected a 2-D"
+    ):
         Preparation.fit(PICTURES)(volume)
     with pytest.raises(mo.InputError, match=r"scan\.npy: .*only 2-D pictures or only 3-D"):
         Preparation.fit([PICTURES[0], volume])
@@ -279,6 +281,6 @@ def test_a_model_fitted_with_masks_refuses_an_image_without(tmp_path):
     for use in (preparation.stack, descriptor.transform):
         assert len(use(masked)) == len(masked)
         for bare in (PICTURES, [ImageFile(path)]):
-            with pytest.raises(mo.InputError, match="without a mask"):
+            with pytest.raises(mo.InputError, match="has no mask"):
                 use(bare)
     assert Preparation.fit([*masked, ImageFile(path)])(PICTURES[0]).mask is None

@@ -152,7 +152,7 @@ def test_two_series_in_a_folder_are_never_mixed(tmp_path, difference):
     data = mo.load_dataset(tmp_path)
     assert [image.shape[0] for image in data.images] == [5, 3]
     assert len(set(data.names)) == 2
-    with pytest.raises(mo.InputError, match="one series"):
+    with pytest.raises(mo.InputError, match="the same series"):
         mo.read_image(tmp_path / "ill/p1")
 
 

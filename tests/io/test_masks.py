@@ -98,7 +98,7 @@ def test_a_mask_must_lie_mostly_in_its_image(tmp_path):
         return mo.read_image(scan, nifti(tmp_path / "m.nii", DISC.astype(np.uint8), affine))
 
     assert shifted(17).mask.sum() > DISC.sum() / 2
-    with pytest.raises(mo.InputError, match=r"m\.nii.*% lies outside"):
+    with pytest.raises(mo.InputError, match=r"m\.nii.*% of the mask lies outside"):
         shifted(23)
 
 

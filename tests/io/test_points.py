@@ -79,12 +79,12 @@ def test_a_point_that_was_not_placed_stays_so(tmp_path):
     [
         ("a.csv", "name,x,y\na,1,2\nTotal,1,2\n", "Line 3 is named 'Total'"),
         ("a.csv", "x,z\n1,2\n", "one named y"),
-        ("a.txt", "point\n3\n1 2\n3 4\n", "4 coordinates arrived for 3 points"),
+        ("a.txt", "point\n3\n1 2\n3 4\n", "4 coordinates for 3 points"),
         ("a.txt", "2 1 1\n3 4 5\n1\n", "list of points for elastix"),
         ("a.fcsv", "# CoordinateSystem = 2\na,1,2,3\n", "expected LPS or RAS"),
-        ("a.fcsv", "a;1;2;3\n", "between commas"),
+        ("a.fcsv", "a;1;2;3\n", "separated by commas"),
         ("a.json", '{"markups": [{"type": "ROI"}]}', "type ROI"),
-        ("a.json", "[]", "without markups"),
+        ("a.json", "[]", "has no markups"),
         ("a.vtk", "", "mrk.json"),
     ],
 )

@@ -14,7 +14,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:Corrupt EXIF")
 
 REFUSED = {
     "SC_rgb_rle_2frame.dcm": "time series of 2 frames",
-    "rtplan.dcm": "without pixels",
+    "rtplan.dcm": "has no pixels",
     "example4d.nii.gz": "time series of 2 volumes",
     "example_nifti2.nii.gz": "time series of 2 volumes",
     "functional.nii": "time series of 20 volumes",

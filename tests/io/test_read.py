@@ -174,7 +174,7 @@ def test_a_mask_follows_its_own_affine(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("mask", "reason"), [(GREY.T, "shape"), (GREY * 0, "empty"), (GREY | 1, "without a zero")]
+    ("mask", "reason"), [(GREY.T, "shape"), (GREY * 0, "empty"), (GREY | 1, "has no zero")]
 )
 def test_a_wrong_mask_is_named(tmp_path, mask, reason):
     mask = mask * (mask > 9) if reason == "shape" else mask

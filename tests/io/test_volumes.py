@@ -105,7 +105,7 @@ def test_files_are_channels_only_on_one_grid(tmp_path):
         mo.write_image(mo.Image(VOXELS + ord(name), affine), tmp_path / f"{name}.nii")
     both = ImageFile(tmp_path / "a.nii", channels=(tmp_path / "b.nii",)).load()
     np.testing.assert_array_equal(both.planes, [VOXELS + 97, VOXELS + 98])
-    with pytest.raises(mo.InputError, match=r"c\.nii.*another grid"):
+    with pytest.raises(mo.InputError, match=r"c\.nii.*a different grid"):
         ImageFile(tmp_path / "a.nii", channels=(tmp_path / "c.nii",)).load()
 
 

@@ -48,14 +48,14 @@ def test_text_labels_of_object_type_become_text():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"labels": [1, 1, 1]}, "Only one class"),
+        ({"labels": [1, 1, 1]}, "only one class"),
         ({"labels": [0.5, 1.5, 2.25]}, "integer or text label"),
         ({"labels": np.array(["a", None, "b"], object)}, "integer or text label"),
         ({"labels": np.eye(3)}, "integer or text label"),
-        ({"sample_weight": [1, 1]}, "for 3 images"),
+        ({"sample_weight": [1, 1]}, "there are 3 images"),
         ({"sample_weight": [1, -1, 1]}, "negative"),
         ({"sample_weight": [1, np.inf, 1]}, "not finite"),
-        ({"groups": [1, 2]}, "for 3 images"),
+        ({"groups": [1, 2]}, "there are 3 images"),
         ({"class_weight": "even"}, "expected 'balanced'"),
         ({"class_weight": {"1": 2}}, "labels among"),
         ({"class_weight": {1: 0}}, "above zero"),

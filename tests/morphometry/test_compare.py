@@ -75,7 +75,7 @@ def test_a_mask_limits_the_tests(planted):
     assert (result.p_values[~result.mask] == 1).all()
     assert np.abs(result.control_points - [28, 4]).max() < 10
     assert (result.size_included, result.to_dict()["units"]) == (True, "pixels")
-    for wrong, message in ((0 * mask, "covers none"), (mask[1:], "A mask of shape")):
+    for wrong, message in ((0 * mask, "covers none"), (mask[1:], "The mask has the shape")):
         with pytest.raises(mo.InputError, match=message):
             mo.compare(planted, mask=wrong, atlas=atlas)
 
@@ -180,7 +180,7 @@ def test_maps_of_volumes_are_nifti_in_the_templates_space(rng, tmp_path):
         ({"permutations": 10}, "nothing could be significant"),
         ({"target": ["young"] * 24}, "expected numbers"),
         ({"target": [3] * 24}, "expected it to vary"),
-        ({"time": range(24)}, "without groups"),
+        ({"time": range(24)}, "have no groups"),
         ({"smoothing": -1}, "0 or more"),
     ],
 )

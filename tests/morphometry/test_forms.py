@@ -72,7 +72,7 @@ def test_settings_and_data_of_the_other_kind_are_refused(rng):
         (lambda: mo.Atlas(kernel_width=3).fit(shapes), "kernel_width"),
         (lambda: mo.Atlas(mirror=True).fit(images), "mirror"),
         (lambda: mo.Atlas().fit(shapes).transform(images), "atlas is of shapes"),
-        (lambda: mo.compare((shapes, [0, 1] * 3), smoothing=2), "only images"),
+        (lambda: mo.compare((shapes, [0, 1] * 3), smoothing=2), "only to images"),
         (lambda: mo.Atlas().fit([mo.Subject({"a": k, "b": k}) for k in shapes]), "Name the one"),
     ]:
         with pytest.raises(mo.InputError, match=words):

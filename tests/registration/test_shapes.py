@@ -125,7 +125,7 @@ def test_a_transform_of_scans_carries_a_surface():
 @pytest.mark.parametrize(
     ("fixed", "settings", "words"),
     [
-        (mo.Shape(WING[:5]), {}, "5 landmarks in 2-D arrived; expected 6"),
+        (mo.Shape(WING[:5]), {}, "5 landmarks in 2-D; expected 6"),
         (np.ones((8, 8)), {}, "A shape and an image"),
         (mo.Shape(np.ones((6, 2))), {}, "one place"),
         (mo.Shape(WING), {"similarity": "edges"}, "only for images"),

@@ -119,9 +119,9 @@ def test_it_is_saved_whole_and_says_so(rng, tmp_path):
 @pytest.mark.parametrize(
     ("outlines", "message"),
     [
-        (None, "without an outline"),
-        ([np.ones((40, 40))], "1 label map arrived for 2 images"),
-        ([np.ones((4, 4))] * 2, "label map of shape"),
+        (None, "has no outline"),
+        ([np.ones((40, 40))], "1 label map for 2 images"),
+        ([np.ones((4, 4))] * 2, "label map has the shape"),
         ([np.full((40, 40), 0.5)] * 2, "whole numbers"),
     ],
 )

@@ -136,7 +136,7 @@ def test_naming_structures_does_not_make_a_missing_one_absent():
     for absent, presence in (None, None), ("Vessel", "absent"):
         data = mo.load_dataset("outlined.csv", structures=names, absent=absent, labelled=False)
         assert data.images[0].load().outline.presence(3) == presence
-    with pytest.raises(mo.InputError, match="vein arrived as absent"):
+    with pytest.raises(mo.InputError, match="vein cannot be stated as absent"):
         mo.load_dataset("outlined.csv", structures=names, absent="vein", labelled=False)
 
 

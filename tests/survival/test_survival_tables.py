@@ -77,12 +77,12 @@ def test_competing_causes_are_refused_or_warned_of(load):
 @pytest.mark.parametrize(
     ("keywords", "message"),
     [
-        ({"days": [30, -4, 1, 2, 3, 4]}, "negative days arrived for .*1.png"),
+        ({"days": [30, -4, 1, 2, 3, 4]}, "days value is negative for .*1.png"),
         ({"days": [30, ">400", 1, 2, 3, 4]}, ">400"),
-        ({"codes": [1, None, 1, 1, 0, 0]}, "blank or n/a days or died"),
+        ({"codes": [1, None, 1, 1, 0, 0]}, "days or died is blank or n/a"),
         ({"event": None}, "both --duration and --event"),
         ({"duration": None, "target": "days"}, "both --duration and --event"),
-        ({"event": "days"}, "another column of durations"),
+        ({"event": "days"}, "a separate column of durations"),
         ({"event_value": 2}, "No row has 2"),
         ({"variables": ["died"]}, "give the answer away"),
         ({"variables": ["days"]}, "give the answer away"),

@@ -173,7 +173,10 @@ class Atlas(TransformerMixin, BaseEstimator):
         usual = Atlas().get_params()
         changed = [k for k, own in self.get_params().items() if not np.array_equal(own, usual[k])]
         if unused := [name for name in changed if name not in _FOR_SHAPES]:
-            raise InputError(f"Shapes arrived with {listed(unused)}, which only images take.")
+            raise InputError(
+                f"Shapes cannot be used with {listed(unused)}. Such settings apply only to "
+                "images, so leave them out."
+            )
         template, matches = ShapeTemplate.fit(shapes, self.mirror, self.n_jobs, notes)
         self._forget()
         self.shape_template_, self.matches_ = template, matches
@@ -215,7 +218,10 @@ class Atlas(TransformerMixin, BaseEstimator):
         It goes on from a `saved` state, which is the last that was given to `save`.
         """
         if self.mirror:
-            raise InputError("Images arrived with mirror=True; only shapes can be mirrored.")
+            raise InputError(
+                "mirror=True cannot be used with images, because only shapes can be mirrored. "
+                "Leave it out."
+            )
         scans, outlined = plan_scans(images, self.get_params())
         if saved:
             scans = replace(scans, alignments=saved["alignments"])
@@ -288,8 +294,8 @@ class Atlas(TransformerMixin, BaseEstimator):
         space, expected = self._space(), self.modes_.shape[1:]
         if np.size(momenta) != np.prod(expected) or not np.isfinite(momenta).all():
             raise InputError(
-                f"Momenta of shape {np.shape(momenta)} arrived; expected finite values of shape "
-                f"{expected}, or the same as one row."
+                f"The momenta, of shape {np.shape(momenta)}, cannot be used; expected finite "
+                f"values of shape {expected}, or the same values in one row."
             )
         return space.deform(np.reshape(momenta, expected))
 

@@ -34,10 +34,10 @@ def choose_images(samples: Samples, name: str | None) -> list[ImageHandle]:
         elif len(own) == 1 and (name is None or "" in own):
             images += own.values()
         elif not own:
-            raise InputError("A shape arrived; this atlas is of images, and expected an image.")
+            raise InputError("A shape was given, but this atlas is of images. Give an image.")
         else:
             raise InputError(
-                f"A subject with the images {list(own)} arrived; expected "
+                f"The subject has the images {list(own)}; expected "
                 f"{'one image' if name is None else repr(name)}. Name the one to use, with image= "
                 "or --image."
             )
@@ -63,8 +63,8 @@ def plan_scans(
     numbers = tuple(number for number, rows in outlined.items() if len(rows) == len(images))
     if arguments["align_by"] == "structures" and not numbers:
         raise InputError(
-            'align_by="structures" arrived, but no structure is outlined in every image; expected '
-            'a label map or a mask for each. Give them, or use align_by="intensity".'
+            'align_by="structures" needs a structure that is outlined in every image, and there '
+            'is none. Give a label map or a mask for each image, or use align_by="intensity".'
         )
     is_outlined = arguments["align_by"] == "structures" or (
         arguments["align_by"] == "auto"

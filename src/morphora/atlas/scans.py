@@ -271,8 +271,8 @@ class Scans:
     def _outlines(self, image: Image, given: ImageHandle, lattice: Lattice) -> Stack:
         if (outline := self.outline_of(image)) is None:
             problem = InputError(
-                "An image without a label map arrived; expected one, since this atlas aligns by "
-                'structures. Outline it with `segment`, or fit with align_by="intensity".'
+                "The image has no label map; expected one, since this atlas aligns by structures. "
+                'Outline it with `segment`, or fit with align_by="intensity".'
             )
             raise naming(given, problem)
         coarseness = np.ones(image.ndim)

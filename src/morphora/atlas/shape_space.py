@@ -81,7 +81,9 @@ class ShapeSpace:
         subjects = as_subjects(samples)
         shapes = choose_shapes(subjects, self.shape_name)
         if len(shapes) < len(subjects):
-            raise InputError("Images arrived; this atlas is of shapes, and expected shapes.")
+            raise InputError(
+                "Images were given, but this atlas is of shapes. Give landmarks or surfaces."
+            )
         return self.template.match(shapes, self.n_jobs)
 
     def place(self, samples: Samples, found: Matches | None = None) -> list[ShapePlacement]:
@@ -108,7 +110,7 @@ def choose_shapes(subjects: list[Subject], name: str | None) -> list[ShapeHandle
     for parts in (own.parts for own in subjects):
         if name not in parts and not (len(parts) == 1 and (name is None or "" in parts)):
             raise InputError(
-                f"A subject with the images and shapes {list(parts)} arrived; expected "
+                f"The subject has the images and shapes {list(parts)}; expected "
                 f"{'one of them' if name is None else repr(name)}. Name the one to use, with "
                 "image= or --image."
             )

@@ -121,7 +121,7 @@ class ShapeTemplate:
         A doubt is raised as a warning, and added to `notes`.
         """
         if not len(shapes):
-            raise InputError("No shapes arrived; expected some to average.")
+            raise InputError("No shapes were given; expected at least one to average.")
         first = shapes[0].load()
         if first.is_surface:
             template, doubts = _mean_surface(shapes, first, mirror, n_jobs)

@@ -141,7 +141,10 @@ class DataOptions:
         keywords = asdict(self) | {"structures": _structure_names(self.structures or []) or None}
         own_masks, no_masks = keywords.pop("own_masks"), keywords.pop("no_masks")
         if no_masks and (own_masks or self.masks or self.mask_column):
-            raise InputError("--no-masks arrived with masks; expected one or the other.")
+            raise InputError(
+                "--no-masks cannot be used with an option that gives masks. Leave out one of the "
+                "two."
+            )
         masks = {"masks": self.masks or own_masks}
         return keywords | masks | {"mask_column": [] if no_masks else self.mask_column or None}
 
@@ -170,11 +173,11 @@ def _structure_names(texts: list[str]) -> dict[int, str]:
         number, _, name = (part.strip() for part in text.partition("="))
         if not (number.isdecimal() and name):
             raise InputError(
-                f"--structure {text} arrived; expected a label's number and its name, as in "
-                "--structure 1=liver."
+                f"--structure {text} is not understood; expected a label's number and its name, "
+                "as in --structure 1=liver."
             )
         if names.setdefault(int(number), name) != name:
-            raise InputError(f"Two names arrived for structure {number}; expected one.")
+            raise InputError(f"Structure {number} was given two names. Give it only one.")
     return names
 
 

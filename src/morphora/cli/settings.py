@@ -73,20 +73,24 @@ def estimators(
     if outcome:
         if refused := [*aims, *(f"method {name}" for name in models if name != Method.auto)]:
             raise InputError(
-                f"--{refused[0]} arrived with --{outcome}; expected it only with classes."
+                f"--{refused[0]} cannot be used with --{outcome}, because it applies only to "
+                "classes. Leave it out."
             )
         models = {Method.auto.value: getattr(morphora, _OF_OUTCOME[outcome])()}
     if outline:
         if Method.auto not in models:
-            raise InputError("--outline arrived without the method auto; expected it with that.")
+            raise InputError(
+                "--outline works only with the method auto. Add --method auto, or leave --outline "
+                "out."
+            )
         models[Method.auto].set_params(segmenter=morphora.Segmenter())
     known = {name for model in models.values() for name in model.get_params()}
     values = parse_settings(settings, known) | aims
     if views:
         if "views" in values or "views" not in known:
             raise InputError(
-                "--view arrived with --set views, or with a method that has no choice of views; "
-                "expected it alone, with the method auto."
+                "--view cannot be used with --set views, or with a method that has no choice of "
+                "views. Use --view alone, with the method auto."
             )
         values["views"] = [name.strip() for each in views for name in each.split(",")]
     for model in models.values():
@@ -144,7 +148,9 @@ def load_model(path: Path, pretrained: str | None) -> Any:
     expected = "a fitted classifier or regressor of images. Make one with `morphora fit`"
     model = load_saved(path, ImageEstimator, expected)
     if pretrained is not None and model.get_params().get("pretrained") is None:
-        raise InputError(f"--pretrained arrived, but {path} uses no network. Leave it out.")
+        raise InputError(
+            f"--pretrained was given, but {path} uses no network. Leave the option out."
+        )
     return model if pretrained is None else model.set_params(pretrained=pretrained)
 
 

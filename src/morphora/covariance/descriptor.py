@@ -76,7 +76,8 @@ class CovarianceDescriptor(TransformerMixin, BaseEstimator):
         """Decide the intensity rule and the channels."""
         if not (isinstance(self.regularization, Real) and 0 <= self.regularization < np.inf):
             raise InputError(
-                f"regularization={self.regularization!r} arrived; expected a number, zero or more."
+                f"regularization={self.regularization!r} is not valid; expected a number that is "
+                "zero or more."
             )
         self.preparation_ = Preparation.fit(
             X, intensity=self.intensity, resolution=self.resolution, n_jobs=self.n_jobs
@@ -131,8 +132,9 @@ class CovarianceDescriptor(TransformerMixin, BaseEstimator):
         summary = summarize(prepared.pixels.reshape(*prepared.shape, -1), prepared.mask)
         if not np.isfinite(summary.covariance).all():
             raise InputError(
-                f"An image with intensities up to {max(-summary.least, summary.most):.3g} times "
-                "the training images' arrived; expected about their range. Clip such pixels."
+                f"The image has intensities up to {max(-summary.least, summary.most):.3g} times "
+                "those of the training images; expected about the same range. Clip the extreme "
+                "pixels."
             )
         return summary
 

@@ -37,8 +37,8 @@ def as_dataset(data: Labelled) -> Dataset:
         data = load_dataset(data)
     elif not isinstance(data, Dataset):
         raise InputError(
-            f"Data of type {type(data).__name__} arrived; expected a Dataset from "
-            "load_dataset, a pandas table, or a tuple (images, labels) or (images, labels, groups)."
+            f"The data is of type {type(data).__name__}; expected a Dataset from load_dataset, a "
+            "pandas table, or a tuple (images, labels) or (images, labels, groups)."
         )
     outcome = "labels" if data.targets is None else "targets"
     images = np.asarray(data.images) if hasattr(data.images, "__array__") else as_list(data.images)
@@ -59,11 +59,12 @@ def one_each(values: ArrayLike, count: int, what: str) -> Array:
     array = np.asarray(values)
     if array.shape not in ((count,), (count, 1)) or count == 0:
         raise InputError(
-            f"{what} of shape {array.shape} arrived for {count} images; expected one for each."
+            f"{what} have the shape {array.shape}, but there are {count} images; expected one for "
+            "each image."
         )
     array = array.reshape(count)
     if any(value is None or value != value for value in array.tolist()):
-        raise InputError(f"{what} with missing values arrived; expected one for each image.")
+        raise InputError(f"{what} have missing values; expected a value for each image.")
     array = np.array(array.tolist()) if array.dtype == object else array
     if what == "Labels" and array.dtype.kind == "U":
         for alike in spellings(set(array.tolist())):

@@ -91,8 +91,8 @@ def _with_variables(study: Study, notes: list[Note]) -> Study:
     for name, known in study.roles.variables.items():
         if (header := header_of(columns, name)) in (study.roles.target, study.roles.event):
             raise InputError(
-                f"{header} arrived as both the target and a variable; expected variables that do "
-                "not give the answer away. Leave it out."
+                f"{header} is both the target and a variable, so it would give the answer away. "
+                "Leave it out of the variables."
             )
         found[name] = read_variable(columns, header, names, known, notes)
         notes.append(describe_variable(name, found[name], names))

@@ -101,16 +101,16 @@ def quantity(
         good = next((cell for cell in read if read[cell].unit.lower() == usual[0][0]), None)
         like = f", written like {good!r} in another row" if good else ""
         raise InputError(
-            f"{strays[0]!r} arrived as the {name} of {rows[cells.index(strays[0])]}; expected a "
+            f"The {name} of {rows[cells.index(strays[0])]} is {strays[0]!r}; expected a "
             f"number{like}. Fix the cell, or leave it blank."
         )
     unclear = [cell for cell, each in read.items() if len(set(each.values.values())) > 1]
     mark = _decimal_mark(columns, name, unclear) if unclear else "."
     if mark is None:
         raise InputError(
-            f"{unclear[0]!r} arrived as the {name} of {rows[cells.index(unclear[0])]}; its mark "
-            "could be a decimal one or part the thousands. Write the numbers with a decimal "
-            "point and without marks for thousands."
+            f"The {name} of {rows[cells.index(unclear[0])]} is {unclear[0]!r}, in which the "
+            "separator could mark either decimals or thousands. Write the numbers with a decimal "
+            "point and without a thousands separator."
         )
     values = {c: each.values.get(mark, *list(each.values.values())[:1]) for c, each in read.items()}
     unit = next((each.unit for each in read.values()), "")

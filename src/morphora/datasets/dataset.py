@@ -136,8 +136,8 @@ class Dataset:
         wanted = rows if isinstance(rows, slice) else np.asarray(rows)
         if not isinstance(wanted, slice) and wanted.ndim != 1:
             raise TypeError(
-                f"The index {rows!r} arrived; expected a list of rows, a slice or booleans. One "
-                "image is data.images[row]."
+                f"A data set cannot be indexed with {rows!r}; expected a list of rows, a slice or "
+                "booleans. To get one image, use data.images[row]."
             )
         indices = np.arange(len(self))[wanted if isinstance(wanted, slice) or wanted.size else []]
         if len(indices) == len(self) and (np.diff(indices) == 1).all():
@@ -215,7 +215,7 @@ class Dataset:
         [8, 3]
         """
         if not len(self):
-            raise InputError("A data set without rows arrived; expected at least one.")
+            raise InputError("The data set has no rows; expected at least one.")
         images = [
             {"": place} if place else as_subject(self.images[row]).parts
             for row, place in enumerate(self.places or [""] * len(self))

@@ -49,7 +49,7 @@ def as_records(y: Any) -> Array:
         columns = list(given.T)
     else:
         raise InputError(
-            "One label or value for each sample arrived; expected (event, duration) records. Name "
+            "Each sample has only one label or value; expected (event, duration) records. Name "
             "both columns, as in load_dataset(table, duration='days', event='died')."
         )
     try:
@@ -58,7 +58,7 @@ def as_records(y: Any) -> Array:
         raise InputError(f"Expected numbers in the (event, duration) records: {error}") from error
     if not np.isin(events, (0, 1)).all():
         raise InputError(
-            f"The event codes {some([f'{code:g}' for code in np.unique(events)])} arrived; "
+            f"The events have the codes {some([f'{code:g}' for code in np.unique(events)])}; "
             "expected (event, duration) records, with True or 1 for an event and False or 0 for a "
             "censored time."
         )
@@ -77,15 +77,15 @@ def with_events(study: Study, notes: list[Note]) -> Study:
         return study
     if duration in (None, header):
         raise InputError(
-            f"The events in {header} arrived without another column of durations; expected both. "
-            "Name it with --duration (duration=...)."
+            f"The events in {header} need a separate column of durations. Name it with --duration "
+            "(duration=...)."
         )
     names = study["name"]
     numbers = np.asarray(cells.numbers(study.columns, str(duration), names))
     if negative := [names[row] for row in np.flatnonzero(numbers < 0)]:
         raise InputError(
-            f"A negative {duration} arrived for {some(negative)}; expected the time from the start "
-            "of follow-up, which is 0 or more. Fix it, or leave it blank if it is unknown."
+            f"The {duration} value is negative for {some(negative)}; expected the time from the "
+            "start of follow-up, which is 0 or more. Fix it, or leave it blank if it is unknown."
         )
     events = _events(header, study.columns[header], study.roles.event_value, notes)
     pairs = zip(study["target"], events, strict=True)

@@ -99,9 +99,9 @@ def _image_cell(image: Any) -> Path | str:
     image = shape_cell(image) if isinstance(image, ShapeHandle) else image
     if not (isinstance(image, str) and image):
         raise InputError(
-            "Images or shapes in memory arrived, or rows that do not all have the same ones; "
-            "expected files, which a table can name. Save them with write_image or write_shapes, "
-            "and load those."
+            "A table can only name files, but these images or shapes are in memory, or the rows "
+            "do not all have the same ones. Save them with write_image or write_shapes, and load "
+            "those files."
         )
     return image
 

@@ -16,7 +16,9 @@ def merge_groups(*groupings: ArrayLike | None) -> Array:
     given = [as_codes(grouping) for grouping in groupings if grouping is not None]
     lengths = sorted({len(codes) for codes in given})
     if len(lengths) != 1:
-        raise InputError(f"Groups of lengths {lengths} arrived; expected one ID for each image.")
+        raise InputError(
+            f"The lists of groups have the lengths {lengths}; expected one ID for each image."
+        )
     items = np.arange(lengths[0])
     firsts = [np.unique(codes, return_index=True)[1][codes] for codes in given]
     return linked_groups(len(items), np.tile(items, len(given)), np.concatenate(firsts))
@@ -36,6 +38,6 @@ def as_codes(values: ArrayLike) -> Array:
     given = np.asarray(values)
     if given.ndim != 1:
         raise InputError(
-            f"Labels or groups of shape {given.shape} arrived; expected one value for each image."
+            f"The labels or groups have the shape {given.shape}; expected one value for each image."
         )
     return np.unique(given.astype(str) if given.dtype == object else given, return_inverse=True)[1]

@@ -33,7 +33,7 @@ def with_one_spelling(study: Study, strict: bool, notes: list[Note]) -> Study:
             joined.append(alike)
         elif strict and len(set(labels)) <= cells.MOST_CODES:  # More are an alphabet.
             raise InputError(
-                f"The labels {listed(alike)} arrived, which differ only in case; expected one "
+                f"The labels {listed(alike)} differ only in upper and lower case; expected one "
                 "spelling for each class. Spell them alike, or give them different names."
             )
     notes += [Note(f"The labels {listed(alike)} are one class, {alike[0]}.") for alike in joined]
@@ -48,9 +48,9 @@ def with_targets(study: Study, notes: list[Note]) -> Study:
     found = read_variable(columns, header, study["name"], None, notes, study.roles.true_targets)
     if found.type.kind != "number":
         raise InputError(
-            f"The target {header} arrived with values such as "
-            f"{some(sorted(set(columns[header]) - {''}))}; expected numbers. Name a column "
-            "of classes with --label-column (label_column=...)."
+            f"The target {header} has values such as {some(sorted(set(columns[header]) - {''}))}; "
+            "expected numbers. If the column holds classes, name it with --label-column "
+            "(label_column=...)."
         )
     if codes := found.type.missing_codes:
         text = (
@@ -80,7 +80,7 @@ def without_blanks(study: Study, choices: Choices, notes: list[Note]) -> Study:
         return study.where([not each for each in is_blank])
     if choices.labelled and not (all(is_blank) and study.splits):
         raise InputError(
-            f"A blank or n/a {lacked} arrived for {some(blank['name'])}; expected one for each "
+            f"The {lacked} is blank or n/a for {some(blank['name'])}; expected one for each "
             f"image. {_WAY_OUT}"
         )
     if key == "label" and not all(is_blank):

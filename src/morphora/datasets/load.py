@@ -166,7 +166,7 @@ def load_dataset(
     if not is_frame(source):
         source = [Path(p) for p in ([source] if isinstance(source, str | os.PathLike) else source)]
         if not source:
-            raise InputError("No source arrived; expected a folder, a table or image files.")
+            raise InputError("No source was given; expected a folder, a table or image files.")
     data = _load(source, choices, masks)
     warn(data.notes)
     return data
@@ -241,7 +241,7 @@ def _read(
 def _checked(study: Study, choices: Choices) -> Study:
     """Settle a source's splits and patients, before it is joined to others."""
     if not len(study):
-        raise InputError("No images arrived; expected at least one.")
+        raise InputError("No images were found; expected at least one.")
     if "split" in study and not study.splits:
         study = replace(study, splits=in_order(study["split"]))
     if choices.independent or study.roles.independent:
@@ -280,9 +280,8 @@ def _listed(given: Path, choices: Choices, masks: PathLike | bool, notes: list[N
         return read_usps(path)
     path.stat()
     raise InputError(
-        "An unknown kind of file arrived; expected a folder, a .csv, .tsv or .xlsx table, a "
-        ".npz file, USPS text, an image or shapes. Unpack an archive, and save a spreadsheet as "
-        ".xlsx."
+        "This kind of file is unknown; expected a folder, a .csv, .tsv or .xlsx table, a .npz "
+        "file, USPS text, an image or shapes. Unpack an archive, and save a spreadsheet as .xlsx."
     )
 
 
@@ -322,7 +321,10 @@ def _choose(available: Sequence[str], split: str | None, path: Path) -> list[str
 def _with_masks(study: Study, folder: Path, sources: list[Path], notes: list[Note]) -> Study:
     files = [file for row in study.files() for file in row]
     if not files or not all(isinstance(file, ImageFile) for file in files):
-        raise InputError("A folder of masks arrived for packed arrays; expected image files.")
+        raise InputError(
+            "A folder of masks cannot be used with packed arrays, because masks are matched to "
+            "image files. Save the images as separate files."
+        )
     is_source = folder.resolve() in [source.resolve() for source in sources]
     if is_source and any(file.structure_files for file in files):
         return study

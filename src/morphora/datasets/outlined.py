@@ -25,9 +25,10 @@ def require_all_masks(data: Dataset) -> None:
     rows = [subject.images for subject in as_subjects(data.images)]
     if bare := _without_masks(rows, data.names):
         raise InputError(
-            f"No mask arrived for {some(bare)}; expected one for every image or for none, since "
-            "having a mask could give the class away. Add them, use none with --no-masks "
-            "(mask_column=[]), or let a model draw them with --outline (segmenter=...)."
+            f"There is no mask for {some(bare)}; expected one for every image or for none, since "
+            "having a mask could give the class away. Add the missing masks, ignore all masks "
+            "with --no-masks (mask_column=[]), or let a model draw them with --outline "
+            "(segmenter=...)."
         )
 
 
@@ -35,7 +36,7 @@ def on_missing_masks(study: Study) -> Iterator[Note]:
     rows = [{str(at): file for at, file in enumerate(files)} for files in study.files()]
     if rows and (bare := _without_masks(rows, study["name"])):
         yield Note(
-            f"No mask arrived for {len(bare):,} of {counted(len(rows), 'row')}: {some(bare)}. "
+            f"There is no mask for {len(bare):,} of {counted(len(rows), 'row')}: {some(bare)}. "
             + _NEEDS_SEGMENTER,
             "doubt",
         )
@@ -74,7 +75,7 @@ def with_absences(study: Study, everywhere: Sequence[str], notes: list[Note]) ->
     shared, strange = numbers(everywhere)
     if strange:
         known = ", ".join(["a structure's number", *study.roles.structures.values()])
-        raise InputError(f"{some(strange)} arrived as absent; expected {known} or {_ALL}.")
+        raise InputError(f"{some(strange)} cannot be stated as absent; expected {known} or {_ALL}.")
     cells = study.columns[header] if header else [""] * len(rows)
     stated = [numbers([c] if name_key(c) in names else re.split("[;,|]", c)) for c in cells]
     if strange := list(dict.fromkeys(word for _, own in stated for word in own)):

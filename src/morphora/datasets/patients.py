@@ -29,8 +29,8 @@ def with_pattern_groups(study: Study, pattern: str) -> Study:
         search = re.compile(pattern).search
     except re.error as error:
         raise InputError(
-            f"The group pattern {pattern} arrived; expected a regular expression, such as "
-            f"(patient[0-9]+): {error}."
+            f"The group pattern {pattern} is not valid ({error}); expected a regular expression, "
+            "such as (patient[0-9]+)."
         ) from None
     matches = [search(name.rpartition("/")[2]) or search(name) for name in study["name"]]
     groups = [(match[min(match.re.groups, 1)] or "") if match else "" for match in matches]
@@ -95,8 +95,9 @@ def with_checked_groups(study: Study, strict: bool, notes: list[Note]) -> Study:
     if groups and (blank := study.where([not group for group in groups])["name"]):
         if strict:
             raise InputError(
-                f"No group arrived from {study.group_origin} for {some(blank)}; expected one for "
-                "each image, so that no patient is both trained and tested on. Give each a group."
+                f"No group was found in {study.group_origin} for {some(blank)}; expected one for "
+                "each image, so that no patient is in both the training and the test set. Give "
+                "each image a group."
             )
         groups = None
     if groups is None:

@@ -162,8 +162,8 @@ def _format_of(path: Path) -> _Format:
         if path.suffix.lower() in each.suffixes:
             return each
     raise InputError(
-        f"The name {path} arrived for points; expected a table such as .csv, Slicer's .mrk.json or "
-        ".fcsv, or elastix's .txt."
+        f"Points cannot be written to {path}; expected the name of a table such as .csv, Slicer's "
+        ".mrk.json or .fcsv, or elastix's .txt."
     )
 
 

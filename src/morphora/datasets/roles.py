@@ -97,8 +97,8 @@ def from_statement(cells: list[str]) -> dict[str, Any]:
     statements = set(cells) - {""}
     if len(statements) > 1:
         raise InputError(
-            f"The column {ROLES_COLUMN} arrived with {len(statements)} different values; expected "
-            "one. Keep it in one row, and clear it in the others."
+            f"The column {ROLES_COLUMN} has {len(statements)} different values; expected one. "
+            "Keep it in one row, and clear it in the others."
         )
     try:
         return {key: _field(key, value) for text in statements for key, value in _items(text)}

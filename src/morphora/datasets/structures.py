@@ -44,13 +44,13 @@ def checked_structures(given: Mapping[Any, Any] | None) -> dict[int, str]:
         for number, name in items
     ):
         raise InputError(
-            f"The structures {given!r} arrived; expected a name for each number of the label maps, "
-            'as in {1: "liver", 2: "spleen"}.'
+            f"The structures {given!r} are not understood; expected a name for each number of the "
+            'label maps, as in {1: "liver", 2: "spleen"}.'
         )
     names = {int(number): name.strip() for number, name in items if number}
     if len(set(map(name_key, names.values()))) < len(names):
         raise InputError(
-            f"The structures {given!r} arrived, of which two have one name; expected a name each."
+            f"Two of the structures {given!r} have the same name. Give each structure its own name."
         )
     return names
 

@@ -59,8 +59,8 @@ class Table:
             cells = self.columns[header]
             row = next((i for i, cell in enumerate(cells) if not meaning.is_number(cell)), 0)
             raise InputError(
-                f"{cells[row]!r} arrived as the {header} of {rows[row]}; expected a number. Fix "
-                "or delete the row."
+                f"The {header} of {rows[row]} is {cells[row]!r}; expected a number. Fix or delete "
+                "the row."
             )
         return values
 
@@ -92,7 +92,8 @@ def header_of(headers: Collection[str], name: str) -> str:
         if plain(header) == plain(name):
             return header
     raise InputError(
-        f"The columns {some(list(headers), 40) or '(none)'} arrived; expected one named {name}."
+        f"The table has the columns {some(list(headers), 40) or '(none)'}; expected one named "
+        f"{name}."
     )
 
 
@@ -130,7 +131,7 @@ def read_table(path: Path, expected: Collection[str]) -> Table:
         text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise InputError(
-            'Text that is not UTF-8 arrived; expected UTF-8. Save it as "CSV UTF-8".'
+            'The text is not encoded in UTF-8. Save the table as "CSV UTF-8".'
         ) from None
     marks = [mark for mark in _DELIMITERS if mark in text] or [","]
     if len(marks) > 1:
@@ -144,16 +145,16 @@ def table_of(frame: Any) -> Table:
         frame = frame.reset_index()
     if not frame.columns.is_unique or not len(frame):
         raise InputError(
-            f"A table of {len(frame)} rows arrived with the columns {list(frame.columns)}; "
-            "expected a row for each image, and no two columns of one name."
+            f"The table has {len(frame)} rows and the columns {list(frame.columns)}; expected a "
+            "row for each image, and a different name for each column."
         )
     columns = {}
     cells: Array = np.where(frame.notna().to_numpy(), frame.to_numpy(object), np.array(None))
     for header, values in zip(frame.columns, cells.T.tolist(), strict=True):
         if any(np.ndim(value) or hasattr(value, "load") for value in values[:1]):
             raise InputError(
-                f"The column {header} arrived with arrays or images; expected text, numbers or "
-                "paths. Give images in memory as a list, or each row as a Subject."
+                f"The column {header} holds arrays or images; expected text, numbers or paths. "
+                "Give images in memory as a list, or each row as a Subject."
             )
         columns[str(header).strip(_PADDING)] = [_bare(cell_text(value)) for value in values]
     return Table(columns, list(range(2, len(frame) + 2)), Path.cwd())
@@ -163,18 +164,18 @@ def _columns(
     rows: list[NumberedLine], wanted: set[str], delimiter: str | None
 ) -> tuple[dict[str, list[str]], list[int]]:
     if not rows:
-        raise InputError("An empty table arrived; expected a header and a row for each image.")
+        raise InputError("The table is empty; expected a header and a row for each image.")
     start, width = _header_index(rows[:_TITLE_ROWS], wanted), max(len(row) for _, row in rows)
     header = [""] * width if start is None else rows[start][1]
     body = rows if start is None else [row for row in rows[start + 1 :] if row[1] != header]
     if not body:
-        raise InputError("A table without rows arrived; expected a row for each image.")
+        raise InputError("The table has no rows; expected a row for each image.")
     for line, cells in body:
         # In a workbook no cell can have slipped, so one beyond the header is only a remark.
         if delimiter and any(cells[len(header) :]):
             raise InputError(
-                f"Line {line} arrived with {len(cells)} cells; expected the header's "
-                f"{len(header)}. Put quotes around a cell that contains {delimiter!r}."
+                f"Line {line} has {len(cells)} cells; expected {len(header)}, as in the header. "
+                f"Put quotes around a cell that contains {delimiter!r}."
             )
     check_cell_count(len(body) * len(header))
     padded = (cells + [""] * (len(header) - len(cells)) for _, cells in body)
@@ -183,7 +184,7 @@ def _columns(
     by_column = map(list, zip(*padded, strict=False))
     for index, (name, cells) in enumerate(zip(header, by_column, strict=False)):
         if name and (key := plain(name)) in wanted and first.setdefault(key, cells) != cells:
-            raise InputError(f"Two columns named {name} arrived; expected one. Rename the other.")
+            raise InputError(f"Two columns are named {name}. Rename one of them.")
         if name or any(cells):
             columns[name if name and name not in columns else f"column {index + 1}"] = cells
     return columns, [line for line, _ in body]
@@ -213,7 +214,7 @@ def _rows(text: str, delimiter: str, most: int | None = None) -> list[NumberedLi
     except csv.Error as error:
         if most is None:
             raise InputError(
-                f"A stray quote arrived after line {rows[-1][0] if rows else 0} ({error}); "
+                f"There is a stray quote after line {rows[-1][0] if rows else 0} ({error}); "
                 "expected quotes around whole cells. Close or remove it."
             ) from None
     return rows

@@ -137,8 +137,8 @@ def check_unit(header: str, unit: str, known: str, notes: list[Note]) -> None:
     keys = {each.lower().removesuffix("s" * (len(each) > 2)) for each in (unit, known)}
     if unit and known and len(keys) > 1:
         raise InputError(
-            f"The variable {header} arrived in {unit}; expected {known}, in which it was first "
-            f"given. Convert the column to {known}."
+            f"The variable {header} is in {unit}; expected {known}, in which it was first given. "
+            f"Convert the column to {known}."
         )
     if unit and not known:
         notes.append(

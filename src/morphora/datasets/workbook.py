@@ -31,8 +31,8 @@ def sheets(path: Path) -> dict[str, list[NumberedLine]]:
         size = sum(member.file_size for member in archive.infolist())
     if size > _EXPANSION * path.stat().st_size + _ALLOWANCE:
         raise InputError(
-            f"A workbook that unpacks to {size:,} bytes arrived; the limit is {_EXPANSION} times "
-            "its size. Save the sheet as CSV."
+            f"The workbook unpacks to {size:,} bytes; the limit is {_EXPANSION} times its size. "
+            "Save the sheet as CSV."
         )
     found: dict[str, list[NumberedLine]] = {}
     count = 0
@@ -72,8 +72,8 @@ def _merged(sheet: Any) -> Iterator[tuple[int, int, int]]:
 def check_cell_count(count: int, most: int = _MOST_CELLS) -> None:
     if count > (most := min(most, _MOST_CELLS)):
         raise InputError(
-            f"A table of over {most:,} cells arrived, which is the limit. Delete the "
-            "columns that are not needed."
+            f"The table is over the limit of {most:,} cells. Delete the columns that are not "
+            "needed."
         )
 
 

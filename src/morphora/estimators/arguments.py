@@ -54,7 +54,7 @@ def _checked_weights(given: ArrayLike | None, count: int) -> tuple[Array, Array]
     weights = one_each(np.asarray(given, np.float64), count, "Sample weights")
     if not np.isfinite(weights).all() or weights.min() < 0 or not weights.any():
         raise InputError(
-            "Sample weights arrived that are negative, not finite or all zero; expected finite "
+            "Some sample weights are negative or not finite, or all are zero; expected finite "
             "weights of zero or more, and some above zero."
         )
     return np.flatnonzero(weights), weights[weights > 0]

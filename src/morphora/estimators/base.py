@@ -166,7 +166,9 @@ class Estimator(BaseEstimator):
     def scoring_task(self, positive: Any = None) -> Task:
         """Return the task by which `validate` scores the fitted model."""
         if positive is not None:
-            raise InputError("A positive class arrived; expected it only for a classifier.")
+            raise InputError(
+                "A positive class was given, but only a classifier has one. Leave it out."
+            )
         return self._task
 
     def _assess(self, X: Any) -> Answers:

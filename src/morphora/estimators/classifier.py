@@ -84,8 +84,8 @@ class Classifier(ClassifierMixin):
     def scoring_task(self, positive: Any = None) -> Classification:
         if self._head.decision and positive is not None and str(positive) != str(self.positive_):
             raise InputError(
-                f"The positive class {positive} arrived; expected {self.positive_}, for which the "
-                "model's threshold was set."
+                f"The positive class was given as {positive}; expected {self.positive_}, for "
+                "which the model's threshold was set."
             )
         chosen = self.positive_ if positive is None else positive
         checked_aim(self.classes_, chosen, None, None)

@@ -75,8 +75,8 @@ class CovarianceClassifier(Classifier, ImageEstimator):
     def _fit(self, training: Training) -> Evidence:
         if self.regularization == 0:
             raise InputError(
-                "regularization=0 arrived; expected a number above zero, since a grey or flat "
-                "image has a singular covariance."
+                "regularization=0 cannot be used; expected a number above zero, since a grey or "
+                "flat image has a singular covariance."
             )
         images = as_handles(training.samples)
         self.descriptor_ = CovarianceDescriptor(

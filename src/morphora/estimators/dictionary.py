@@ -69,7 +69,7 @@ class Dictionary:
     ) -> tuple[Self, Evidence]:
         """Keep the matrices, and score some of them as if each one's group were not there."""
         if not (isinstance(penalty, Real) and 0 < penalty < np.inf):
-            raise InputError(f"penalty={penalty!r} arrived; expected a number above zero.")
+            raise InputError(f"penalty={penalty!r} is not valid; expected a number above zero.")
         tangent = TangentSpace(reference, orthonormal=orthonormal).fit(matrices)
         order = np.argsort(training.codes, kind="stable")
         dictionary = cls(

@@ -111,14 +111,15 @@ class ImageEstimator(Estimator):
             inputs, subjects = Inputs.fit(given, self.n_jobs)
             if not self._takes_studies and inputs.shapes:
                 raise InputError(
-                    f"Landmarks or surfaces arrived; {type(self).__name__} expects images. Use "
-                    "AutoClassifier (--method auto)."
+                    f"The data holds landmarks or surfaces, but {type(self).__name__} expects "
+                    "images. Use AutoClassifier (--method auto)."
                 )
             if not self._takes_studies and (len(inputs.images) > 1 or inputs.variables):
                 extra = "variables" if inputs.variables else f"the images {listed(inputs.images)}"
                 raise InputError(
-                    f"Subjects with {extra} arrived; {type(self).__name__} expects one image each "
-                    "and no variables. Give it one image of each subject, or use AutoClassifier."
+                    f"The subjects have {extra}, but {type(self).__name__} expects one image for "
+                    "each subject and no variables. Give it one image of each subject, or use "
+                    "AutoClassifier."
                 )
             self.inputs_ = inputs
             yield subjects

@@ -80,7 +80,7 @@ class PixelRows(TransformerMixin, BaseEstimator):
         subjects = [as_subject(sample).images for sample in as_list(X)]
         if not any(names := [set(own) for own in subjects]):
             raise InputError(
-                "Landmarks or surfaces arrived for a model of pixels; expected images. Use "
+                "The data holds landmarks or surfaces, but a model of pixels needs images. Use "
                 "AutoClassifier, or give the model the rows of AutoClassifier.transform."
             )
         self.preparations_, self.means_, blocks = {}, {}, []

@@ -111,7 +111,10 @@ def evaluate(
     if permutations < 0:
         raise InputError(f"{permutations} permutations were asked for; expected 0 or more.")
     if cv is not None and test is not None:
-        raise InputError("Both cv= and a test set arrived; expected one way to hold subjects out.")
+        raise InputError(
+            "Both cv= and a test set were given, but there can be only one way to choose the test "
+            "subjects. Leave out one of the two."
+        )
     named = _named(models)
     task = task_of(named.values())
     training, test = as_dataset(data), None if test is None else as_dataset(test)
@@ -197,8 +200,8 @@ def _named(models: Any) -> dict[str, Any]:
     for model in named.values() or [None]:
         if isinstance(model, type) or not all(hasattr(model, m) for m in ("get_params", "predict")):
             raise InputError(
-                f"{model!r} arrived as a model; expected a classifier or a regressor, such as "
-                "AutoClassifier()."
+                f"{model!r} cannot be used as a model; expected a classifier or a regressor, such "
+                "as AutoClassifier()."
             )
     return named
 
@@ -238,8 +241,8 @@ def _with_positive(task: Task, named: dict[str, Any], data: Dataset, positive: A
     names = [str(label) for label in classes]
     if len(wanted) > 1 or not wanted <= set(names):
         raise InputError(
-            f"The positive class {listed(sorted(wanted))} arrived; expected one class, "
-            f"and the data have {listed(names or ['none'])}."
+            f"The positive class was given as {listed(sorted(wanted))}; expected one class, and "
+            f"the data have {listed(names or ['none'])}."
         )
     index = names.index(wanted.pop())
     for name, key in own:
@@ -259,7 +262,9 @@ def _methods(
             or not isinstance(values, Sequence | np.ndarray)
             or not len(values)
         ):
-            raise InputError(f"{values!r} arrived to sweep {parameter}; expected a list of values.")
+            raise InputError(
+                f"{parameter} cannot be swept over {values!r}; expected a list of values."
+            )
     return {
         name: Method(
             model,

@@ -83,8 +83,8 @@ def splitting_for(cv: Any, n_splits: int, random_state: int) -> Splitting:
         return BySplitter(check_cv(cv))
     except ValueError as error:
         raise InputError(
-            f"cv={cv!r} arrived; expected 'site', a number of folds, a scikit-learn splitter, or "
-            "pairs of training and test rows."
+            f"cv={cv!r} is not valid; expected 'site', a number of folds, a scikit-learn "
+            "splitter, or pairs of training and test rows."
         ) from error
 
 

@@ -27,8 +27,8 @@ def subgroups_of(data: Dataset, wanted: Subgroups) -> dict[str, Array]:
     for name, values in columns.items():
         if len(values) != len(data):
             raise InputError(
-                f"{len(values)} values of {name} arrived as subgroups; expected one for each of "
-                f"the {len(data)} tested samples."
+                f"The subgroups by {name} have {len(values)} values; expected one for each of the "
+                f"{len(data)} tested samples."
             )
     return {name: _levels(name, values) for name, values in columns.items()}
 

@@ -106,5 +106,5 @@ def extractors_of(views: Iterable[str] | str | None = None) -> list[Extractor]:
         return list(EXTRACTORS)
     names = list(views) if isinstance(views, Iterable) and not isinstance(views, str) else [views]
     if not names or any(name not in VIEWS for name in names):
-        raise InputError(f"views={views!r} arrived; expected None or some of {list(VIEWS)}.")
+        raise InputError(f"views={views!r} is not valid; expected None or some of {list(VIEWS)}.")
     return [extractor for extractor in EXTRACTORS if extractor.view in names]

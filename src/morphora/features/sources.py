@@ -59,8 +59,8 @@ class Within(ImageHandle):
         image = as_viewed(self.image)
         if (outline := image.drawn) is None:
             raise InputError(
-                "An image without a label map arrived; expected one, as in training. Give it with "
-                "--masks, a table's mask column or Image(structures=...)."
+                "The image has no label map; expected one, as in training. Give it with --masks, "
+                "a table's mask column or Image(structures=...)."
             )
         own = None if self.structure == ALL_STRUCTURES else outline.extent(self.structure)
         for region in own, outline.labels > 0, image.region:
@@ -138,8 +138,8 @@ def named_image(subject: Subject, name: str) -> ImageHandle:
     if name in images or (name == "" and len(images) == 1):
         return images.get(name, next(iter(images.values())))
     wanted = f"one named {name!r}" if name else "one image"
-    given = "A lone image" if "" in images else f"A subject with the images {', '.join(images)}"
-    raise InputError(f"{given} arrived; expected {wanted}, as in training.")
+    given = "one unnamed image" if "" in images else f"the images {', '.join(images)}"
+    raise InputError(f"The subject has {given}; expected {wanted}, as in training.")
 
 
 def named_images(subjects: list[Subject], name: str) -> list[ImageHandle]:

@@ -49,8 +49,8 @@ class Variables:
         given = subject.variables
         if absent := [name for name in (*self.numbers, *self.terms) if name not in given]:
             raise InputError(
-                f"A subject without the variable {absent[0]!r} arrived; expected it, as in "
-                "training. Name its column with --variable, and leave unknown values blank."
+                f"The subject lacks the variable {absent[0]!r}, which was used in training. Name "
+                "its column with --variable, and leave unknown values blank."
             )
         values = {name: _number(name, given[name]) for name in self.numbers}
         for name, terms in self.terms.items():
@@ -217,7 +217,7 @@ def _number(name: str, value: Variable) -> float:
         return np.nan if value is None or _is_missing(value) else float(value)
     except ValueError:
         raise InputError(
-            f"The variable {name!r} arrived as {value!r}; expected a number, like its other "
+            f"The variable {name!r} has the value {value!r}; expected a number, like its other "
             "values. Leave unknown values blank."
         ) from None
 

@@ -75,8 +75,8 @@ def match_channels(pixels: Array, count: int) -> Array:
         red, green, blue = pixels[..., :1], pixels[..., 1:2], pixels[..., 2:]
         return np.asarray(green + 0.299 * (red - green) + 0.114 * (blue - green))
     raise InputError(
-        f"An image with {given} channel{'s' * (given > 1)} arrived; expected {count}, as in "
-        "training. Give every image the same channels."
+        f"The image has {given} channel{'s' * (given > 1)}; expected {count}, as in training. "
+        "Give every image the same channels."
     )
 
 
@@ -96,7 +96,7 @@ def with_channels(image: Image, count: int, names: Sequence[str], is_colour: boo
         pixels = match_channels(pixels, count)
     else:
         raise InputError(
-            f"An image with {_in_words(image.n_channels, image.channel_names)} arrived; expected "
+            f"The image has {_in_words(image.n_channels, image.channel_names)}; expected "
             f"{_in_words(count, names)}, as in training. Give every image the same channels."
         )
     return image.replaced(
@@ -114,7 +114,7 @@ def channel_order(given: Sequence[str], wanted: Sequence[str]) -> list[int] | No
         return None
     if sorted(own) != sorted(others) or len(set(own)) < len(own):
         raise InputError(
-            f"An image with the channels {listed(given)} arrived; expected {listed(wanted)}, as in "
+            f"The image has the channels {listed(given)}; expected {listed(wanted)}, as in "
             "training. Give every image the same channels, under the same names."
         )
     return [own.index(name) for name in others]

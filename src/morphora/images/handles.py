@@ -29,7 +29,8 @@ class ArrayImage(ImageHandle):
     def load(self) -> Image:
         if isinstance(self.array, str | PathLike):
             raise InputError(
-                f"The path {self.array!s} arrived; expected an image. Use read_image(path)."
+                f"The path {self.array!s} was given in place of an image. Read it first with "
+                "read_image(path)."
             )
         pixels = np.asarray(self.array)
         return Image(pixels, channel_axis=-1 if has_channels(pixels.shape) else None)
@@ -65,7 +66,7 @@ def as_handle(image: Any) -> ImageHandle:
     if isinstance(image, np.ndarray):
         return ArrayImage(image)
     if isinstance(image, ShapeHandle):
-        raise InputError("A shape arrived; expected an image here.")
+        raise InputError("A shape was given; expected an image here.")
     if isinstance(getattr(image, "images", None), dict):  # A `Subject`, which is built on this.
         return as_handle(image.image)
     return ForeignImage(image) if is_image(image) else ArrayImage(image)
@@ -95,15 +96,15 @@ def as_list(images: Images) -> list[Any]:
     """List the images of a collection or a stacked array, without loading or copying any."""
     if isinstance(images, np.ndarray) and images.dtype != object and images.ndim < 3:
         raise InputError(
-            f"An array of shape {images.shape} arrived; expected a list of images, or images "
+            f"The array has the shape {images.shape}; expected a list of images, or images "
             "stacked along the first axis. Put a single image in a list."
         )
     if isinstance(images, str) or not isinstance(images, Iterable):
         raise InputError(
-            f"One {type(images).__name__} arrived; expected a list of images. "
-            "Put a single image in a list."
+            f"One {type(images).__name__} was given; expected a list of images. Put a single "
+            "image in a list."
         )
     listed = list(images)
     if not listed:
-        raise InputError("No images arrived; expected at least one.")
+        raise InputError("No images were given; expected at least one.")
     return listed

@@ -159,7 +159,7 @@ class Image(ImageHandle):
     ) -> None:
         given = np.asarray(pixels)
         if given.dtype.kind not in "biuf":
-            raise InputError(f"Pixels of type {given.dtype} arrived; expected real numbers.")
+            raise InputError(f"The pixels are of type {given.dtype}; expected real numbers.")
         if channel_axis is not None and channel_axis != -1:
             given = np.moveaxis(given, channel_axis, -1)
         self.channel_axis = None if channel_axis is None else -1
@@ -171,7 +171,7 @@ class Image(ImageHandle):
             self.pixels /= np.float32(BIT_RANGES[given.dtype.type])
         if self.ndim not in (2, 3) or given.size == 0:
             raise InputError(
-                f"An array of shape {given.shape} arrived; expected a 2-D picture or a 3-D volume. "
+                f"The array has the shape {given.shape}; expected a 2-D picture or a 3-D volume. "
                 "Name a channel axis with Image(pixels, channel_axis=...)."
             )
         if given.dtype.kind == "f" and not np.isfinite(self.pixels).all():
@@ -193,7 +193,7 @@ class Image(ImageHandle):
         self.channel_names = tuple(map(str, channel_names))
         if len(self.channel_names) not in (0, self.n_channels):
             raise InputError(
-                f"{len(self.channel_names)} channel names arrived; expected {self.n_channels}, "
+                f"There are {len(self.channel_names)} channel names; expected {self.n_channels}, "
                 "one for each channel."
             )
         if is_colour is None:
@@ -355,7 +355,8 @@ class Image(ImageHandle):
     def _check_grid(self, name: str, values: Array) -> None:
         if values.shape != self.shape:
             raise InputError(
-                f"A {name} of shape {values.shape} arrived; expected the image's {self.shape}."
+                f"The {name} has the shape {values.shape}; expected the image's shape, "
+                f"{self.shape}."
             )
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:

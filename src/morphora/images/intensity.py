@@ -154,9 +154,9 @@ class IntensityRule:
             differs = bool(outside.mean() > self.most_strays)
         if differs:
             raise InputError(
-                f"An image with intensities up to {values.max():.6g} arrived; expected the fixed "
-                f"scale of the training images, about {self.low:.6g} to {self.high:.6g}. "
-                'Rescale the image, or fit with intensity="percentile".'
+                f"The image has intensities up to {values.max():.6g}; expected the fixed scale of "
+                f"the training images, about {self.low:.6g} to {self.high:.6g}. Rescale the "
+                'image, or fit with intensity="percentile".'
             )
 
 
@@ -172,7 +172,7 @@ def _given_range(choice: Intensity) -> tuple[float, float] | None:
     is_pair = ends.shape == (2,) and ends.dtype.kind in "iuf"
     if not (is_pair and np.isfinite(ends).all() and ends[0] < ends[1]):
         raise InputError(
-            f'intensity={choice!r} arrived; expected "auto", "fixed", "percentile", a positive '
-            "number to divide by, or a range (low, high)."
+            f'intensity={choice!r} is not valid; expected "auto", "fixed", "percentile", a '
+            "positive number to divide by, or a range (low, high)."
         )
     return float(ends[0]), float(ends[1])

@@ -187,6 +187,6 @@ def whole_labels(labels: ArrayLike) -> Array:
             if given.dtype.kind != "f" or np.array_equal(whole, given):
                 return whole
     raise InputError(
-        "Structures arrived that are not all whole numbers from 0 up; expected a label map. "
-        "Resample labels by nearest neighbour."
+        "The structures are not all whole numbers from 0 up; expected a label map. When you "
+        "resample labels, use nearest-neighbour interpolation."
     )

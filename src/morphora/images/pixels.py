@@ -63,7 +63,7 @@ def check_affine(affine: ArrayLike, ndim: int) -> Array:
     matrix = np.array(affine, dtype=np.float64)
     if matrix.shape != (ndim + 1, ndim + 1):
         raise InputError(
-            f"An affine of shape {matrix.shape} arrived; expected {(ndim + 1, ndim + 1)} for a "
+            f"The affine has the shape {matrix.shape}; expected {(ndim + 1, ndim + 1)} for a "
             f"{ndim}-D image."
         )
     if not np.isfinite(matrix).all() or _is_singular(matrix[:-1, :-1].tobytes(), ndim):

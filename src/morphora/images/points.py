@@ -59,14 +59,19 @@ class Points:
         values = np.array(self.coordinates, np.float64)
         vars(self).update(coordinates=values, names=tuple(map(str, self.names)))
         if self.frame not in FRAMES:
-            raise InputError(f"frame={self.frame!r} arrived; expected one of {', '.join(FRAMES)}.")
+            raise InputError(
+                f"frame={self.frame!r} is unknown; expected one of {', '.join(FRAMES)}."
+            )
         if values.shape[1:] not in ((2,), (3,)) or np.isinf(values).any():
             raise InputError(
-                f"Points of shape {values.shape} arrived; expected two or three finite "
-                "coordinates for each point."
+                f"The points, of shape {values.shape}, cannot be used; expected two or three "
+                "finite coordinates for each point."
             )
         if len(self.names) not in (0, len(values)):
-            raise InputError(f"{len(self.names)} names arrived for {len(values)} points.")
+            raise InputError(
+                f"There are {len(self.names)} names for {len(values)} points; expected one name "
+                "for each point."
+            )
 
     @property
     def is_placed(self) -> Array:
@@ -84,10 +89,10 @@ class Points:
         """Return coordinates as transforms take them: RAS, or pixels if there is no affine."""
         values = self.coordinates[self.is_placed]
         if values.shape[1] < ndim:
-            raise InputError("Points with two coordinates arrived for a volume; expected three.")
+            raise InputError("The points have two coordinates; expected three for a volume.")
         if len(values) and np.ptp(values[:, self._spare(ndim)], axis=0).sum() > _SAME_SLICE:
             raise InputError(
-                "Points in several slices arrived for a 2-D image; expected one slice."
+                "The points lie in several slices; expected one slice for a 2-D image."
             )
         return _mapped(
             frame_to_own(self.frame, image, ndim), self.coordinates[:, ~self._spare(ndim)]
@@ -132,7 +137,7 @@ def frame_to_own(frame: Frame, image: Placed | None, ndim: int) -> Array:
     if image is None:
         if frame in ("pixels", "ITK index"):
             raise InputError(
-                "Points arrived as indices, and there is no grid to count them on; expected "
+                "The points are pixel indices, but there is no image grid to convert them to "
                 "millimetres. Name the image, with --reference if the transform is ITK's."
             )
         return flip(ndim) if frame == "LPS" else identity

@@ -110,7 +110,7 @@ class Preparation:
             resolution = resolution[survey.shapes.shape[1]]
         if resolution is not None and not (isinstance(resolution, Integral) and resolution > 0):
             raise InputError(
-                f"resolution={resolution!r} arrived; expected a positive whole number or None."
+                f"resolution={resolution!r} is not valid; expected a positive whole number or None."
             )
         spacings, centres = survey.spacings, survey.centres
         extents, native = survey.shapes * spacings, np.median(spacings, axis=0)
@@ -173,7 +173,7 @@ class Preparation:
         if (mask := loaded.mask) is None:
             return loaded
         if not mask.any():
-            raise InputError("An empty mask arrived; expected at least one pixel inside it.")
+            raise InputError("The mask is empty; expected at least one pixel inside it.")
         return loaded.replaced(mask=None) if self.trained_masks == "none" else loaded
 
     def stack(self, images: Sequence[ImageLike] | Array) -> Array:
@@ -221,15 +221,15 @@ class Preparation:
         loaded = self.intensity.in_own_units(self.loaded(image))
         if loaded.ndim != self.ndim:
             raise InputError(
-                f"A {_KINDS[loaded.ndim]} of shape {loaded.shape} arrived; expected a "
-                f"{_KINDS[self.ndim]}, as in training. "
-                "Fit one model for pictures and another for volumes."
+                f"The image is a {_KINDS[loaded.ndim]} of shape {loaded.shape}; expected a "
+                f"{_KINDS[self.ndim]}, as in training. Fit one model for pictures and another for "
+                "volumes."
             )
         if loaded.mask is None and self.masked:
             raise InputError(
-                "An image without a mask arrived; expected one, as every training image had. "
-                "Give masks as at training: with --masks, --own-masks, a table's mask column "
-                "or read_image(path, mask=...)."
+                "The image has no mask; expected one, since every training image had one. Give "
+                "masks as in training: with --masks, --own-masks, a table's mask column or "
+                "read_image(path, mask=...)."
             )
         if loaded.n_channels > self.n_channels:
             loaded = self._with_channels(loaded)
@@ -292,7 +292,7 @@ class Preparation:
         size = max(image.spacing * image.shape)
         if not 1 / self.most_size_ratio < size / typical < self.most_size_ratio:
             raise InputError(
-                f"An image {size:.4g} mm across arrived; expected about {typical:.4g} mm, as in "
+                f"The image is {size:.4g} mm across; expected about {typical:.4g} mm, as in "
                 "training. Check the spacing and its unit in the header."
             )
 

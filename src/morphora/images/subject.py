@@ -54,11 +54,11 @@ class Subject:
     ) -> None:
         if not isinstance(images, Mapping) or not all(isinstance(name, str) for name in images):
             raise InputError(
-                f"A subject's images arrived as {type(images).__name__}; expected a dict from "
-                'names to images. Write Subject({"t1": image}).'
+                f"The subject's images were given as {type(images).__name__}; expected a dict "
+                'from names to images. Write Subject({"t1": image}).'
             )
         if not images:
-            raise InputError("A subject without images or shapes arrived; expected at least one.")
+            raise InputError("The subject has no images or shapes; expected at least one.")
         self.images: dict[str, ImageHandle] = {}
         self.shapes: dict[str, ShapeHandle] = {}
         for name, each in images.items():
@@ -85,11 +85,11 @@ class Subject:
     def image(self) -> ImageHandle:
         """The subject's only image."""
         if not self.images:
-            raise InputError("A shape arrived; expected an image here.")
+            raise InputError("A shape was given; expected an image here.")
         if len(self.images) > 1:
             raise InputError(
-                f"A subject with the images {', '.join(self.images)} arrived; expected one image "
-                "here. Choose one, as subject.images[name] or with --file-column."
+                f"The subject has the images {', '.join(self.images)}; expected one image here. "
+                "Choose one, as subject.images[name] or with --file-column."
             )
         return next(iter(self.images.values()))
 
@@ -98,7 +98,7 @@ class Subject:
         """The subject's only shape."""
         if len(self.shapes) != 1:
             given = f"the shapes {', '.join(self.shapes)}" if self.shapes else "only images"
-            raise InputError(f"A subject with {given} arrived; expected one shape here.")
+            raise InputError(f"The subject has {given}; expected one shape here.")
         return next(iter(self.shapes.values()))
 
     @property
@@ -160,6 +160,7 @@ def _check_value(name: str, value: Any) -> Variable:
         return None
     if not isinstance(value, Real | np.bool_) or math.isinf(value):
         raise InputError(
-            f"The variable {name!r} arrived as {value!r}; expected a finite number, text or None."
+            f"The variable {name!r} has the value {value!r}; expected a finite number, text or "
+            "None."
         )
     return None if math.isnan(value) else float(value)

@@ -92,8 +92,9 @@ def _sample(images: list[ImageHandle], n_jobs: int | None) -> list[_Measures]:
     for image, measures in zip(others, sample[1:], strict=True):
         if len(measures.shape) != len(first.shape):
             mixed = InputError(
-                f"An image of shape {measures.shape} arrived after one of shape {first.shape}; "
-                "expected only 2-D pictures or only 3-D volumes. Fit a model for each kind."
+                f"One image has the shape {measures.shape} and another has the shape "
+                f"{first.shape}; expected only 2-D pictures or only 3-D volumes. Fit a model for "
+                "each kind."
             )
             raise about(image, mixed)
     return sample
@@ -105,8 +106,9 @@ def _channel_count(
     """Return 3 if any picture has colour, 1 if none has, or the number that all images have."""
     if len(counts) > 1 and not (counts == {1, 3} and is_colour):
         raise InputError(
-            f"Images with {' and '.join(map(str, sorted(counts)))} channels arrived; expected "
-            "grey and colour images, or one number of channels. Give every image the same."
+            f"The images have {' and '.join(map(str, sorted(counts)))} channels; expected grey "
+            "and colour images, or the same number of channels in all. Give every image the same "
+            "channels."
         )
     if counts != {1} or ndim == 3:
         return max(counts)

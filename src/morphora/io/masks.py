@@ -81,8 +81,8 @@ def _number_of(name: str, segments: list[Segment]) -> int:
 def _without(label: int | str | None, segments: Iterable[Segment]) -> InputError:
     listed = [f"{n} ({name})" if name else str(n) for n, name, _ in segments][:_MOST_LISTED]
     return InputError(
-        f"A mask without the label {label!r} arrived; it has "
-        f"{', '.join(listed) or 'no such structures'}. Check the label."
+        f"The mask has no label {label!r}; it has {', '.join(listed) or 'no such structures'}. "
+        "Check the label."
     )
 
 
@@ -153,9 +153,9 @@ def with_masks(
     # An empty mask is more often a failed export than a finding, so the user has to say so.
     if not is_seen and (region.any() or not set(absent)):
         raise InputError(
-            "A mask that is empty or lies outside its image arrived; expected pixels that are "
-            "neither zero, black nor transparent where the image counts. Check the mask and its "
-            "affine. If the image truly has no structure, state that as absent."
+            "The mask is empty or lies outside its image; expected some pixels that are not zero, "
+            "black or transparent in the part of the image that is analysed. Check the mask and "
+            "its affine. If the image truly has no structure, state that as absent."
         )
     is_plain = not (study or outline.names or outline.overlaps or ignored or lacking)
     if is_plain and outline.labels.max() == 1:

@@ -39,8 +39,8 @@ def labels_of(drawn: Image, is_lossy: bool, known: Set[int] = frozenset()) -> Ar
         labels = _of_plane(values[0])
     if labels.all() and np.ptp(values) > 0:
         raise InputError(
-            "A mask without a zero pixel arrived; expected zero, or black, outside the region. "
-            "Save it with a black background."
+            "The mask has no zero pixel; expected zero, or black, outside the region. Save it "
+            "with a black background."
         )
     top = labels.max().item()
     is_white = (

@@ -137,7 +137,9 @@ class ImageFile(ImageHandle):
             yield mask
         elif not files:
             names = ", ".join(name for name, _ in self.structure_files)
-            raise InputError(f"No mask of {label!r} arrived; there are {names}. Check the label.")
+            raise InputError(
+                f"There is no mask of {label!r}; the masks are of {names}. Check the label."
+            )
         for number, path in files:
             with opened(path, (), request) as drawn:
                 mask = read_mask(image, stored, drawn, {}, None, self.ignore_label)
@@ -209,8 +211,9 @@ def _with_channel(image: Image, other: Image) -> Image:
     tolerance = 0.01 * image.spacing.min()
     if other.shape != image.shape or not np.allclose(other.to_world, image.to_world, 0, tolerance):
         raise InputError(
-            f"A channel of shape {other.shape} arrived on another grid than the first, of shape "
-            f"{image.shape}; expected one shape and affine. Resample it onto the first."
+            f"A channel of shape {other.shape} lies on a different grid from the first channel, "
+            f"which has the shape {image.shape}; expected the same shape and affine. Resample it "
+            "onto the first channel."
         )
     check_size(image.shape, image.n_channels + other.n_channels)
     valid = [each.valid for each in (image, other) if each.valid is not None]
@@ -240,9 +243,11 @@ def _open(path: Path, slices: tuple[str, ...], request: Request) -> AbstractCont
         samples = dict.fromkeys(slices) or slices_in(path)
         paths = [path / name for name in samples]
         return open_series(paths, samples) if paths[1:] else DICOM.open(paths[0], request)
-    found = "An empty file" if path.stat().st_size == 0 else "An unknown format"
+    found = "The file is empty" if path.stat().st_size == 0 else "The file has an unknown format"
     known = ", ".join(dict.fromkeys(row.name for row in FORMATS))
-    raise InputError(f"{found} arrived; expected one of {known}. Convert or remove it.")
+    raise InputError(
+        f"{found}; expected one of these formats: {known}. Convert or remove the file."
+    )
 
 
 def slices_in(folder: Path) -> Samples:
@@ -251,7 +256,7 @@ def slices_in(folder: Path) -> Samples:
     samples = samples_among(folder, listed)[0] or dict.fromkeys(listed * (len(listed) == 1))
     if not samples:
         raise InputError(
-            "A folder without DICOM images arrived; expected an image file, or a folder that "
-            "holds one series. Name a file in it."
+            "The folder has no DICOM images; expected an image file, or a folder that holds one "
+            "series. Name a file in it."
         )
     return {name: samples[name] for members in gather_series(samples) for name in members}

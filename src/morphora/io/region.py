@@ -36,8 +36,8 @@ def placed_on(image: Image, stored: Stored, drawn: Stored, drawing: Drawing) -> 
         layers = [resample.nearest(layer, image.shape, to_source) for layer in layers]
     if layers[0].shape != image.shape:
         raise InputError(
-            f"A mask of shape {layers[0].shape} arrived; expected the image's {image.shape}. "
-            "Save the mask on the image's grid."
+            f"The mask has the shape {layers[0].shape}; expected the image's shape, "
+            f"{image.shape}. Save the mask on the image's grid."
         )
     return list(layers)
 
@@ -56,9 +56,9 @@ def _by_affines(image: Image, stored: Stored, mask: Drawing) -> list[Array]:
             return mask.layers
         if stored.slice_affine is None:
             raise InputError(
-                "A mask with axes of its own arrived for an image that has no place in space, so "
-                "rows and columns could be swapped; expected both of one kind. Save the mask as "
-                "PNG or TIFF, or the image as NIfTI."
+                "The mask has its own orientation in space but the image has none, so rows and "
+                "columns could be swapped. Save both in the same kind of format: the mask as PNG "
+                "or TIFF, or the image as NIfTI."
             )
         to_world = geometry.in_plane(stored.slice_affine[:, [1, 2, 0, 3]])
     elif (
@@ -96,8 +96,8 @@ def _check_overlap(mask: Drawing, shape: tuple[int, ...], to_world: Array) -> No
     is_within = (np.abs(places - np.subtract(shape, 1) / 2) <= np.divide(shape, 2)).all(axis=1)
     if len(flat) and is_within.mean() < 0.5:
         raise InputError(
-            f"A mask arrived of which {1 - is_within.mean():.0%} lies outside its image; expected "
-            "most of it inside. Check that it belongs to this image, and its origin and unit."
+            f"{1 - is_within.mean():.0%} of the mask lies outside its image; expected most of it "
+            "inside. Check that the mask belongs to this image, and check its origin and unit."
         )
 
 

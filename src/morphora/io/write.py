@@ -53,16 +53,18 @@ def write_image(image: ImageLike, path: PathLike, *, series: PathLike | None = N
     loaded, name = as_image(image), Path(path).name.lower()
     if name.endswith(".dcm") != (series is not None):
         raise InputError(
-            f"The name {path} arrived {'without' if series is None else 'with'} a series. Only "
-            "outlines are written as DICOM, to a .dcm file with series= their scan. Write other "
-            "images as .nii.gz."
+            f"{path} cannot be written {'without' if series is None else 'with'} a series. Only "
+            "outlines can be written as DICOM: give a name that ends in .dcm, and their scan as "
+            "series=. Write other images as .nii.gz."
         )
     if series is not None:
         _write_dicom(_label_map(loaded), Path(series), Path(path))
         return
     write = next((write for suffix, write in _WRITERS.items() if name.endswith(suffix)), None)
     if write is None:
-        raise InputError(f"The name {path} arrived; expected it to end in {', '.join(_WRITERS)}.")
+        raise InputError(
+            f"The name {path} has no known ending; expected it to end in {', '.join(_WRITERS)}."
+        )
     if name.endswith(slicer.SUFFIX):
         loaded = _label_map(loaded)
     elif loaded.is_label_map and loaded.outline and loaded.outline.overlaps:
@@ -79,8 +81,8 @@ def _label_map(image: Image) -> Image:
     if outline is None:
         if image.n_channels > 1 or not are_whole(image.numbers, 0, 2**63 - 1):
             raise InputError(
-                "An image without an outline arrived for a file of outlines; expected a label map, "
-                "or an image with a mask. Write the image itself as .nii.gz."
+                "This kind of file holds only outlines, but the image has none; expected a label "
+                "map, or an image with a mask. Write the image itself as .nii.gz."
             )
         outline = Outline(image.numbers)
     return image.label_map_of(outline)
@@ -90,7 +92,9 @@ def _write_dicom(labels: Image, series: Path, path: Path) -> None:
     with opened(series, (), Request()) as stored:
         slices = [series / name for name in slices_in(series)] if series.is_dir() else [series]
         if format_of(slices[0]) is not DICOM or stored.draw:
-            raise InputError("Another kind of file arrived as the series; expected a DICOM scan.")
+            raise InputError(
+                "The series is not a DICOM scan. Give the DICOM scan that the outline belongs to."
+            )
         scan = stored.decode()
     if path.exists() and any(map(path.samefile, slices)):
         raise InputError(f"{path} is part of the scan. Give the segmentation another name.")
@@ -98,7 +102,9 @@ def _write_dicom(labels: Image, series: Path, path: Path) -> None:
     drawn = Stored(labels.shape, 1, labels.load, labels.affine is not None and labels.ndim == 3)
     layers = placed_on(scan, stored, drawn, Drawing(whole_layers(labels.outline), labels.affine))
     if not np.any(layers):
-        raise InputError(f"An outline arrived that is empty in {series}; expected a structure.")
+        raise InputError(
+            f"The outline is empty on the grid of {series}; expected at least one structure."
+        )
     write_on_slices(outline_of(layers, described(labels.outline)), slices, path)
 
 

@@ -88,7 +88,7 @@ class Landmarker(FromExamples):
         self._check_settings()
         handles, given = _paired(X, y)
         if len(handles) < 2:
-            raise InputError("One marked image arrived; expected at least two.")
+            raise InputError("Only one image has landmarks; expected at least two.")
         images = list(spread(as_viewed, handles, self.n_jobs, "Reading images"))
         kind = ScanKind.of(images[0])
         names = common_names([own.names if isinstance(own, Points) else () for own in given])
@@ -179,7 +179,7 @@ def _paired(X: Samples, y: Landmarks) -> tuple[list[ImageHandle], list[Points | 
     handles, given = as_handles(X), list(y)
     if len(given) != len(handles):
         raise InputError(
-            f"{counted(len(given), 'set')} of landmarks arrived for "
-            f"{counted(len(handles), 'image')}; expected one for each."
+            f"The landmarker was given {counted(len(given), 'set')} of landmarks for "
+            f"{counted(len(handles), 'image')}; expected one set for each image."
         )
     return handles, given

@@ -25,8 +25,8 @@ def as_indices(
         points = given if isinstance(given, Points) else Points(np.asarray(given), "pixels")
         if points.frame == "pixels" and points.coordinates.shape[1] != image.ndim:
             raise InputError(
-                f"Landmarks with {points.coordinates.shape[1]} indices arrived; expected "
-                f"{image.ndim}, as the image has."
+                f"Each landmark has {points.coordinates.shape[1]} indices; expected {image.ndim}, "
+                "one for each axis of the image."
             )
         own = points.in_space_of(image, image.ndim)
         found = Points(own, "pixels").moved_to(own, image).coordinates
@@ -49,11 +49,11 @@ def check_landmarks(points: Array, names: Sequence[str]) -> None:
 
 def _check(found: Array, image: Image, count: int) -> None:
     if count > MOST_LANDMARKS:
-        raise InputError(f"{count:,} landmarks arrived; the limit is {MOST_LANDMARKS}.")
+        raise InputError(f"There are {count:,} landmarks; the limit is {MOST_LANDMARKS}.")
     if len(found) != count:
         raise InputError(
-            f"{counted(len(found), 'landmark')} arrived; expected {count}, in the same order for "
-            "every image. Write NaN for one that is not placed."
+            f"The image has {counted(len(found), 'landmark')}; expected {count}, in the same "
+            "order for every image. Write NaN for one that is not placed."
         )
     found[np.isnan(found).any(axis=1)] = np.nan
     if np.isnan(found).all():

@@ -30,7 +30,7 @@ def folds(
     codes = np.arange(len(classes)) if groups is None else merge_groups(groups)
     if len(codes) != len(classes):
         raise InputError(
-            f"{len(codes)} groups arrived for {len(classes)} labels; expected one for each image."
+            f"There are {len(codes)} groups for {len(classes)} labels; expected one for each image."
         )
     if n_splits < 2:
         raise InputError(f"{n_splits} folds were asked for; expected at least 2.")

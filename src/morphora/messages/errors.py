@@ -2,7 +2,7 @@
 
 
 class InputError(ValueError):
-    """Input that cannot be used. The message names what arrived, what was expected and the way out.
+    """Input that cannot be used. The message says what is wrong, what was expected and what to do.
 
     The command line prints it without a traceback.
 

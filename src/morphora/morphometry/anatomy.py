@@ -123,7 +123,7 @@ def template_mask(mask: Image, atlas: Atlas, example: ImageLike) -> Array:
     fits = in_world or mask.shape in (template.shape, first.shape)
     if mask.ndim != template.ndim or not fits:
         raise InputError(
-            f"A mask of shape {mask.shape} arrived; expected the template's {template.shape} or "
+            f"The mask has the shape {mask.shape}; expected the template's {template.shape} or "
             f"the images' {first.shape}, or a mask with an affine if the images have one."
         )
     inside = Image(mask.planes[:3].any(axis=0), mask.affine)

@@ -120,11 +120,12 @@ def compare(
     """
     if not 0 < alpha < 1 or (permutations + 1) * alpha < 2:
         raise InputError(
-            f"alpha={alpha} and {permutations} permutations arrived; expected an alpha between 0 "
-            "and 1, and at least 2 / alpha permutations, or nothing could be significant."
+            f"alpha={alpha} cannot be used with {permutations} permutations; expected an alpha "
+            "between 0 and 1, and at least 2 / alpha permutations, or nothing could be "
+            "significant."
         )
     if smoothing is not None and not 0 <= smoothing < np.inf:
-        raise InputError(f"smoothing={smoothing} arrived; expected a width of 0 or more.")
+        raise InputError(f"smoothing={smoothing} is not valid; expected a width of 0 or more.")
     notes: list[Note] = []
     data, atlas = data if isinstance(data, Dataset) else as_dataset(data), atlas or Atlas()
     subjects = as_subjects(data.images)
@@ -133,21 +134,25 @@ def compare(
     if of_shapes:
         target, covariates, roles = _without_size(target, covariates, data, subjects[0])
     elif isinstance(target, str) and target == SIZE and SIZE not in data.columns:
-        raise InputError("Images arrived; expected landmarks or surfaces for a test of allometry.")
+        raise InputError("A test of allometry needs landmarks or surfaces, but images were given.")
     data, question = _pose_question(
         data, classes, target, time, covariates, adjust_for_sites, notes
     )
     question = replace(question, permutations=permutations, alpha=alpha, random_state=random_state)
     if of_shapes:
         if mask is not None or smoothing is not None:
-            raise InputError("Shapes arrived with a mask or a smoothing, which only images take.")
+            raise InputError(
+                "A mask and smoothing apply only to images, not to shapes. Leave them out."
+            )
         forms = Forms.measure(atlas, data.images, image, n_jobs, notes)
         found = ShapeComparison.test(forms, forms.completed(question, data.groups, roles), n_jobs)
         remarks = [*_copies_in_words(forms.copies(), data), *forms.doubts(data.names)]
         settings = {"atlas": plain(atlas), "image": image}
         return replace(found, settings=settings, notes=_told(data, notes, remarks))
     if atlas.holds_shapes:
-        raise InputError("Images arrived; this atlas is of shapes, and expected shapes.")
+        raise InputError(
+            "Images were given, but this atlas is of shapes. Give landmarks or surfaces."
+        )
     mask = None if mask is None else as_image(mask)
     with decoded_once(choose_images(data.images, image or atlas.image)) as images:
         atlas = _own_atlas(atlas, images, include_size, n_jobs)
@@ -225,8 +230,8 @@ def _pose_question(
     known = _AS_WRITTEN if target is None or target is time else None
     if target is None and are_records(data.targets):
         raise InputError(
-            "Durations with events arrived; expected classes or a target to compare shapes by. A "
-            "censored time is no measurement, so learn survival with AutoSurvival."
+            "Shapes cannot be compared by durations with events, because a censored time is not a "
+            "measurement. Give classes or a target, or predict survival with AutoSurvival."
         )
     if target is None and data.targets is not None:
         target = {data.target_column or "target": data.targets}
@@ -245,8 +250,8 @@ def _pose_question(
         time_name, times = _quantity(data, time, "time", rows, notes, _AS_WRITTEN)
     if time is not None and data.groups is None:
         raise InputError(
-            "A time arrived for images without groups; expected the subject of each image. "
-            "Give a table with a patient column, or (images, labels, groups)."
+            "A time was given, but the images have no groups to say which subject each belongs "
+            "to. Give a table with a patient column, or (images, labels, groups)."
         )
     if target is None:
         question = Question(chosen, labels[rows], rows, columns)

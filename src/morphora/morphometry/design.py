@@ -166,7 +166,7 @@ def _without(basis: Array, values: Array) -> Array:
 def _check_freedom(rows: int, columns: int, covariates: Mapping[str, Array]) -> None:
     if rows < columns + 2:
         raise InputError(
-            f"{rows} independent images or groups arrived; expected at least {columns + 2} for "
-            f"this test. Add subjects{', or drop covariates' * bool(covariates)}. A test over time "
-            "counts only the groups that have images from two times."
+            f"There are only {rows} independent images or groups; expected at least {columns + 2} "
+            f"for this test. Add subjects{', or drop covariates' * bool(covariates)}. A test over "
+            "time counts only the groups that have images from two times."
         )

@@ -126,8 +126,8 @@ class Differences(Result):
         is_alike = set(given.tolist()) == set(question.classes) or not question.classes
         if given.shape != question.labels.shape or not is_alike:
             raise InputError(
-                f"Labels of shape {given.shape} arrived; expected {len(question.labels)} labels "
-                f"of {question.classes or question.target}."
+                f"The labels, of shape {given.shape}, do not fit this comparison; expected "
+                f"{len(question.labels)} labels of {question.classes or question.target}."
             )
         question = replace(
             question, labels=given, permutations=permutations or question.permutations

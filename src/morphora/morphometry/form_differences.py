@@ -139,9 +139,14 @@ class ShapeDifferences(Result):
             for other in self.other_pairs:
                 if value in other.classes:
                     return other.expected_shape(value, time, sized=sized)  # type: ignore[no-any-return]
-            raise InputError(f"{value!r} arrived; expected one of {listed(question.classes)}.")
+            raise InputError(
+                f"{value!r} is not a class of this comparison; expected one of "
+                f"{listed(question.classes)}."
+            )
         if time is not None and not question.rate:
-            raise InputError("A time arrived, but no rates of change were compared. Leave it out.")
+            raise InputError(
+                "A time was given, but no rates of change were compared. Leave it out."
+            )
         shares = self._shares(self._as_number(value), time)
         points = forms.template.points + np.tensordot(shares, forms.moves, 1)
         points /= np.sqrt(forms.template.weights @ np.square(points).sum(axis=1))
@@ -154,7 +159,7 @@ class ShapeDifferences(Result):
         least = 0 if self.is_allometry else -np.inf
         if not isinstance(value, Real) or not least < float(value) < np.inf:
             wanted = "a size above 0" if self.is_allometry else f"a value of {self.question.target}"
-            raise InputError(f"{value!r} arrived; expected {wanted}.")
+            raise InputError(f"{value!r} is not valid; expected {wanted}.")
         return float(np.log(float(value)) if self.is_allometry else value)
 
     def _shares(self, value: float, time: float | None) -> Array:

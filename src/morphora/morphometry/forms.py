@@ -48,7 +48,7 @@ class Forms:
         """Match shapes to an atlas. One that is not fitted yet is left so, and a copy is fitted."""
         own = copy(atlas).set_params(image=name or atlas.image, n_jobs=n_jobs or atlas.n_jobs)
         if atlas.is_fitted and not atlas.holds_shapes:
-            raise InputError("Shapes arrived; this atlas is of images, and expected images.")
+            raise InputError("Shapes were given, but this atlas is of images. Give images.")
         matches = own.measure(samples) if atlas.is_fitted else own.fit(list(samples)).matches_
         if not atlas.is_fitted:
             notes += own.notes_

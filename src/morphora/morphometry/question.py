@@ -88,8 +88,8 @@ def chosen_classes(labels: Array, classes: Sequence[Any] | None, least: int) -> 
     wanted = list(known) if classes is None else [str(label) for label in classes]
     if len(wanted) > MOST_CLASSES:
         raise InputError(
-            f"{len(wanted)} classes arrived; expected at most {MOST_CLASSES}. Name those to "
-            "compare, or if the labels are a quantity, give it as the target."
+            f"There are {len(wanted)} classes; expected at most {MOST_CLASSES}. Name the classes "
+            "to compare. If the labels are a quantity, give it as the target."
         )
     if len(wanted) < least or len(set(wanted)) < len(wanted) or not set(wanted) <= set(known):
         raise InputError(

@@ -141,8 +141,8 @@ def measure(
         outlined = shown[is_shared].sum(axis=0)
         if not outlined.all():
             problem = InputError(
-                f"An image arrived with none of the atlas's structures {numbers} that every image "
-                "outlines; expected a label map like those that the atlas was fitted with."
+                f"The image has none of the structures {numbers} that are outlined in every image "
+                "of the atlas; expected a label map like those that the atlas was fitted with."
             )
             raise about(images[int(outlined.argmin())], problem)
         atlas = copy(atlas)

@@ -28,7 +28,7 @@ def choose_device(device: str) -> str:
         torch.empty(1, device=device).cpu()
     except (RuntimeError, AssertionError, TypeError, ImportError):
         raise InputError(
-            f"device={device!r} arrived, which PyTorch cannot use on this computer; expected "
-            '"auto", "cpu", or a GPU that it has, such as "cuda".'
+            f'PyTorch cannot use device={device!r} on this computer; expected "auto", "cpu", or a '
+            'GPU that it has, such as "cuda".'
         ) from None
     return device

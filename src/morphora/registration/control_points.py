@@ -83,8 +83,8 @@ def lay_out(
             given @ to_frame[:-1, :-1].T + to_frame[:-1, -1], width_for(len(given))
         )
     raise InputError(
-        f"control_points={choice!r} arrived; expected a number of points, a grid's shape such as "
-        f"{(8,) * lattice.ndim}, or finite positions of shape (points, {lattice.ndim})."
+        f"control_points={choice!r} is not valid; expected a number of points, a grid's shape "
+        f"such as {(8,) * lattice.ndim}, or finite positions of shape (points, {lattice.ndim})."
     )
 
 

@@ -23,15 +23,15 @@ def placed_alike(moving: ImageLike, fixed: ImageLike) -> tuple[Image, Image]:
     one, other = as_viewed(moving), as_viewed(fixed)
     if one.ndim != other.ndim:
         raise InputError(
-            f"A moving image of shape {one.shape} arrived with a fixed one of shape {other.shape}; "
-            "expected two pictures or two volumes."
+            f"The moving image has the shape {one.shape} and the fixed image has the shape "
+            f"{other.shape}; expected two pictures or two volumes."
         )
     if one.n_channels != other.n_channels and not all(
         image.is_colour or image.is_grey for image in (one, other)
     ):
         raise InputError(
-            f"Images with {one.n_channels} and {other.n_channels} channels arrived; expected the "
-            "same number in both, or grey and colour."
+            f"The images have {one.n_channels} and {other.n_channels} channels; expected the same "
+            "number in both, or grey and colour."
         )
     if one.channel_names != other.channel_names and {*one.channel_names} == {*other.channel_names}:
         one = with_channels(one, one.n_channels, other.channel_names, one.is_colour)
@@ -56,8 +56,8 @@ def pairs_of(
     if counts[0] != counts[1]:
         if sorted(counts) != [1, 3]:
             raise InputError(
-                f"Images with {counts[0]} and {counts[1]} channels arrived; expected the same "
-                "number in both, or grey and colour."
+                f"The images have {counts[0]} and {counts[1]} channels; expected the same number "
+                "in both, or grey and colour."
             )
         moving, fixed = in_grey(moving), in_grey(fixed)
     rows = np.arange(len(fixed.pixels))
@@ -72,8 +72,9 @@ def _checked_start(start: Any, ndim: int) -> Array:
     is_affine = is_square and np.isfinite(matrix).all() and np.allclose(matrix[-1], last)
     if not is_affine or np.linalg.matrix_rank(matrix[:-1, :-1]) < ndim:
         raise InputError(
-            f"start={start!r} arrived; expected an invertible matrix of shape {(ndim + 1,) * 2} "
-            f"from fixed to moving coordinates, whose last row is {last.astype(int).tolist()}."
+            f"start={start!r} is not valid; expected an invertible matrix of shape "
+            f"{(ndim + 1,) * 2} from fixed to moving coordinates, whose last row is "
+            f"{last.astype(int).tolist()}."
         )
     return matrix
 
@@ -105,7 +106,7 @@ def _stack(images: Sequence[Any] | Array) -> tuple[Stack, Array]:
     if images[0].mask is not None:
         weights = np.array([image.mask[None] for image in images], np.float32, order="C")
         if not weights.reshape(len(images), -1).any(axis=1).all():
-            raise InputError("An empty mask arrived; expected at least one pixel inside it.")
+            raise InputError("The mask is empty; expected at least one pixel inside it.")
     own = images[0].planes[None] if len(images) == 1 else [image.planes for image in images]
     stack = Stack(np.require(own, np.float32, ["C", "W"]), lattice, weights)
     return stack, np.stack([lattice.frame_to_world(image.affine) for image in images])

@@ -24,8 +24,9 @@ class Lattice:
     def __post_init__(self) -> None:
         if min(self.shape) < 2 or self.size >= 2**31:
             raise InputError(
-                f"An image of shape {self.shape} arrived; registration needs at least two pixels "
-                "along every axis, and fewer than 2³¹ in all. Give a single slice as a 2-D image."
+                f"The image has the shape {self.shape}, but registration needs at least two "
+                "pixels along every axis, and fewer than 2³¹ in all. Give a single slice as a 2-D "
+                "image."
             )
 
     @classmethod

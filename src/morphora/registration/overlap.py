@@ -99,8 +99,9 @@ class _Pair:
         placed = [each for each in (first_image, second_image) if each and each.affine is not None]
         if shapes[0] != shapes[1] or (placed[1:] and not Grid.is_same(*map(Grid.of, placed))):
             raise InputError(
-                f"Label maps on two grids arrived, of shapes {shapes[0]} and {shapes[1]}; "
-                "expected one. Carry the first onto the second's grid with apply()."
+                f"The label maps lie on two grids, of shapes {shapes[0]} and {shapes[1]}; "
+                "expected the same grid. Transform the first onto the grid of the second with "
+                "apply()."
             )
         outlines = match_structures(first, second.names), second
         self.names = {**outlines[0].names, **second.names}
@@ -165,9 +166,9 @@ def read_label_map(given: LabelMap) -> tuple[Outline, Image | None]:
     values = np.asarray(handle.bare) if image is None else image.numbers
     if values.dtype.kind == "f" and (values != np.rint(values)).any():
         raise InputError(
-            "Fractions arrived; expected label maps, which hold whole numbers. "
-            "Carry them with labels=True."
+            "The values include fractions; expected label maps, which hold whole numbers. "
+            "Transform label maps with labels=True."
         )
     if values.min(initial=0) >= 0:
         return Outline(values), image
-    raise InputError("Negative labels arrived; expected label maps, with whole numbers from 0 up.")
+    raise InputError("Some labels are negative; expected label maps, with whole numbers from 0 up.")

@@ -143,8 +143,8 @@ def register_by(
     sources, targets = _sequence(movings), _sequence(fixeds)
     if len(sources) != len(targets):
         raise InputError(
-            f"{len(sources)} moving and {len(targets)} fixed images arrived; expected as many of "
-            "each. Repeat an image to use it in several pairs."
+            f"There are {len(sources)} moving and {len(targets)} fixed images; expected as many "
+            "of each. Repeat an image to use it in several pairs."
         )
     if _has_shapes(sources) or _has_shapes(targets):
         from morphora.registration.shapes.pairwise import register_shapes
@@ -152,7 +152,10 @@ def register_by(
         pairs = list(zip(sources, targets, strict=True))
         return list(spread(partial(register_shapes, chosen), pairs, n_jobs, "Registering"))
     if chosen.mirror:
-        raise InputError("mirror=True arrived with images; expected shapes. Give a start instead.")
+        raise InputError(
+            "mirror=True applies only to shapes, not to images. To mirror an image, give a start "
+            "matrix instead."
+        )
     voxels = max(_voxels(sources[0]), _voxels(targets[0]))
     size = 1 if isinstance(chosen.control_points, Integral) else batch_size(max(voxels, 1))
     # As many batches for each worker, so that none idles at the end.

@@ -186,8 +186,8 @@ class Registration(Transform):
         for role, grid, image in zip(("moving", "fixed"), self.grids, images, strict=True):
             if not grid.is_same(Grid.of(image)):
                 raise InputError(
-                    f"A {role} image of shape {image.shape} arrived on another grid; expected the "
-                    f"one that was registered, of {grid}."
+                    f"The {role} image, of shape {image.shape}, lies on another grid; expected "
+                    f"the one that was registered, of {grid}."
                 )
         return replace(self, moving=images[0], fixed=images[1])
 

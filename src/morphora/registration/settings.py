@@ -99,7 +99,7 @@ class Settings:
         check_choice("optimizer", self.optimizer, ("lbfgs", "descent"))
         for name in ("move_points", "mirror"):
             if (value := getattr(self, name)) not in (False, True):
-                raise InputError(f"{name}={value!r} arrived; expected True or False.")
+                raise InputError(f"{name}={value!r} is not valid; expected True or False.")
         for name, (kind, may_be_zero) in _NUMBERS.items():
             if getattr(self, name) is not None:
                 check_number(name, getattr(self, name), kind, may_be_zero)
@@ -114,11 +114,11 @@ class Settings:
 
 def check_choice(name: str, value: Any, choices: tuple[str, ...]) -> None:
     if not isinstance(value, str) or value not in choices:
-        raise InputError(f"{name}={value!r} arrived; expected one of {', '.join(choices)}.")
+        raise InputError(f"{name}={value!r} is not valid; expected one of {', '.join(choices)}.")
 
 
 def check_number(name: str, value: Any, kind: Any = Real, may_be_zero: bool = False) -> None:
     if not isinstance(value, kind) or not 0 <= value < float("inf") or not (value or may_be_zero):
         number = "a whole number" if kind is Integral else "a number"
         least = "zero or more" if may_be_zero else "more than zero"
-        raise InputError(f"{name}={value!r} arrived; expected {number}, {least}.")
+        raise InputError(f"{name}={value!r} is not valid; expected {number}, {least}.")

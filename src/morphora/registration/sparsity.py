@@ -23,8 +23,9 @@ def wanted_points(plan: Plan, control: ControlPoints) -> int | None:
     count = int(plan.control_points)
     if count > len(control.positions):
         raise InputError(
-            f"control_points={count} arrived; expected at most the {len(control.positions)} points "
-            "of the grid that they are chosen from. Ask for fewer, or give a smaller kernel_width."
+            f"control_points={count} is too many; expected at most the {len(control.positions)} "
+            "points of the grid that they are chosen from. Ask for fewer, or give a smaller "
+            "kernel_width."
         )
     return count
 

@@ -81,7 +81,7 @@ def register_stacks(
     """
     if movings.shape[1:] != fixeds.shape[1:]:
         raise InputError(
-            f"Images of shape {fixeds.shape[1:]} arrived; expected {movings.shape[1:]}."
+            f"The images have the shape {fixeds.shape[1:]}; expected {movings.shape[1:]}."
         )
     whole = Pairs.aligned(stack_of(movings), stack_of(fixeds), pairs)
     return register_pairs(whole, plan.control(whole.fixed.lattice), plan)

@@ -252,7 +252,10 @@ def _unit_square(ax: Axes | None, across: str, up: str) -> Axes:
 
 def _classes(evaluation: Evaluation, method: str | None) -> ClassPredictions:
     if not isinstance(found := evaluation[method].predictions, ClassPredictions):
-        raise InputError("A regression arrived; expected classes. Use plot_scatter for values.")
+        raise InputError(
+            "This evaluation is of a regression; expected one of classes. Use plot_scatter for "
+            "values."
+        )
     return found
 
 

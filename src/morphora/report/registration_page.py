@@ -77,8 +77,8 @@ def _on_shapes(
 ) -> dict[str, Any]:
     if shapes is None:
         raise InputError(
-            "A registration of shapes arrived without them; expected the moving and the fixed "
-            "shape too, in shapes=..."
+            "The report of a registration of shapes needs the shapes too. Give the moving and the "
+            "fixed shape in shapes=..."
         )
     methods = [k for k in registration.describe() if k not in registration.verdict.describe()]
     return {"methods": methods, "tables": {}, "rows": shape_rows(registration, *shapes)}

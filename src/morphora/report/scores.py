@@ -107,5 +107,8 @@ def _dots(ax: Axes | None, evaluation: Evaluation, x: Array, y: Array, *titles: 
 
 def _values(evaluation: Evaluation, method: str | None) -> ValuePredictions:
     if not isinstance(found := evaluation[method].predictions, ValuePredictions):
-        raise InputError("Classes arrived; expected a regression. Use plot_confusion for classes.")
+        raise InputError(
+            "This evaluation is of classes; expected one of a regression. Use plot_confusion for "
+            "classes."
+        )
     return found

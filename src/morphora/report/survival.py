@@ -190,5 +190,5 @@ def _with_curves(evaluation: Evaluation, method: str | None) -> SurvivalPredicti
 
 def _risks(evaluation: Evaluation, method: str | None) -> SurvivalPredictions:
     if not isinstance(found := evaluation[method].predictions, SurvivalPredictions):
-        raise InputError("An evaluation of classes or values arrived; expected one of survival.")
+        raise InputError("This evaluation is of classes or values; expected one of survival.")
     return found

@@ -34,11 +34,12 @@ class FromExamples(BaseEstimator):
         check_number("effort", self.effort)
         if not isinstance(self.random_state, int | np.integer) or self.random_state < 0:
             raise InputError(
-                f"random_state={self.random_state!r} arrived; expected a whole number, 0 or more."
+                f"random_state={self.random_state!r} is not valid; expected a whole number, 0 or "
+                "more."
             )
         if self.method not in ("auto", "fusion", "network"):
             raise InputError(
-                f'method={self.method!r} arrived; expected "auto", "fusion" or "network".'
+                f'method={self.method!r} is unknown; expected "auto", "fusion" or "network".'
             )
         if not self.keep_examples and self.method == "fusion":
             raise InputError("Fusion needs its examples; expected keep_examples=True.")

@@ -40,7 +40,7 @@ class ScanKind:
         """Give an image these channels and this kind of space. A mask plays no part."""
         if image.ndim != self.ndim:
             raise InputError(
-                f"An image of shape {image.shape} arrived; expected a {self.ndim}-D one, like the "
+                f"The image has the shape {image.shape}; expected a {self.ndim}-D image, like the "
                 "outlined images."
             )
         image = with_channels(image, self.n_channels, self.channel_names, self.is_colour)
@@ -74,8 +74,8 @@ class Numbering:
         numbers = sorted({0}.union(*(overlaps.flattened(each).numbers() for each in outlines)))
         if not 1 < len(numbers) <= _MOST_LABELS + 1:
             raise InputError(
-                f"{counted(len(numbers) - 1, 'structure')} arrived; expected label maps, with 0 "
-                f"for the background and from 1 to {_MOST_LABELS:,} structures."
+                f"The outlines have {counted(len(numbers) - 1, 'structure')}; expected label "
+                f"maps, with 0 for the background and from 1 to {_MOST_LABELS:,} structures."
             )
         return cls(np.array(numbers), overlaps)
 
@@ -99,8 +99,8 @@ def pair_up(
 ) -> list[tuple[ImageHandle, LabelMap | None]]:
     if y is not None and len(y) != len(images):
         raise InputError(
-            f"{counted(len(y), 'label map')} arrived for {counted(len(images), 'image')}; "
-            "expected one for each."
+            f"The segmenter was given {counted(len(y), 'label map')} for "
+            f"{counted(len(images), 'image')}; expected one for each."
         )
     return list(zip(images, [None] * len(images) if y is None else y, strict=True))
 
@@ -113,12 +113,13 @@ def load_outlined(pair: tuple[ImageHandle, LabelMap | None]) -> Image:
         outline = image.drawn if given is None else _on_grid(given, image)
         if outline is None or not (outline.labels.any() or outline.absent):
             raise InputError(
-                "An image without an outline arrived; expected a label map with at least one "
-                "structure for each. Give them to fit, with --masks, or in a table's mask column."
+                "An image has no outline; expected a label map with at least one structure for "
+                "each image. Give the label maps to fit, with --masks, or in a table's mask "
+                "column."
             )
         if outline.labels.shape != image.shape:
             raise InputError(
-                f"A label map of shape {outline.labels.shape} arrived; expected the image's "
+                f"The label map has the shape {outline.labels.shape}; expected the image's shape, "
                 f"{image.shape}."
             )
     except InputError as error:

@@ -42,7 +42,7 @@ def fit_segmenters(
                 outlined.setdefault(name, {})[row] = image
     if not outlined:
         raise InputError(
-            "No outlined image arrived; expected a label map for some images. Give them with "
+            "There is no outlined image; expected a label map for some images. Give them with "
             "--masks, --own-masks or a table's mask column."
         )
     segmenters: Segmenters = {}

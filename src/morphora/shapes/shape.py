@@ -82,7 +82,10 @@ class Shape(ShapeHandle):
         self.picture = str(picture)
         self.source = source
         if len(self.names) not in (0, len(self.points)):
-            raise InputError(f"{len(self.names)} names arrived for {len(self.points)} points.")
+            raise InputError(
+                f"There are {len(self.names)} names for {len(self.points)} points; expected one "
+                "name for each point."
+            )
 
     def load(self) -> "Shape":
         return self
@@ -114,7 +117,9 @@ class Shape(ShapeHandle):
     def areas(self) -> Array:
         """`(faces,)`: the area of each triangle of a surface."""
         if self.faces is None:
-            raise InputError("Landmarks arrived; expected a surface, which has faces.")
+            raise InputError(
+                "This shape consists of landmarks; expected a surface, which has faces."
+            )
         first, second, third = (self.points[corner] for corner in self.faces.T)
         return np.asarray(np.linalg.norm(np.cross(second - first, third - first), axis=1) / 2)
 
@@ -135,7 +140,7 @@ def check_count(count: int, most: int, things: str) -> None:
     """Refuse more vertices, faces or landmarks than the limit."""
     if count > most:
         raise InputError(
-            f"A shape of {count:,} {things} arrived; the limit is {most:,}. Reduce it first, for "
+            f"The shape has {count:,} {things}; the limit is {most:,}. Reduce it first, for "
             "example with Decimate in Slicer's Surface Toolbox."
         )
 
@@ -145,13 +150,13 @@ def _checked_points(given: ArrayLike, is_surface: bool) -> Array:
         points = np.asarray(given, np.float64)
     except (TypeError, ValueError):
         raise InputError(
-            f"Points arrived as {type(given).__name__}; expected rows of two or three numbers. "
-            "To read a file, use read_shapes(path)."
+            f"The points were given as {type(given).__name__}; expected rows of two or three "
+            "numbers. To read a file, use read_shapes(path)."
         ) from None
     if points.shape[1:] not in ([(3,)] if is_surface else [(2,), (3,)]) or not len(points):
         raise InputError(
-            f"Points of shape {points.shape} arrived; expected one row for each point, of two or "
-            "three coordinates for landmarks, and of three for a surface."
+            f"The array of points has the shape {points.shape}; expected one row for each point, "
+            "with two or three coordinates for landmarks, and three for a surface."
         )
     if is_surface:
         check_count(len(points), MOST_VERTICES, "vertices")
@@ -159,7 +164,7 @@ def _checked_points(given: ArrayLike, is_surface: bool) -> Array:
         check_count(len(points), MOST_LANDMARKS, "points without faces")
     if np.isinf(points).any() or (is_surface and np.isnan(points).any()):
         raise InputError(
-            "Points that are not finite arrived; expected numbers. Only a missing landmark is NaN."
+            "Some points are not finite; expected numbers. Only a missing landmark may be NaN."
         )
     return np.where(np.isnan(points).any(axis=1, keepdims=True), np.nan, points)
 
@@ -168,14 +173,14 @@ def _checked_faces(given: ArrayLike, count: int) -> Array:
     faces = np.asarray(given)
     if faces.shape[1:] != (3,) or not len(faces) or faces.dtype.kind not in "iuf":
         raise InputError(
-            f"Faces of shape {faces.shape} arrived; expected three corners for each triangle. "
-            "For landmarks, give no faces."
+            f"The array of faces has the shape {faces.shape}; expected three corners for each "
+            "triangle. For landmarks, give no faces."
         )
     check_count(len(faces), MOST_FACES, "triangles")
     is_whole = faces.dtype.kind != "f" or np.array_equal(faces, np.floor(faces))
     if not is_whole or faces.min() < 0 or faces.max() >= count:
         raise InputError(
-            f"Faces with corners from {faces.min()} to {faces.max()} arrived; expected whole "
-            f"numbers from 0 to {count - 1}. Corners count from 0, not from 1 as in R."
+            f"The faces have corners numbered from {faces.min()} to {faces.max()}; expected whole "
+            f"numbers from 0 to {count - 1}. Corners are counted from 0, not from 1 as in R."
         )
     return faces.astype(np.int64)

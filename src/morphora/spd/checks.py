@@ -16,7 +16,7 @@ _ASYMMETRY = 1e-4
 
 def is_affine_invariant(metric: str) -> bool:
     if metric not in get_args(Metric):
-        raise InputError(f"metric={metric!r} arrived; expected one of {get_args(Metric)}.")
+        raise InputError(f"metric={metric!r} is unknown; expected one of {get_args(Metric)}.")
     return metric == "affine-invariant"
 
 
@@ -81,7 +81,7 @@ def check_broadcast(first: tuple[int, ...], second: tuple[int, ...]) -> None:
     leading = zip(first[-3::-1], second[-3::-1], strict=False)
     if first[-1] != second[-1] or any(a != b and 1 not in (a, b) for a, b in leading):
         raise InputError(
-            f"Matrices of shapes {first} and {second} arrived; expected one size of matrix, and "
+            f"The matrices have the shapes {first} and {second}; expected one size of matrix, and "
             "either one matrix or equally many on each side."
         )
 

@@ -129,8 +129,8 @@ def unvectorize(vectors: ArrayLike, *, orthonormal: bool = True) -> Array:
     rows, columns, scales = _triangle(size, orthonormal)
     if len(rows) != given.shape[-1]:
         raise InputError(
-            f"Vectors of length {given.shape[-1]} arrived; expected the d (d + 1) / 2 entries of a "
-            f"triangle, such as {len(rows)}."
+            f"The vectors have the length {given.shape[-1]}; expected the d (d + 1) / 2 entries "
+            f"of a matrix's triangle, such as {len(rows)}."
         )
     matrices = np.empty((*given.shape[:-1], size, size))
     matrices[..., rows, columns] = matrices[..., columns, rows] = given / scales

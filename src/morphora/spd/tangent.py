@@ -76,8 +76,8 @@ class TangentSpace(TransformerMixin, BaseEstimator):
         """Find the reference."""
         if not isinstance(self.reference, str) or self.reference not in ("mean", "identity"):
             raise InputError(
-                f"reference={self.reference!r} arrived; expected 'mean' or 'identity'. "
-                "For another point, use spd.log_map."
+                f"reference={self.reference!r} is not valid; expected 'mean' or 'identity'. For "
+                "another point, use spd.log_map."
             )
         if self.reference == "identity":
             self.reference_ = np.eye(factored_stack(X, "X").shape[-1])
@@ -93,7 +93,7 @@ class TangentSpace(TransformerMixin, BaseEstimator):
         factors = factored_stack(X, "X")
         if factors.shape[1:] != self.reference_.shape:
             raise InputError(
-                f"Matrices of shape {factors.shape[1:]} arrived; expected "
+                f"The matrices have the shape {factors.shape[1:]}; expected "
                 f"{self.reference_.shape}, as in training."
             )
         work = TangentMap.at(np.linalg.cholesky(self.reference_), self.metric)

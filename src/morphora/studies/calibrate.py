@@ -65,8 +65,8 @@ def calibrate(
     people, digest = merge_groups(study.groups, copies.codes), set_digest(copies.digests)
     if model.cohort_ and model.cohort_.digest == digest:
         raise InputError(
-            "The cases that the model was trained on arrived; expected other cases, since it is "
-            "too sure of those. Give labelled cases of the new site."
+            "These are the cases that the model was trained on, and it is overconfident about "
+            "them. Calibrate it on other labelled cases, from the new site."
         )
     adapted.head_, doubts = model.head_.calibrated(
         Cases(scores, study.y, people), adapted.get_params()
@@ -84,7 +84,7 @@ def check_can_be_calibrated(model: Any) -> None:
         check_is_fitted(model)
     if not (isinstance(model, Estimator) and model.head_.can_be_calibrated):
         raise InputError(
-            f"{type(model).__name__} arrived; expected a classifier of morphora, since only those "
-            "can be calibrated. Validate a model of numbers or of survival at the site, and if it "
-            "does not hold there, fit it again with that site's cases."
+            f"{type(model).__name__} cannot be calibrated; expected a classifier of morphora. "
+            "Validate a regression or survival model at the new site instead, and if it does "
+            "badly there, fit it again with that site's cases."
         )

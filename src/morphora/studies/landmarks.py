@@ -126,7 +126,10 @@ def landmark_study(
         kept: dict[str, Array]
         if isinstance(marked, Landmarker):
             if landmarker is not None:
-                raise InputError("Settings arrived with a fitted Landmarker, which keeps its own.")
+                raise InputError(
+                    "A fitted Landmarker keeps its own settings, so no others can be given. Leave "
+                    "them out."
+                )
             folder, model, kept, teachers = outputs.folder(output, names), marked, {}, None
         else:
             known = marked if isinstance(marked, Dataset) else load_dataset(marked, labelled=False)
@@ -210,8 +213,8 @@ def _learn(
     """
     if not (rows := [row for row, file in enumerate(files) if file]):
         raise InputError(
-            "No landmarks arrived to learn from; expected a table with a column that names a file "
-            "of points for each marked image, such as a .csv or Slicer's .mrk.json."
+            "There are no landmarks to learn from; expected a table with a column that names a "
+            "file of points for each marked image, such as a .csv or Slicer's .mrk.json."
         )
     own, paths = known[rows], list(filter(None, files))
     given, kept = list(map(_read_marks, paths, as_handles(own.images))), {}

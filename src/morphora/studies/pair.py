@@ -175,15 +175,16 @@ class Pair:
 
     def _check(self) -> None:
         if bool(self.moving_landmarks) != bool(self.fixed_landmarks):
-            raise InputError("Landmarks arrived for one image; expected them for both.")
+            raise InputError("Landmarks were given for only one image; expected them for both.")
         if bool(self.moving_points) != bool(self.fixed_points):
-            raise InputError("Points arrived for one image; expected them for both.")
+            raise InputError("Points were given for only one image; expected them for both.")
         if self.fixed_labels and not self.moving_labels:
             raise InputError(
-                "Only the fixed image's labels arrived; expected the moving one's too."
+                "Labels were given only for the fixed image; expected those of the moving image "
+                "too."
             )
         if self.start and self.moving_landmarks:
-            raise InputError("A start and landmarks arrived; expected one or the other.")
+            raise InputError("Both a start and landmarks were given; expected one or the other.")
 
     def _points(self, unmoved: Identity, frame: Frame | None) -> list[PairedPoints | None]:
         """Read the landmarks to start from, and the points to score with."""
@@ -220,8 +221,8 @@ COMPANIONS = [each.name for each in fields(Pair)][2:]
 def companion_paths(files: Mapping[str, PathLike | None]) -> dict[str, Path]:
     if unknown := sorted(files.keys() - COMPANIONS):
         raise InputError(
-            f"The keyword {unknown[0]} arrived; expected one of {', '.join(COMPANIONS)}. Give the "
-            "keywords of register in settings={...}."
+            f"The keyword {unknown[0]} is unknown; expected one of {', '.join(COMPANIONS)}. Give "
+            "the keywords of register in settings={...}."
         )
     return {name: Path(path) for name, path in files.items() if path}
 

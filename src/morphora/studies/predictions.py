@@ -128,8 +128,8 @@ def feature_table(
     """
     if not isinstance(model, ViewEstimator):
         raise InputError(
-            f"A {type(model).__name__} arrived, which has no blocks of features; expected a model "
-            "of the method auto, shape or texture."
+            f"A {type(model).__name__} has no blocks of features; expected a model of the method "
+            "auto, shape or texture."
         )
     names = model.get_feature_names_out().tolist()
     study, found = _mapped(_features, model, data, n_jobs, checkpoint, "Computing features")

@@ -48,7 +48,7 @@ class ShapePair(Pair):
             name: getattr(recipe, name) for name in ("inverse_field", "jacobian", "keep_images")
         }
         if unused := [name for name, value in given.items() if value]:
-            raise InputError(f"{unused[0]} arrived with shapes; expected it only with images.")
+            raise InputError(f"{unused[0]} applies only to images, not to shapes. Leave it out.")
         settings = recipe.settings
         if self.moving_points and self.fixed_points:  # A bad file is refused before the work.
             _paired(self.moving_points, self.fixed_points, recipe.frame)

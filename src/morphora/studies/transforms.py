@@ -186,7 +186,8 @@ def _carry_landmarks(
     """Carry a file of points by a chain that has a registration of shapes in it."""
     if not holds_points(source):
         raise InputError(
-            f"{source} arrived for a registration of shapes; expected a mesh or a file of points."
+            f"A registration of shapes cannot be applied to {source}; expected a mesh or a file "
+            "of points."
         )
     file = open_points(source, frame)
     # A table's plain x, y and z are the coordinates of the meshes, which are LPS.

@@ -131,8 +131,8 @@ def _check_fitted(model: Any) -> None:
             check_is_fitted(model)
             return
     raise InputError(
-        f"{type(model).__name__} arrived, which is not a fitted model of morphora; expected one "
-        "from `fit` or `load`. To train and test at once, use evaluate(model, training, test)."
+        f"{type(model).__name__} is not a fitted model of morphora; expected one from `fit` or "
+        "`load`. To train and test at once, use evaluate(model, training, test)."
     )
 
 

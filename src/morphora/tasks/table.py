@@ -19,5 +19,5 @@ def task_of(models: Iterable[Any]) -> Task:
     tasks = {next(task for task in TASKS if task.is_for(model)) for model in models}
     if len(tasks) > 1:
         kinds = " and ".join(sorted(task.wording.models for task in tasks)).capitalize()
-        raise InputError(f"{kinds} arrived together; expected models of one kind.")
+        raise InputError(f"{kinds} cannot be evaluated together; expected models of one kind.")
     return tasks.pop().set_by(models)

@@ -30,8 +30,8 @@ def refuse_records(y: Any) -> None:
     """Keep a task that knows nothing of censoring from taking a censored time for an event."""
     if isinstance(y, np.ndarray) and are_records(y):
         raise InputError(
-            "Durations with events arrived for a classifier or a regressor; expected one label or "
-            "value for each sample. Use AutoSurvival, or --duration with --event."
+            "The targets are durations with events, but a classifier or a regressor needs one "
+            "label or value for each sample. Use AutoSurvival, or --duration with --event."
         )
 
 

@@ -42,7 +42,9 @@ def worker_count(n_jobs: int | None) -> int:
     With a cluster it is the cluster's threads, and inside a task at most that task's share.
     """
     if n_jobs == 0:
-        raise InputError("n_jobs=0 arrived; expected a number of threads, or -1 for all cores.")
+        raise InputError(
+            "n_jobs=0 is not valid; expected a number of threads, or -1 for all cores."
+        )
     if client := _client(n_jobs):
         return max(1, sum(client.nthreads().values()))
     share = 1 if cluster.is_worker() else _share.get()

@@ -81,7 +81,9 @@ def map_rows(
     """
     names = [str(row) for row in range(len(rows))] if names is None else names
     if len(names) != len(rows):
-        raise InputError(f"{len(names)} names arrived for {len(rows)} rows; expected one for each.")
+        raise InputError(
+            f"There are {len(names)} names for {len(rows)} rows; expected one for each."
+        )
     is_remote = on_cluster(n_jobs)
     journal = None if checkpoint is None else Journal(checkpoint)
     keys = _keys(rows, settings, local_jobs(n_jobs)) if journal else []

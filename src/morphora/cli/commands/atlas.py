@@ -60,7 +60,8 @@ def atlas(
     if saved and (settings or mirror):
         given = "--set" if settings else "--mirror"
         raise InputError(
-            f"{given} arrived with --atlas; a saved atlas keeps its settings. Drop one."
+            f"{given} cannot be used with --atlas, because a saved atlas keeps its settings. "
+            "Leave out one of the two options."
         )
     expected = "a fitted Atlas, such as the atlas.morphora that this command writes"
     model = load_saved(saved, morphora.Atlas, expected) if saved else configured_atlas(settings)

@@ -100,7 +100,10 @@ def compare(
         needs_labels = classes is not None or (time is None and not allometry)
         data = reading.without_choice().load(source, labelled=needs_labels)
         if allometry and data.targets is not None:
-            raise InputError("--allometry arrived with a target; expected one thing to test.")
+            raise InputError(
+                "--allometry cannot be used with a target, because only one thing is tested at a "
+                "time. Leave out one of the two."
+            )
         structure = reading.chosen_structure(data)
         outputs.spare(data)
         outputs.report(report)

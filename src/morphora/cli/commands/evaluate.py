@@ -104,7 +104,8 @@ def evaluate(
     ways = {"--folds": folds, "--test": test_source, "--leave-site-out": leave_site_out}
     if len(given := [name for name, value in ways.items() if value]) > 1:
         raise InputError(
-            f"Both {given[0]} and {given[1]} arrived; expected one way to hold subjects out."
+            f"Both {given[0]} and {given[1]} were given, but there can be only one way to choose "
+            "the test subjects. Leave out one of the two."
         )
     outputs.table(predictions)
     folder = paper and outputs.folder(paper, _PAPER_FILES)
@@ -131,7 +132,8 @@ def evaluate(
     else:
         if pretrained:
             raise InputError(
-                "--pretrained arrived without --model; expected --set pretrained=NAME."
+                "--pretrained applies only to a saved model, given with --model. To train with a "
+                "pretrained network, use --set pretrained=NAME."
             )
         models = estimators(
             methods or [Method.auto], settings, decision, reading.outcome, views, outline
@@ -165,6 +167,6 @@ def evaluate(
 def _refuse_beside_model(options: dict[str, Any]) -> None:
     if given := [name for name, value in options.items() if value]:
         raise InputError(
-            f"{given[0]} arrived with --model; expected it only when a model is trained. A saved "
-            "model is scored on DATA as it is."
+            f"{given[0]} cannot be used with --model, because it applies only when a model is "
+            "trained. A saved model is scored on DATA as it is, so leave the option out."
         )

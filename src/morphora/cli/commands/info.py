@@ -37,7 +37,9 @@ def info(
     is_image = not path.is_dir() and format_of(path)
     if is_image or not names_a_set(path):
         if table:
-            raise InputError(f"--table arrived with {path}; expected it only with a data set.")
+            raise InputError(
+                f"--table needs a data set, and {path} is not one. Leave the option out."
+            )
         show(*(_image_lines(morphora.read_image(path)) if is_image else _saved_lines(path)))
         return None
     outputs.table(table)

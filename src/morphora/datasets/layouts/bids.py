@@ -119,13 +119,15 @@ def _participants(root: Path, named: Choices) -> Table:
         given = table.columns.pop(table.require(_ID))
         if "" in given:
             line = table.lines[given.index("")]
-            raise InputError(f"Line {line} arrived without a {_ID}; expected one in every row.")
+            raise InputError(f"Line {line} has no {_ID}; expected one in every row.")
         # A spreadsheet turns 01 into 1.
         folders = {f"sub-{name[4:].lstrip('0')}": name for name in subjects}
         folders |= {name: name for name in subjects}
         ids = [folders.get(each := f"sub-{cell.removeprefix('sub-')}", each) for cell in given]
         if repeated := [each for each, count in Counter(ids).items() if count > 1]:
-            raise InputError(f"{some(repeated)} arrived twice; expected one row a participant.")
+            raise InputError(
+                f"More than one row names {some(repeated)}; expected one row for each participant."
+            )
     return Table({_ID: ids} | table.columns, table.lines, root)
 
 
@@ -171,8 +173,9 @@ def _scans(root: Path, notes: list[Note]) -> tuple[Scans, list[Parts]]:
             repeats.append(name)
     if not scans:
         raise InputError(
-            "A BIDS folder without anatomical scans arrived; expected files such as "
-            "sub-01/anat/sub-01_T1w.nii.gz. Name others with --file-pattern (file_pattern=...)."
+            "The BIDS folder has no anatomical scans; expected files such as "
+            "sub-01/anat/sub-01_T1w.nii.gz. To use other files, name them with --file-pattern "
+            "(file_pattern=...)."
         )
     if repeats:
         notes.append(

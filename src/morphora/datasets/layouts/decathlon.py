@@ -45,8 +45,9 @@ def with_channels(study: Study, notes: list[Note]) -> Study:
         first, *rest = own = list(map(file.path.with_name, names))
         if missing := [path.name for path in own if not path.exists()]:
             raise InputError(
-                f"{match[1]} arrived without {some(missing)}; expected a file for each of the "
-                f"{len(channels)} channels in dataset.json. Add them, or drop the case."
+                f"The case {match[1]} lacks {some(missing)}; expected a file for each of the "
+                f"{len(channels)} channels in dataset.json. Add the missing files, or remove the "
+                "case."
             )
         if file.path == first:
             joined[row] = replace(file, channels=tuple(rest))

@@ -89,9 +89,10 @@ def image_columns(table: Table, named: Choices, with_files: list[str]) -> dict[s
         headers = [h for h in known if h in free][:1] or worded or known[:1] or free
     if not headers:
         raise InputError(
-            f"The columns {some(list(table.columns), 40)} arrived; expected one named file. Name "
-            "the file column, or give a pattern that joins IDs to files, such as "
-            f"{{{next(iter(table.columns))}}}.nii.gz. Give landmarks with --shapes (shapes=...)."
+            f"The table has the columns {some(list(table.columns), 40)}; expected one named "
+            "'file'. Name the column of files, or give a pattern that turns IDs into file names, "
+            f"such as {{{next(iter(table.columns))}}}.nii.gz. Give landmarks with --shapes "
+            "(shapes=...)."
         )
     names = [_own_name(header) for header in headers]
     if "" in names or len(set(names)) < len(names):
@@ -123,8 +124,8 @@ def mask_columns(
         fitting = [h for h in fitting if plain(h) == "mask" and not named.masks] or fitting
         if len(fitting) > 1:
             raise InputError(
-                f"Masks for {header} arrived in the columns {some(fitting)}; expected one. Name "
-                "it with --mask-column (mask_column=...), or merge them into one label map."
+                f"Several columns hold masks for {header}: {some(fitting)}; expected one. Name it "
+                "with --mask-column (mask_column=...), or merge the masks into one label map."
             )
         masks.update(dict.fromkeys([name], fitting[0]) if fitting else {})
     if masks:
@@ -179,8 +180,8 @@ def label_column(table: Table, named: Choices, taken: list[str], notes: list[Not
         header = table.require(named.label)
         if named.target or header in map(table.require, named.variables or ()):
             raise InputError(
-                f"The label column {header} arrived with a target, or also as a variable; expected "
-                "one column to predict, from others. Leave one out."
+                f"The label column {header} was given together with a target, or also as a "
+                "variable. Name one column to predict, and do not use it as a variable."
             )
         if _are_measurements(table, header):
             raise InputError(_on_measurements(header))
@@ -268,8 +269,8 @@ def split_column(table: Table, taken: list[str | None], notes: list[Note]) -> st
         if "train" in map(split_named, cells) or (is_named and len(unknown) < len(cells)):
             # Passing over the column would train on the test rows.
             raise InputError(
-                f"Line {unknown[0][0]} arrived with {unknown[0][1]!r} as its {header}; expected "
-                "train, val or test, as in other rows. Fix or delete such rows."
+                f"Line {unknown[0][0]} has {unknown[0][1]!r} as its {header}; expected train, val "
+                "or test, as in other rows. Fix or delete such rows."
             )
         if is_named:
             notes.append(Note(f"The column {header} is not used: it names no train, val or test."))

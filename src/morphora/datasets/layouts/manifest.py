@@ -94,7 +94,7 @@ def _splits(table: Table, header: str, others: tuple[str, ...]) -> list[str]:
     for line, cell in zip(table.lines, column, strict=True):
         if not names[cell]:
             raise InputError(
-                f"Line {line} arrived with {cell!r} as its {header}; expected "
+                f"Line {line} has {cell!r} as its {header}; expected "
                 f"{', '.join(['train', 'val', *others])} or test. Fix or delete such rows."
             )
     return [names[cell] for cell in column]
@@ -104,9 +104,9 @@ def _check_filled(table: Table, header: str, is_file: bool) -> None:
     column, blanks = table.columns[header], cells.BLANK_WORDS if is_file else {""}
     if lines := [str(n) for n, c in zip(table.lines, column, strict=True) if c.lower() in blanks]:
         raise InputError(
-            f"Line {some(lines)} arrived without a file in the column {header}; expected one in "
-            "every row. Fill in or delete those rows, or name the columns to use with "
-            "--file-column (file_column=...)."
+            f"Line {some(lines)} has no file in the column {header}; expected one in every row. "
+            "Fill in or delete those rows, or name the columns to use with --file-column "
+            "(file_column=...)."
         )
     are_files = (
         names_image(cell)
@@ -117,8 +117,9 @@ def _check_filled(table: Table, header: str, is_file: bool) -> None:
     )
     if is_file and not any(are_files):
         raise InputError(
-            f"The column {header} arrived with values such as {column[0]}; expected paths from the "
-            f"table's folder. For IDs, give a file pattern such as images/{{{header}}}.png."
+            f"The column {header} has values such as {column[0]}; expected paths relative to the "
+            "table's folder. If the values are IDs, give a file pattern such as "
+            f"images/{{{header}}}.png."
         )
 
 
@@ -135,7 +136,10 @@ def _samples(table: Table, images: dict[str, str], roles: Roles) -> list[Any]:
             return shape_at(located(table.folder, cell), specimens)
         if cell[-1] == "]" and (packed := at_place(forward(cell), table.folder, opened)):
             if mask or len(images) > 1:
-                raise InputError(f"{cell} arrived with masks or other images; expected it alone.")
+                raise InputError(
+                    f"{cell} is part of a packed array, so it cannot be combined with masks or "
+                    "other images. Give it alone, or save it as an image file."
+                )
             return packed
         path = located(table.folder, cell.removesuffix(_SERIES))
         if cell.endswith(_SERIES) and path.exists():
@@ -217,8 +221,8 @@ def _check_repeats(study: Study, notes: list[Note]) -> None:
         labels[name, *files].add(label.casefold())
     if torn := [key[0] for key, own in labels.items() if len(own - {""}) > 1]:
         raise InputError(
-            f"Several labels arrived for {some(torn)}; expected one each, since multi-label data "
-            "is not supported. Keep one row for each file."
+            f"There are several labels for {some(torn)}; expected one each, since multi-label "
+            "data is not supported. Keep one row for each file."
         )
     if repeats := len(names) - len(labels):
         notes.append(Note(f"{repeats} row(s) repeat a file of an earlier row.", "doubt"))

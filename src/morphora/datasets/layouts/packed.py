@@ -68,7 +68,7 @@ def at_place(cell: str, folder: Path, opened: dict[Any, list[Packed]]) -> Packed
         study = read_npz(path, lambda _: [split] if split else []) if match[2] else read_usps(path)
         opened[key] = study["sample"]
     if int(match[3]) >= len(opened[key]):
-        raise InputError(f"{cell} arrived; expected one of its {len(opened[key]):,} images.")
+        raise InputError(f"{cell} does not exist; the array has only {len(opened[key]):,} images.")
     return opened[key][int(match[3])]
 
 
@@ -89,8 +89,8 @@ def read_npz(path: Path, choose: Callable[[list[str]], list[str]]) -> Study:
         prefixes = {split: start for start in starts if (split := split_named(start[:-1]))}
         if not prefixes and "images" not in keys:
             raise InputError(
-                f"The arrays {', '.join(keys) or '(none)'} arrived; expected images and labels, or "
-                "train_images, train_labels and so on. Save them under those names."
+                f"The file holds the arrays {', '.join(keys) or '(none)'}; expected images and "
+                "labels, or train_images, train_labels and so on. Save them under those names."
             )
         chosen = {split: prefixes[split] for split in choose(list(prefixes))} or {"": ""}
         _check_claims(archive, [f"{prefix}images" for prefix in chosen.values()], path)
@@ -124,8 +124,8 @@ def _check_claims(archive: zipfile.ZipFile, stacks: list[str], path: Path) -> No
         if key in stacks:
             if not 3 <= len(shape) <= 5 or 0 in shape[1:] or dtype.kind in "US":
                 raise InputError(
-                    f"{key} of shape {shape} and type {dtype} arrived; expected pictures or "
-                    "volumes stacked along the first axis. Reshape them."
+                    f"The array {key} has the shape {shape} and the type {dtype}; expected "
+                    "pictures or volumes stacked along the first axis. Reshape them."
                 )
             grid = shape[1:-1] if has_channels(shape[1:]) else shape[1:]
             check_size(grid, math.prod(shape[1 + len(grid) :]))
@@ -138,7 +138,7 @@ def _check_claims(archive: zipfile.ZipFile, stacks: list[str], path: Path) -> No
         _MOST_BYTES, _EXPANSION * path.stat().st_size + _ALLOWANCE
     ):
         raise InputError(
-            f"{count:,} images arrived that unpack to {size:,} bytes; the limits are "
+            f"The file holds {count:,} images that unpack to {size:,} bytes; the limits are "
             f"{_MOST_IMAGES:,} images, {_MOST_BYTES >> 30} GiB and {_EXPANSION} times the file's "
             "size. Save them without compression, or as image files."
         )
@@ -154,17 +154,19 @@ def _member(archive: zipfile.ZipFile, key: str) -> Array:
 def _labels(labels: Array, count: int) -> Array:
     if labels.ndim > 1 and labels.shape[1:] != (1,):
         raise InputError(
-            f"Multi-label targets of shape {labels.shape} arrived; expected one label per image. "
-            "Choose one column, or turn one-hot rows into class numbers."
+            f"The labels have the shape {labels.shape}, as in multi-label data; expected one "
+            "label per image. Choose one column, or turn one-hot rows into class numbers."
         )
     labels = labels.ravel()
     if len(labels) != count:
-        raise InputError(f"{len(labels)} labels arrived for {count} images; expected one each.")
+        raise InputError(
+            f"There are {len(labels)} labels for {count} images; expected one label for each image."
+        )
     if labels.dtype.kind in "US":
         return labels.astype(str)
     if not (np.isfinite(labels) & (labels == np.rint(labels))).all():
         raise InputError(
-            "Fractional or missing labels arrived; expected classes, as whole numbers or text. "
+            "Some labels are fractional or missing; expected classes, as whole numbers or text. "
             "For measurements, give the arrays to AutoRegressor."
         )
     return labels.astype(np.int64)
@@ -177,13 +179,13 @@ def read_usps(path: Path) -> Study:
         content = file.read(_MOST_TEXT + 1)
     if len(content) > _MOST_TEXT or content.count(b"\n") > _MOST_IMAGES:
         raise InputError(
-            f"Text of over {_MOST_TEXT >> 20} MiB or {_MOST_IMAGES:,} lines arrived, which is the "
-            "limit. Save the images as an .npz file."
+            f"The text file is over the limit of {_MOST_TEXT >> 20} MiB or {_MOST_IMAGES:,} "
+            "lines. Save the images as an .npz file."
         )
     numbered = enumerate(content.decode("utf-8-sig").splitlines(), start=1)
     lines = {number: line for number, line in numbered if line.strip()}
     if not lines:
-        raise InputError("An empty file arrived; expected images, one on each line.")
+        raise InputError("The file is empty; expected one image on each line.")
     try:
         rows = np.loadtxt(list(lines.values()), np.float64, comments=None, ndmin=2)
     except ValueError:
@@ -191,9 +193,10 @@ def read_usps(path: Path) -> Study:
     if rows is None or not _are_sound(rows):
         number, line = next(item for item in lines.items() if not _is_sound(item[1]))
         raise InputError(
-            f"Line {number} arrived with {len(line.split())} fields, from {line.strip()[:30]!r}; "
-            f"expected the USPS form, a whole-number label and {_USPS_SIDE**2} values from -1 to "
-            "1, with spaces between. Fix the line; a table of files must end in .csv or .tsv."
+            f"Line {number} has {len(line.split())} fields and starts with {line.strip()[:30]!r}; "
+            f"expected the USPS format: a whole-number label and {_USPS_SIDE**2} values from -1 "
+            "to 1, separated by spaces. Fix the line. If this is a table of files, its name must "
+            "end in .csv or .tsv."
         )
     images = ((rows[:, 1:] + 1) / 2).astype(np.float32).reshape(-1, _USPS_SIDE, _USPS_SIDE)
     names = [f"{path.name}[{index}]" for index in range(len(rows))]

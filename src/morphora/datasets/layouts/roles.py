@@ -46,8 +46,8 @@ def guessed_roles(
     with_files, keys = columns_of_files(table), list(map(table.require, named.pieces[1::2]))
     if named.pattern and not keys:
         raise InputError(
-            f"The pattern {named.pattern} arrived; expected it to name a column, as in "
-            "{participant_id}/anat/*_T1w.nii.gz."
+            f"The pattern {named.pattern} names no column; expected a column's name in braces, as "
+            "in {participant_id}/anat/*_T1w.nii.gz."
         )
     apart = [header for own in found.structure_masks.values() for header in own.values()]
     with_files = [header for header in with_files if header not in (found.name, *apart)]

@@ -33,7 +33,9 @@ def shape_at(path: Path, specimens: Callable[[Path], list[Specimen]]) -> ShapeHa
     if not (found := _PLACE.fullmatch(path.name)):
         return ShapeFile(path)
     if int(found[2]) >= len(own := specimens(path.with_name(found[1]))):
-        raise InputError(f"{path} arrived; the file has only {counted(len(own), 'specimen')}.")
+        raise InputError(
+            f"{path} does not exist; the file has only {counted(len(own), 'specimen')}."
+        )
     return own[int(found[2])]
 
 

@@ -160,8 +160,8 @@ def _numbers(table: Table, headers: list[str]) -> Array:
         for line, cell in zip(lines, own, strict=True):
             if cell.lower() not in cells.BLANK_WORDS and not cells.is_number(cell):
                 raise InputError(
-                    f"{cell!r} arrived as the {header} of {line}; expected a number, or a blank "
-                    "for a missing landmark."
+                    f"The {header} of {line} is {cell!r}; expected a number, or a blank for a "
+                    "missing landmark."
                 )
         values = cells.numbers(table.columns, header, lines)
         columns.append(np.full(len(own), np.nan) if values is None else values)

@@ -49,13 +49,16 @@ def write_shapes(
     for name, own in arrays.items():
         if own.shape not in ((count,), (count, listed[0].ndim)) or own.dtype.kind not in "iuf":
             raise InputError(
-                f"The values {name!r} arrived with the shape {own.shape}; expected a number or a "
-                f"vector for each of {count} points."
+                f"The values {name!r} have the shape {own.shape}; expected a number or a vector "
+                f"for each of {count} points."
             )
     if suffix in TABLE_SUFFIXES:
         write_table(long_columns(listed, arrays), path)
     elif suffix in (*WRITTEN_MESHES, *_MARKUPS) and len(listed) > 1:
-        raise InputError(f"{path} holds one shape, and {len(listed)} arrived. Write a file each.")
+        raise InputError(
+            f"{path} can hold only one shape, but {len(listed)} were given. Write each shape to "
+            "its own file."
+        )
     elif suffix in WRITTEN_MESHES:
         write_mesh(listed[0], path, arrays)
     elif suffix not in (".tps", *_MARKUPS):

@@ -159,8 +159,8 @@ class AtlasClassifier(Classifier, ImageEstimator):
             return X
         if X.shape[1] != math.prod(self.row_shape_):
             raise InputError(
-                f"An array of shape {X.shape} arrived; expected a list of images, or rows of "
-                f"pixels that make images of shape {self.row_shape_}. Give their image_shape."
+                f"The array has the shape {X.shape}; expected a list of images, or rows of pixels "
+                f"that make images of shape {self.row_shape_}. Give their image_shape."
             )
         return X.reshape(len(X), *self.row_shape_)
 

@@ -43,9 +43,10 @@ def plan_lessons(is_outlined: Array, units: Array, classes: Array | None) -> lis
         return [Lesson(np.flatnonzero(is_outlined), np.flatnonzero(~is_teacher))]
     if not can_halve:
         raise InputError(
-            f"Outlines of {counted(len(teachers), 'independent subject')} arrived, and a class has "
-            f"no other subjects; expected outlines of at least {2 * _FEWEST_TEACHERS}, since no "
-            "subject may be outlined by a segmenter that learnt from it. Outline more subjects."
+            f"Outlines were given for only {counted(len(teachers), 'independent subject')}, and "
+            "one class has no other subjects; expected outlines of at least "
+            f"{2 * _FEWEST_TEACHERS}, since no subject may be outlined by a segmenter that learnt "
+            "from it. Outline more subjects."
         )
     halves = [np.random.default_rng(0).permutation(own)[::2] for own in (teachers, others)]
     is_first = np.isin(units, np.concatenate(halves))

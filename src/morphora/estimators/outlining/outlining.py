@@ -51,14 +51,14 @@ class Outlining:
         `training` has those of them that count.
         """
         if not isinstance(template, Segmenter):
-            raise InputError(f"{template!r} arrived as the segmenter; expected a Segmenter().")
+            raise InputError(f"The segmenter was given as {template!r}; expected a Segmenter().")
         subjects: list[Subject] = training.samples
         n_jobs = training.n_jobs if template.n_jobs is None else template.n_jobs
         template = clone(template).set_params(keep_examples=keep_examples, n_jobs=n_jobs)
         is_outlined = np.array([any(i.is_outlined for i in s.images.values()) for s in subjects])
         if not is_outlined.any():
             raise InputError(
-                "No outlined image arrived for the segmenter to learn from; expected a mask for "
+                "There is no outlined image for the segmenter to learn from; expected a mask for "
                 "some of the training images. Give them in a table's mask column, or with --masks."
             )
         classes, units = training.target.class_codes, _units(training)

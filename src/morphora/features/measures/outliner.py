@@ -136,7 +136,7 @@ class Outliner:
             return () if count in (1, 3) else tuple(str(place + 1) for place in range(count))
         if count != len(self.channels):
             raise InputError(
-                f"An image with {counted(count, 'channel')} arrived; expected "
-                f"{len(self.channels)}, as in training. Give every image the same channels."
+                f"The image has {counted(count, 'channel')}; expected {len(self.channels)}, as in "
+                "training. Give every image the same channels."
             )
         return self.channels

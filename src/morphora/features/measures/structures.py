@@ -60,9 +60,10 @@ def outline_of(image: Image, origin: Origin, ndim: int) -> Outline:
         found = image.drawn or (image.valid if origin == "given or valid" else None)
     if found is None or image.ndim != ndim:
         raise InputError(
-            f"An image of shape {image.shape} {'without' if found is None else 'with'} an "
-            f"outline arrived; expected a {ndim}-D one with a mask or label map, as in "
-            "training. Give masks with --masks, a table's mask column or Image(structures=...)."
+            f"The image has the shape {image.shape} and comes "
+            f"{'without' if found is None else 'with'} an outline; expected a {ndim}-D image with "
+            "a mask or label map, as in training. Give masks with --masks, a table's mask column "
+            "or Image(structures=...)."
         )
     return found if isinstance(found, Outline) else Outline(found)
 

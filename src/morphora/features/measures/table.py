@@ -111,8 +111,8 @@ def _subject_rows(images: dict[str, ImageHandle]) -> list[Cells]:
         raise about(
             next(iter(images.values())),
             InputError(
-                "An image without an outline arrived; expected a mask, a label map or a binary "
-                "image. Give masks with --masks, a table's mask column or Image(structures=...)."
+                "The image has no outline; expected a mask, a label map or a binary image. Give "
+                "masks with --masks, a table's mask column or Image(structures=...)."
             ),
         )
     return [{"image": name} | row for name, own in rows.items() for row in own or []]

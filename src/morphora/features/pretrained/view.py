@@ -83,8 +83,8 @@ class Embedder:
         """Return an image upright, cut to any mask's box, and on the scale 0-1."""
         if image.ndim != self.ndim or (self.is_masked and image.mask is None):
             raise InputError(
-                f"An image of shape {image.shape} arrived; expected a {self.ndim}-D one"
-                f"{' with a mask' * self.is_masked}, as in training."
+                f"The image has the shape {image.shape}; expected a {self.ndim}-D "
+                f"image{' with a mask' * self.is_masked}, as in training."
             )
         image = reorient(image)
         planes = image.planes.copy()

@@ -214,7 +214,7 @@ def _banks(given: Sequence[str] | None, n_channels: int) -> list[str]:
         return [bank for bank in BANKS if bank != "channels" or n_channels > 3]
     banks = np.atleast_1d(given).tolist()
     if not banks or any(not isinstance(bank, str) or bank not in BANKS for bank in banks):
-        raise InputError(f"banks={given!r} arrived; expected None or some of {list(BANKS)}.")
+        raise InputError(f"banks={given!r} is not valid; expected None or some of {list(BANKS)}.")
     return list(dict.fromkeys(banks))
 
 
@@ -226,7 +226,7 @@ def _scales(given: Sequence[float] | None, side: int) -> tuple[float, ...]:
     is_list = scales.ndim == 1 and scales.size > 0 and scales.dtype.kind in "iuf"
     if not (is_list and scales.min() >= 0 and scales.max() <= side):
         raise InputError(
-            f"scales={given!r} arrived; expected None, or widths in pixels from 0 to the working "
-            f"size of {side}, such as (0, 1, 2, 4)."
+            f"scales={given!r} is not valid; expected None, or widths in pixels from 0 to the "
+            f"working size of {side}, such as (0, 1, 2, 4)."
         )
     return tuple(np.unique(scales).astype(float).tolist())

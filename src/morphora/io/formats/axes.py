@@ -26,8 +26,8 @@ def grid_of(axes: str, shape: Sequence[int]) -> tuple[tuple[int, ...], int]:
     depths = [int(n) for axis, n in zip(axes, shape, strict=True) if axis not in "YXSC" and n > 1]
     if len(depths) > 1:
         raise InputError(
-            f"Stacks of shape {tuple(shape)} ({axes}) arrived, a time series or several scenes; "
-            "expected one picture or one volume. Split it first."
+            f"The file holds stacks of shape {tuple(shape)} ({axes}), which are a time series or "
+            "several scenes; expected one picture or one volume. Split it first."
         )
     return (*depths, sizes.get("Y", 1), sizes.get("X", 1)), sizes.get("C", 1) * sizes.get("S", 1)
 
@@ -41,7 +41,9 @@ def arranged(values: Array, axes: str) -> Array:
 
 
 def several_scenes(count: int) -> InputError:
-    return InputError(f"{count} scenes arrived in one file; expected one. Split them.")
+    return InputError(
+        f"The file holds {count} scenes; expected one. Save each scene to its own file."
+    )
 
 
 def level_for(request: Request, grids: Sequence[tuple[tuple[int, ...], int]]) -> int:

@@ -111,8 +111,8 @@ def open_zarr(path: Path, request: Request) -> Iterator[Stored]:
         group = group["0"]
     if "multiscales" not in _described(group):
         raise InputError(
-            "A Zarr store without multiscales arrived, such as a plate; expected one OME-Zarr "
-            "image. Name the folder of an image inside it."
+            "The Zarr store has no multiscales entry, as happens with a plate; expected one "
+            "OME-Zarr image. Name the folder of an image inside it."
         )
     pyramid = _described(group)["multiscales"][0]
     named = [{"name": a} if isinstance(a, str) else a for a in pyramid.get("axes", "tczyx")]

@@ -164,23 +164,24 @@ def write(image: Image, path: Path) -> None:
     suffix = path.suffix.lower()
     if image.ndim != 2 or image.n_channels not in (1, 3):
         raise InputError(
-            f"{image} arrived for a {suffix} file; expected a grey or colour picture. "
-            "Write .nii.gz or .tif."
+            f"{image} cannot be written to a {suffix} file, which holds only a grey or colour "
+            "picture. Write .nii.gz or .tif instead."
         )
     values = full_range(image)
     largest = 65535 if suffix in _SIXTEEN_BIT_SUFFIXES else 255
     if image.is_label_map and (values.max() > largest or suffix in (".jpg", ".jpeg")):
         raise InputError(
-            f"A label map with numbers up to {values.max()} arrived for a {suffix} file, which "
-            "would change them. Write .nii.gz or .tif."
+            f"The label map has numbers up to {values.max()}, and a {suffix} file would change "
+            "them. Write .nii.gz or .tif instead."
         )
     if values.dtype.kind == "f" and values.max() > 1 and are_whole(values, 0, largest):
         values = values.astype(np.uint8 if values.max() < 256 else np.uint16)
     elif values.dtype.kind in "fi" or (values.dtype == np.uint16 and largest == 255):
         if image.pixels.min() < -0.5 or image.pixels.max() > 1.5:
             raise InputError(
-                f"Values from {values.min():.6g} to {values.max():.6g} arrived for a {suffix} "
-                f"file; expected 0 to 1, or whole numbers up to {largest}. Write .nii.gz or .tif."
+                f"Values from {values.min():.6g} to {values.max():.6g} cannot be written to a "
+                f"{suffix} file; expected 0 to 1, or whole numbers up to {largest}. Write .nii.gz "
+                "or .tif instead."
             )
         values = stored_numbers(
             Image(image.pixels, channel_axis=image.channel_axis, bit_range=largest)

@@ -171,8 +171,8 @@ def scan_values(image: Image) -> Array:
 
 def time_series(count: int, parts: str) -> InputError:
     return InputError(
-        f"A time series of {count} {parts} arrived; expected one picture or one volume. "
-        "Split the series first."
+        f"This is a time series of {count} {parts}; expected one picture or one volume. Split the "
+        "series first."
     )
 
 

@@ -119,8 +119,9 @@ def _levels(tiff: Any, path: Path) -> list[list[Any]]:
     pages = [page for page in pages if not (page.is_reduced or page.is_mask)] or pages[:1]
     if len(kinds := dict.fromkeys(f"{page.shape} {page.dtype}" for page in pages)) > 1:
         raise InputError(
-            f"{len(pages)} pages of different sizes or types arrived ({', '.join(kinds)}); "
-            "expected like pages, the slices of one volume. Save each as a file of its own."
+            f"The file has {len(pages)} pages of different sizes or types ({', '.join(kinds)}); "
+            "expected pages of one size and type, which are the slices of one volume. Save each "
+            "page to its own file."
         )
     return [pages]
 
@@ -186,8 +187,8 @@ def _colours(samples: Array, page: Any, model: int, behind: int) -> Array:
         values = np.clip((values - np.array([0, 128, 128], np.float32) / 255) @ to_rgb, 0, 1)
     elif model not in (_BLACK_IS_ZERO, _RGB, _PALETTE, _YCBCR):
         raise InputError(
-            f"The colour model {page.photometric!r} arrived; expected grey, RGB, palette, CMYK or "
-            "YCbCr. Convert the file to RGB."
+            f"The colour model {page.photometric!r} is not supported; expected grey, RGB, "
+            "palette, CMYK or YCbCr. Convert the file to RGB."
         )
     if not has_opacity:
         return values
@@ -201,8 +202,8 @@ def write(image: Image, path: Path) -> None:
     if values.dtype.itemsize > 4:
         if np.abs(values).max() >= 2**31:
             raise InputError(
-                f"Whole numbers up to {values.max()} arrived for a TIFF file; expected at most 32 "
-                "bits. Write .nii.gz or .nrrd."
+                f"Whole numbers up to {values.max()} are too large for a TIFF file; expected at "
+                "most 32 bits. Write .nii.gz or .nrrd instead."
             )
         values = values.astype(np.int32)
     is_colour = image.is_colour

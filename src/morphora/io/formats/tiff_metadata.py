@@ -130,8 +130,9 @@ def calibrated(values: Array, said: dict[str, Any]) -> Array | None:
     coefficients = [float(said[f"c{index}"]) for index in range(8) if f"c{index}" in said]
     if said["cf"] not in _CALIBRATIONS:
         raise InputError(
-            f"An ImageJ calibration of kind {said['cf']} arrived; expected a line, a polynomial or "
-            "another common function. Convert the image to 32-bit in ImageJ, which applies it."
+            f"An ImageJ calibration of kind {said['cf']} is not supported; expected a line, a "
+            "polynomial or another common function. Convert the image to 32-bit in ImageJ, which "
+            "applies it."
         )
     with np.errstate(all="ignore"):
         table = _CALIBRATIONS[said["cf"]](np.arange(256.0**values.dtype.itemsize), coefficients)

@@ -27,14 +27,14 @@ def read_elastix(path: Path) -> PointFile:
     count, *rows = [words for words in lines if words] or [[""]]
     if len(count) > 1 or not count[0].isdecimal():
         raise InputError(
-            'Text without "point" or "index" and a count arrived; expected a list of points for '
-            "elastix. Save other points as CSV, with the columns x, y and z."
+            'The text does not start with "point" or "index" and a count; expected a list of '
+            "points for elastix. Save other points as CSV, with the columns x, y and z."
         )
     values = np.array([word for row in rows for word in row], float)
     if not len(values) or len(values) not in (2 * int(count[0]), 3 * int(count[0])):
         raise InputError(
-            f"{len(values)} coordinates arrived for {count[0]} points; expected two or three for "
-            "each. Correct the count, or the points."
+            f"The file has {len(values)} coordinates for {count[0]} points; expected two or three "
+            "for each. Correct the count, or the points."
         )
     points = Points(values.reshape(int(count[0]), -1), "LPS" if kind == "point" else "ITK index")
     return PointFile(points, write_elastix)

@@ -32,12 +32,13 @@ def read_markups(path: Path) -> PointFile:
     """Read the control points of every markup in a `.mrk.json` file."""
     document = json.loads(path.read_text(encoding="utf-8-sig"))
     if not isinstance(document, dict) or "markups" not in document:
-        raise InputError("JSON without markups arrived; expected a .mrk.json file of 3D Slicer.")
+        raise InputError("The JSON file has no markups; expected a .mrk.json file of 3D Slicer.")
     markups, positions, names = document["markups"], [], []
     for markup in markups:
         if markup.get("type") in _NOT_POINTS:
             raise InputError(
-                f"A markup of type {markup['type']} arrived; expected points, lines or curves."
+                f"A markup of type {markup['type']} is not supported; expected points, lines or "
+                "curves."
             )
         for point in markup.get("controlPoints", []):
             is_placed = point.get("positionStatus", "defined") == "defined" and "position" in point
@@ -48,8 +49,8 @@ def read_markups(path: Path) -> PointFile:
     frames = {_frame(markup.get("coordinateSystem", "LPS")) for markup in markups}
     if not positions or len(frames) > 1:
         raise InputError(
-            f"Markups with {len(positions)} points in {len(frames)} coordinate systems arrived; "
-            "expected some points, all in one system."
+            f"The markups have {len(positions)} points in {len(frames)} coordinate systems; "
+            "expected at least one point, and all points in one system."
         )
     points = Points(np.array(positions), frames.pop(), tuple(names))
     return PointFile(points, partial(_rewrite_markups, document))
@@ -74,7 +75,7 @@ def read_fiducials(path: Path) -> PointFile:
     rows = list(csv.reader(line for line in lines if line.strip(", ") and line[0] != "#"))
     columns = [name.strip() for name in stated.get("columns", _COLUMNS).split(",")]
     if not rows or not {"x", "y", "z"} <= set(columns):
-        raise InputError("A .fcsv file without points arrived; expected the columns x, y and z.")
+        raise InputError("The .fcsv file has no points; expected the columns x, y and z.")
     places = [columns.index(axis) for axis in "xyz"]
     positions = [_position(row, places) for row in rows]
     names = [dict(zip(columns, row, strict=False)).get("label", "") for row in rows]
@@ -124,14 +125,14 @@ def _position(row: list[str], places: list[int]) -> list[float]:
         return [float(row[place]) for place in places]
     except (IndexError, ValueError):
         raise InputError(
-            f"The line {','.join(row)[:60]!r} arrived; expected numbers for x, y and z, between "
-            "commas. Save the points from Slicer again."
+            f"The line {','.join(row)[:60]!r} cannot be read; expected numbers for x, y and z, "
+            "separated by commas. Save the points from Slicer again."
         ) from None
 
 
 def _frame(stated: object) -> Frame:
     if (frame := _FRAMES.get(str(stated).upper())) is None:
-        raise InputError(f"The coordinate system {stated!r} arrived; expected LPS or RAS.")
+        raise InputError(f"The coordinate system {stated!r} is unknown; expected LPS or RAS.")
     return frame
 
 
@@ -139,7 +140,9 @@ def _unit(markup: dict[str, Any]) -> float:
     """Return the millimetres in a markup's unit, which is a word, or a code and its meaning."""
     stated = markup.get("coordinateUnits", "mm")
     if (length := millimetres(stated[0] if isinstance(stated, list) else stated)) is None:
-        raise InputError(f"Points in the unit {stated!r} arrived; expected a length, such as mm.")
+        raise InputError(
+            f"The points are in the unit {stated!r}; expected a unit of length, such as mm."
+        )
     return length
 
 

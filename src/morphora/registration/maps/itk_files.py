@@ -64,7 +64,9 @@ def write_matrix(matrix: Array, path: PathLike) -> None:
     from scipy.io import savemat
 
     if (suffix := Path(path).suffix.lower()) not in MATRIX_SUFFIXES:
-        raise InputError(f"The name {path} arrived; expected it to end in .mat, .tfm or .txt.")
+        raise InputError(
+            f"The name {path} has no known ending; expected it to end in .mat, .tfm or .txt."
+        )
     ndim = len(matrix) - 1
     kind, centre = f"AffineTransform_double_{ndim}_{ndim}", [0.0] * ndim
     numbers = np.append(matrix[:-1, :-1], matrix[:-1, -1]).astype(float).tolist()

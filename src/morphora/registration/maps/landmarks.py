@@ -28,12 +28,13 @@ def fit_landmarks(moving: ArrayLike, fixed: ArrayLike, kind: str = "similarity")
     """
     targets, sources = np.asarray(moving, np.float64), np.asarray(fixed, np.float64)
     if kind not in _KINDS:
-        raise InputError(f"kind={kind!r} arrived; expected one of {', '.join(_KINDS)}.")
+        raise InputError(f"kind={kind!r} is unknown; expected one of {', '.join(_KINDS)}.")
     is_paired = targets.shape == sources.shape and targets.shape[1:] in ((2,), (3,))
     if not (is_paired and len(targets) and np.isfinite([targets, sources]).all()):
         raise InputError(
-            f"Landmarks of shapes {targets.shape} and {sources.shape} arrived; expected as many "
-            "finite points in each image, as (count, 2) or (count, 3)."
+            f"The landmarks, of shapes {targets.shape} and {sources.shape}, cannot be paired; "
+            "expected the same number of finite points in both images, in arrays of shape (count, "
+            "2) or (count, 3)."
         )
     ndim, centres = targets.shape[1], (targets.mean(axis=0), sources.mean(axis=0))
     targets, sources = targets - centres[0], sources - centres[1]

@@ -78,8 +78,8 @@ class Transform:
         given = np.asarray(points, np.float64)
         if given.shape[-1:] != (self.ndim,) or not np.isfinite(given).all():
             raise InputError(
-                f"Points of shape {given.shape} arrived; expected finite coordinates of shape "
-                f"(points, {self.ndim})."
+                f"The points, of shape {given.shape}, cannot be used; expected finite coordinates "
+                f"of shape (points, {self.ndim})."
             )
         return self._forward(given.reshape(-1, self.ndim).T).T.reshape(given.shape)
 
@@ -148,7 +148,9 @@ class Transform:
         It is right for the images as ITK reads their files or arrays.
         """
         if not str(path).lower().endswith((".nii", ".nii.gz")):
-            raise InputError(f"The name {path} arrived; expected it to end in .nii.gz or .nii.")
+            raise InputError(
+                f"The name {path} has the wrong ending; expected it to end in .nii.gz or .nii."
+            )
         fixed = self._target(self.grids[0], None)
         moving = self.grids[0] or fixed
         to_itk = itk_files.world_to_itk(moving), itk_files.world_to_itk(fixed)
@@ -163,8 +165,9 @@ class Transform:
     def _carry_shape(self, shape: Shape) -> Shape:
         if self.ndim != 3 or any(grid and is_picture(grid) for grid in self.grids):
             raise InputError(
-                "A shape arrived for images that have no place in a scanner; expected a transform "
-                "between volumes with affines. Carry its points with points_to_fixed."
+                "A shape cannot be transformed, because these images have no scanner coordinates; "
+                "expected a transform between volumes with affines. Transform its points with "
+                "points_to_fixed instead."
             )
         carried = self.points_to_fixed(Points(shape.points, "LPS"))
         return shape.replaced(points=carried.coordinates, source=None)
@@ -194,9 +197,10 @@ class Transform:
         source = _place_grid(source, moving, self.ndim, "moving")
         if onto is None and moving and fixed and fixed.is_same(source) > moving.is_same(source):
             raise InputError(
-                "An image on the fixed image's grid arrived; expected one in the moving image's "
-                "space. Carry it back with inverse() or --inverse. If it does lie in the moving "
-                "space, name the grid of the result with onto= or --reference."
+                "The image lies on the fixed image's grid; expected one in the moving image's "
+                "space. To transform it in the other direction, use inverse() or --inverse. If it "
+                "does lie in the moving space, name the grid of the result with onto= or "
+                "--reference."
             )
         target = self._target(source, onto)
         return self.between(source, target)._slabs(target, np.linalg.inv(source.to_world)), target
@@ -247,7 +251,9 @@ class Chain(Transform):
 
     def __post_init__(self) -> None:
         if self.first.ndim != self.second.ndim:
-            raise InputError("A 2-D and a 3-D transform arrived; expected a chain of one kind.")
+            raise InputError(
+                "A 2-D and a 3-D transform cannot be chained; expected both to be 2-D, or both 3-D."
+            )
         if (reached := self.first.grids[1]) and (expected := self.second.grids[0]):
             try:
                 if (reached.affine is None) != (expected.affine is None):
@@ -295,19 +301,22 @@ def _place_grid(given: Grid, known: Grid | None, ndim: int, role: str) -> Grid:
     """Return an image's grid in the space of a `known` one, and refuse an image from elsewhere."""
     if known is None:
         if given.ndim != ndim:
-            raise InputError(f"An image of shape {given.shape} arrived for a {ndim}-D transform.")
+            raise InputError(
+                f"The image has the shape {given.shape}; expected a {ndim}-D image for a {ndim}-D "
+                "transform."
+            )
         return given
     way_out = "An image of the other space needs inverse(), or --inverse."
     if given.affine is None or known.affine is None or given.ndim != ndim:
         if given.shape != known.shape:
             raise InputError(
-                f"An image of shape {given.shape} arrived; expected the {role} image's grid, "
+                f"The image has the shape {given.shape}; expected the {role} image's grid, "
                 f"{known.shape}. {way_out}"
             )
         return known
     if (overlap := given.overlap(known)) < _LEAST_OVERLAP:
         raise InputError(
-            f"An image arrived that lies elsewhere: by their affines, {overlap:.0%} of it overlaps "
-            f"the {role} image; expected one in that image's space. {way_out}"
+            f"The image lies elsewhere: according to the affines, only {overlap:.0%} of it "
+            f"overlaps the {role} image; expected one in that image's space. {way_out}"
         )
     return given

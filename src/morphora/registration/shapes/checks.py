@@ -11,7 +11,7 @@ def check_alike(shape: Shape, model: Shape) -> None:
     """Refuse a shape of another kind than `model`, or with other landmarks."""
     is_alike = model.is_surface or shape.points.shape == model.points.shape
     if shape.is_surface != model.is_surface or not is_alike:
-        raise InputError(f"A shape of {_kind(shape)} arrived; expected {_kind(model)}.")
+        raise InputError(f"The shape has {_kind(shape)}; expected {_kind(model)}.")
 
 
 @contextmanager

@@ -44,7 +44,7 @@ class Surface:
         origin = points[faces[0, 0]].astype(np.float64)
         area, first, second, _ = _moments(np.ascontiguousarray(points - origin), faces)
         if not area > 0:
-            raise InputError("A surface with no area arrived; expected triangles that have some.")
+            raise InputError("The surface has no area; expected triangles with an area above zero.")
         centre = first / area
         spreads, axes = np.linalg.eigh(second / area - np.outer(centre, centre))
         size = math.sqrt(spreads.sum())

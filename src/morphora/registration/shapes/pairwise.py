@@ -84,8 +84,8 @@ def _register(moving: Shape, fixed: Shape, settings: Settings) -> ShapeRegistrat
 def _loaded(given: object) -> Shape:
     if not isinstance(given, ShapeHandle):
         raise InputError(
-            "A shape and an image arrived; expected two of one kind. structure_surface turns a "
-            "label map into a shape."
+            "A shape and an image cannot be registered to each other; expected two of one kind. "
+            "Use structure_surface to turn a label map into a shape."
         )
     return given.load()
 
@@ -96,8 +96,8 @@ def _check(settings: Settings) -> None:
         given = getattr(settings, each.name)
         if each.name not in _USED and (np.ndim(given) or given != each.default):
             raise InputError(
-                f"The setting {each.name} arrived with shapes, and is only for images; expected "
-                f"any of {', '.join(_USED)}."
+                f"The setting {each.name} is only for images. Shapes take these settings: "
+                f"{', '.join(_USED)}."
             )
 
 
@@ -114,8 +114,8 @@ def _start(settings: Settings, ndim: int) -> Array:
     is_matrix = matrix.shape == (ndim + 1, ndim + 1) and np.isfinite(matrix).all()
     if not is_matrix or not np.linalg.det(matrix) or matrix[-1].tolist() != [0] * ndim + [1]:
         raise InputError(
-            f"A start of shape {matrix.shape} arrived; expected an invertible affine matrix of "
-            f"shape {(ndim + 1, ndim + 1)}, from fixed to moving coordinates."
+            f"The start, of shape {matrix.shape}, is not valid; expected an invertible affine "
+            f"matrix of shape {(ndim + 1, ndim + 1)}, from fixed to moving coordinates."
         )
     return matrix
 

@@ -32,7 +32,10 @@ class Pose:
         centre = shares @ points
         size = float(np.sqrt(shares @ np.square(points - centre).sum(axis=1)))
         if not size > 1e-12 * np.abs(centre).max():
-            raise InputError("Landmarks arrived that all lie in one place; expected a shape.")
+            raise InputError(
+                "The landmarks all lie in one place, so they have no shape. Check their "
+                "coordinates."
+            )
         left, spreads, right = np.linalg.svd((points - centre).T * shares @ reference)
         # Points in one plane fit as well reflected, and rounding must not decide that.
         if not (mirror and spreads[-1] > 1e-9 * spreads[0]):
@@ -58,8 +61,8 @@ def check_enough(points: Array) -> None:
     placed, least = points[~np.isnan(points[:, 0])], points.shape[1] + 1
     if len(placed) < min(least, len(points)):
         raise InputError(
-            f"A shape arrived with {len(placed)} of its {len(points)} landmarks; expected at least "
-            f"{least}, to estimate the missing ones from. Leave that specimen out."
+            f"The shape has only {len(placed)} of its {len(points)} landmarks; expected at least "
+            f"{least}, so that the missing ones can be estimated. Leave that specimen out."
         )
     Pose.of(placed, placed)
 

@@ -30,7 +30,7 @@ def remesh(surface: Surface, count: int) -> tuple[Array, Array]:
     is_large = np.bincount(pieces, vertex_weights(points, faces))[pieces] > _LEAST_PIECE / count
     if not is_large.any():
         raise InputError(
-            "A surface arrived whose triangles do not join; expected neighbours to share corners. "
+            "The triangles of the surface do not join; expected neighbours to share corners. "
             "Merge its close vertices, for example with Clean in Slicer's Surface Toolbox."
         )
     # Each piece starts from its outermost point.

@@ -99,8 +99,8 @@ class ShapeRegistration:
         """Carry a surface or landmarks from the moving shape's space into the fixed one's."""
         if not isinstance(shape, ShapeHandle):
             raise InputError(
-                f"A {type(shape).__name__} arrived for a registration of shapes; expected a Shape. "
-                "For an array of points, use points_to_fixed."
+                f"A registration of shapes cannot be applied to a {type(shape).__name__}; "
+                "expected a Shape. For an array of points, use points_to_fixed."
             )
         own = shape.load()
         # A reflection would turn the triangles inside out.
@@ -119,8 +119,8 @@ class ShapeRegistration:
         given = np.array(points, np.float64)
         if given.shape[-1:] != (self.ndim,) or np.isinf(given).any():
             raise InputError(
-                f"Points of shape {given.shape} arrived; expected finite coordinates of shape "
-                f"(points, {self.ndim})."
+                f"The points, of shape {given.shape}, cannot be used; expected finite coordinates "
+                f"of shape (points, {self.ndim})."
             )
         is_placed = ~np.isnan(given).any(axis=-1)
         given[is_placed], given[~is_placed] = self._carry(given[is_placed].T).T, np.nan

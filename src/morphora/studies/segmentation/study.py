@@ -186,7 +186,9 @@ def _outlined(
         return _listed(given)
     check_is_fitted(given)
     if template is not None:
-        raise InputError("Settings arrived with a fitted Segmenter, which keeps its own.")
+        raise InputError(
+            "A fitted Segmenter keeps its own settings, so no others can be given. Leave them out."
+        )
     return given
 
 
@@ -201,8 +203,9 @@ def _served(models: dict[str, Any], wanted: list[str]) -> dict[str, Any]:
         return dict.fromkeys(wanted, next(iter(models.values())))
     if models and not models.keys() & wanted:
         raise InputError(
-            f"Outlines of the images {listed(models)} arrived, and the data has none of those "
-            "names; expected the same columns of images in both. Choose one with --file-column."
+            f"The outlines belong to the images {listed(models)}, but the data has no image with "
+            "any of those names; expected the same columns of images in both. Choose one with "
+            "--file-column."
         )
     return models
 

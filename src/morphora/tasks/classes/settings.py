@@ -37,7 +37,7 @@ def as_labels(given: Array, labels: list[Any]) -> Array:
     spelt |= {f"{label:.0f}": label for label in labels if isinstance(label, float | bool)}
     if unknown := sorted({text for text in texts if not {text, text.casefold()} & spelt.keys()}):
         raise InputError(
-            f"Labels that the model does not know arrived: {some(unknown)}; expected "
+            f"The data has labels that the model does not know: {some(unknown)}; expected "
             f"{listed(labels)}. Rename them in the data, or leave those subjects out."
         )
     return np.array([spelt[text if text in spelt else text.casefold()] for text in texts])
@@ -49,8 +49,8 @@ def checked_aim(classes: Array, positive: Any, sensitivity: Any, specificity: An
     aims = {name: value for name, value in aims.items() if value is not None}
     if len(aims) > 1:
         raise InputError(
-            "Both a sensitivity and a specificity arrived; expected one, since a threshold that "
-            "sets the one leaves the other to the data."
+            "Both a sensitivity and a specificity were given; expected only one, since the "
+            "threshold that reaches one of them also decides the other."
         )
     for name, value in aims.items():
         check_share(name, value)
@@ -60,14 +60,14 @@ def checked_aim(classes: Array, positive: Any, sensitivity: Any, specificity: An
     if positive is None:
         if (evident := evident_positive(classes)) is None:
             raise InputError(
-                f"A {next(iter(aims))} arrived without a positive class; expected one of "
-                f"{labels}. Name it with --positive or positive=."
+                f"A {next(iter(aims))} needs a positive class, which must be one of {labels}. "
+                "Name it with --positive or positive=."
             )
         return evident
     for index, label in enumerate(labels):
         if label == positive or str(label) == str(positive):
             return index
-    raise InputError(f"positive={positive!r} arrived; expected one of the labels {labels}.")
+    raise InputError(f"positive={positive!r} is not a class; expected one of the labels {labels}.")
 
 
 def class_weights(rule: ClassWeight, classes: Array, sizes: Array) -> Array:
@@ -75,8 +75,8 @@ def class_weights(rule: ClassWeight, classes: Array, sizes: Array) -> Array:
     if not isinstance(rule, dict):
         if not isinstance(rule, str | None) or rule not in _BALANCING:
             raise InputError(
-                f"class_weight={rule!r} arrived; expected 'balanced', 'sqrt', None or a dict from "
-                "label to weight."
+                f"class_weight={rule!r} is not valid; expected 'balanced', 'sqrt', None or a dict "
+                "from label to weight."
             )
         return np.asarray(sizes ** -_BALANCING[rule])
     labels = classes.tolist()
@@ -85,6 +85,7 @@ def class_weights(rule: ClassWeight, classes: Array, sizes: Array) -> Array:
     misspelt = set(rule) - set(labels) and set(labels) - set(rule)
     if misspelt or not (np.isfinite(weights).all() and weights.min() > 0):
         raise InputError(
-            f"class_weight={rule!r} arrived; expected weights above zero for labels among {labels}."
+            f"class_weight={rule!r} is not valid; expected weights above zero for labels among "
+            f"{labels}."
         )
     return weights

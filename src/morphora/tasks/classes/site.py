@@ -34,16 +34,17 @@ def checked_codes(classes: Array, y: Array, people: Array) -> tuple[Array, list[
     codes = np.searchsorted(classes, as_labels(y, classes.tolist()))
     if (count := len(np.unique(people))) < LEAST_CASES:
         raise InputError(
-            f"{counted(count, 'independent case')} arrived; expected at least {LEAST_CASES} to "
-            "calibrate on, and better a few dozen. The images of one patient count as one case."
+            f"The data has only {counted(count, 'independent case')}; expected at least "
+            f"{LEAST_CASES} to calibrate on, and preferably a few dozen. The images of one "
+            "patient count as one case."
         )
     sizes = np.bincount(np.unique(np.stack([codes, people]), axis=1)[0], minlength=len(classes))
     if np.count_nonzero(sizes >= LEAST_A_CLASS) < 2:
         own = listed(f"{n} {label}" for label, n in zip(classes, sizes, strict=True) if n)
         raise InputError(
-            f"Cases of {'only' if np.ptp(codes) == 0 else 'little more than'} one class arrived "
-            f"({own}); expected at least {LEAST_A_CLASS} of each of two classes. Add cases of "
-            "another class."
+            f"The cases are of {'only' if np.ptp(codes) == 0 else 'little more than'} one class "
+            f"({own}); expected at least {LEAST_A_CLASS} cases in each of two classes. Add cases "
+            "of another class."
         )
     if sizes.all():
         return codes, []

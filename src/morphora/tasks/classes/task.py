@@ -72,7 +72,7 @@ class Classification(Task):
         classes, codes = np.unique(y, return_inverse=True)
         if len(classes) < 2:
             raise InputError(
-                f"Only one class arrived, {classes[0].item()!r}; expected at least two to tell "
+                f"There is only one class, {classes[0].item()!r}; expected at least two to tell "
                 "apart."
             )
         factors = class_weights(self.class_weight, classes, np.bincount(codes, weights))
@@ -114,8 +114,8 @@ class Classification(Task):
         refuse_records(data.y)
         if labels is None or (labels.dtype.kind == "f" and (labels % 1).any()):
             raise InputError(
-                "A continuous target arrived for a classifier; expected classes. Use a regressor, "
-                "such as AutoRegressor()."
+                "The target is continuous, but a classifier needs classes. Use a regressor, such "
+                "as AutoRegressor()."
             )
         return self.with_truth(data, labels)
 

@@ -130,7 +130,7 @@ def checked_times(times: ArrayLike) -> Array:
         found = np.array([np.nan])
     if found.ndim != 1 or not (np.isfinite(found) & (found >= 0)).all():
         raise InputError(
-            f"The times {times!r} arrived; expected numbers that are not negative, in the unit of "
-            "the durations, such as [365, 730]."
+            f"The times {times!r} are not valid; expected numbers that are not negative, in the "
+            "unit of the durations, such as [365, 730]."
         )
     return found

@@ -67,8 +67,8 @@ class Survival(Task):
         target = cast(Durations, training.target)
         if (people := len(np.unique(training.subjects[target.events]))) < LEAST_AVERAGED:
             raise InputError(
-                f"Too few events arrived to learn from: they are those of {people} groups "
-                f"(patients); expected at least {LEAST_AVERAGED}, and better several dozen."
+                f"Too few events to learn from: the number of patients with an event is {people}; "
+                f"expected at least {LEAST_AVERAGED}, and preferably several dozen."
             )
         horizons = self.horizons or (usual_horizon(records(target.events, target.durations)),)
         return SurvivalHead.fit(blended, tested, horizons)
@@ -232,8 +232,8 @@ def _concordance(metrics: Metrics) -> str:
 def _require_events(y: Array, least: int, purpose: str) -> None:
     if (count := int(y["event"].sum())) < least:
         raise InputError(
-            f"Too few events arrived {purpose}: {count} among {counted(len(y), 'sample')}; "
-            f"expected at least {least}, and better several dozen. Check that 1 marks an event. In "
+            f"Too few events {purpose}: {count} among {counted(len(y), 'sample')}; expected at "
+            f"least {least}, and preferably several dozen. Check that 1 marks an event. In "
             "cross-validation, each fold's training part needs that many."
         )
     if not np.ptp(y["duration"]):

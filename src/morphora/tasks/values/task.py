@@ -67,13 +67,13 @@ class Regression(Task):
     def target(self, y: Array, weights: Array) -> tuple[Values, Array]:
         if np.ptp(y) == 0:
             raise InputError(
-                f"Only the value {y[0]:g} arrived, for {counted(len(y), 'sample')}; "
-                "expected values that differ."
+                f"The only value is {y[0]:g}, for {counted(len(y), 'sample')}; expected values "
+                "that differ."
             )
         low, high = self._bounds(y)
         if (low is not None and y.min() < low) or (high is not None and y.max() > high):
             raise InputError(
-                f"Values from {y.min():g} to {y.max():g} arrived; expected them to lie within "
+                f"The values range from {y.min():g} to {y.max():g}; expected them to lie within "
                 f"bounds={self.bounds!r}. Fix the values, or widen the bounds."
             )
         return Values.of(y, weights), weights
@@ -93,8 +93,8 @@ class Regression(Task):
             low, high = (None if end is None or np.isinf(end) else float(end) for end in given)
         except (TypeError, ValueError):
             raise InputError(
-                f"bounds={self.bounds!r} arrived; expected 'auto', None, or the least and the "
-                "greatest possible value, such as (0, 30) or (0, None)."
+                f"bounds={self.bounds!r} is not valid; expected 'auto', None, or the least and "
+                "the greatest possible value, such as (0, 30) or (0, None)."
             ) from None
         return low, high
 
@@ -105,8 +105,8 @@ class Regression(Task):
         refuse_records(data.y)
         if data.y.dtype.kind not in "biuf" or not np.isfinite(data.y).all():
             raise InputError(
-                f"Labels such as {data.y[0].item()!r} arrived for a regressor; expected numbers. "
-                "Name their column with target=, or use a classifier."
+                f"The labels include {data.y[0].item()!r}, but a regressor needs numbers. Name "
+                "the column of numbers with target=, or use a classifier."
             )
         return self.with_truth(data, data.y.astype(float))
 

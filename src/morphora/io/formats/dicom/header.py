@@ -98,8 +98,8 @@ def read_header(path: Path, dataset: Any = None) -> Header:
     dataset = dataset or dataset_of(path, stop_before_pixels=True)
     if _has_no_pixels(dataset):
         raise WithoutPixelsError(
-            f"A DICOM file without pixels arrived (modality {dataset.get('Modality')}); "
-            "expected an image. Leave it out, or give it as the mask if it holds outlines."
+            f"The DICOM file has no pixels (modality {dataset.get('Modality')}); expected an "
+            "image. Leave it out, or give it as the mask if it holds outlines."
         )
     size = (int(dataset.Rows), int(dataset.Columns))
     samples = int(dataset.get("SamplesPerPixel") or 1)
@@ -131,9 +131,9 @@ def check_space(grid: Grid | None, spaces: Iterable[str | None], drawn_on: set[s
     stated = set(filter(None, spaces))
     if grid and grid.space and stated and grid.space not in stated and grid.series not in drawn_on:
         raise InputError(
-            "Outlines arrived that were drawn on another scan: their frame of reference is not "
-            "the image's, and they do not name its series. Give the scan that they were drawn on. "
-            "If only anonymisation changed the UIDs, convert the scan to NIfTI and give that."
+            "The outlines were drawn on another scan: their frame of reference is not the "
+            "image's, and they do not name its series. Give the scan that they were drawn on. If "
+            "only anonymisation changed the UIDs, convert the scan to NIfTI and give that."
         )
 
 
@@ -190,8 +190,8 @@ def _mosaic(dataset: Any) -> tuple[tuple[int, int], list[Plane]]:
             raise ValueError(count)
     except (LookupError, TypeError, ValueError, csareader.CSAError, dicomwrappers.WrapperError):
         raise InputError(
-            "A Siemens mosaic arrived without its number of slices or their places; expected the "
-            "private tags that hold them. Export it with those, or convert it to NIfTI."
+            "This Siemens mosaic does not state its number of slices or their positions; expected "
+            "the private tags that hold them. Export it with those tags, or convert it to NIfTI."
         ) from None
     return size, [first._replace(position=start + index * step) for index in range(count)]
 

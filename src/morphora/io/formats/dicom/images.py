@@ -52,8 +52,9 @@ def open_series(paths: Sequence[Path], known: Mapping[str, object]) -> Iterator[
     for path, header in zip(paths[1:], headers[1:], strict=True):
         if not header.stacks_with(headers[0]):
             raise InputError(
-                f"{path.name} and {paths[0].name} arrived as slices of one volume; expected one "
-                "series, size and orientation, and a position for each. Give each series a folder."
+                f"{path.name} and {paths[0].name} cannot be slices of one volume; expected the "
+                "same series, size and orientation, and a position for each slice. Put each "
+                "series in its own folder."
             )
     yield _stored(paths, headers)
 
@@ -152,8 +153,9 @@ def _stacking(planes: Sequence[Plane]) -> tuple[Array, Array]:
     positions, steps = positions[order], np.diff(heights[order])
     if (repeats := int((steps < 1e-4).sum())) > 0:
         raise InputError(
-            f"{len(planes)} slices arrived at only {len(planes) - repeats} distinct position(s), "
-            "as in a time series or with copies; expected one slice at each. Split the series."
+            f"The {len(planes)} slices lie at only {len(planes) - repeats} distinct position(s), "
+            "as in a time series or when files are duplicated; expected one slice at each "
+            "position. Split the series."
         )
     step = (positions[-1] - positions[0]) / (len(planes) - 1)
     drift = np.linalg.norm(np.diff(positions, axis=0) - step, axis=1).max()
@@ -162,7 +164,7 @@ def _stacking(planes: Sequence[Plane]) -> tuple[Array, Array]:
     # Scanners round positions to 0.1 mm; a missing slice shifts them by a third of a step or more.
     if is_adrift or drift > np.clip(0.1, 0.02 * steps.min(), 0.2 * steps.min()) + 1e-6:
         raise InputError(
-            f"Slices arrived with a gap or uneven spacing, in steps of {steps.min():.4g} to "
+            f"The slices have a gap or uneven spacing, in steps of {steps.min():.4g} to "
             f"{steps.max():.4g} mm; expected even steps. Restore the missing slices, or resample."
         )
     return order, first._replace(position=positions[0]).affine(step)

@@ -49,8 +49,8 @@ def open_segmentation(path: Path, request: Request) -> Stored:
     limits.check_room(count * size[0] * size[1] / 8, path, limits.MOST_COMPRESSION**is_compressed)
     if len(dataset.get("PerFrameFunctionalGroupsSequence") or []) != count:
         raise InputError(
-            "A segmentation arrived that does not say where each frame lies, such as a tiled "
-            "slide's; expected one of a series or of a single picture. Export it as a label map."
+            "The segmentation does not say where each frame lies, as happens with a tiled slide; "
+            "expected a segmentation of a series or of a single picture. Export it as a label map."
         )
     planes = [plane_of(dataset, frame) for frame in range(count)]
     if planes[0].directions is None or planes[0].position is None:
@@ -107,8 +107,9 @@ def _check_one_source(dataset: Any) -> None:
     }
     if len(sources) > 1:
         raise InputError(
-            f"A segmentation of {len(sources)} images without positions arrived; expected one of "
-            "a single picture, or of a series in space. Export one for each picture."
+            f"The segmentation covers {len(sources)} images that have no positions; expected a "
+            "segmentation of a single picture, or of a series with positions. Export one for each "
+            "picture."
         )
 
 
@@ -155,6 +156,6 @@ def _thickness(dataset: Any, gaps: Array, normal: Array, grid: Grid | None) -> f
 
 def _uneven() -> InputError:
     return InputError(
-        "A segmentation arrived whose frames are not parallel at even steps; expected it on the "
-        "grid of one series. Export it again, or as NRRD or NIfTI."
+        "The frames of the segmentation are not parallel and evenly spaced; expected them on the "
+        "grid of one series. Export it again, or save it as NRRD or NIfTI."
     )

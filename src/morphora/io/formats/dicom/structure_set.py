@@ -47,8 +47,8 @@ def _is_closed(contour: Any) -> bool:
 def open_structure_set(path: Path, request: Request) -> Stored:
     if (grid := request.grid) is None:
         raise InputError(
-            "A structure set arrived for an image without a place in space; expected the series "
-            "that it was drawn on, or a volume made from that."
+            "A structure set cannot be placed on an image that has no scanner coordinates; "
+            "expected the series that it was drawn on, or a volume made from that series."
         )
     dataset = dataset_of(path)
     rois = dataset.get("StructureSetROISequence") or []
@@ -96,8 +96,8 @@ def _check_inside(structures: list[list[Array]], shape: tuple[int, ...]) -> None
     shares = ((np.abs(np.concatenate(own) - middle) <= reach).all(1).mean() for own in structures)
     if min(shape) > 1 and max(shares) < 0.5:
         raise InputError(
-            "Structures arrived that all lie mostly outside their image; expected the structure "
-            "set that was drawn on this series."
+            "All structures lie mostly outside their image; expected the structure set that was "
+            "drawn on this series."
         )
 
 
@@ -123,8 +123,8 @@ def _step(structures: list[list[Array]], axis: int, grid: Grid, drawn_on: set[st
 
 def _off_slices() -> InputError:
     return InputError(
-        "Contours arrived that do not lie in the image's slices; expected the series that they "
-        "were drawn on. Give that series, or export the structures as a label map."
+        "The contours do not lie in the image's slices; expected the series that they were drawn "
+        "on. Give that series, or export the structures as a label map."
     )
 
 
