@@ -17,7 +17,7 @@ def test_what_looks_wrong_is_named():
     rng = np.random.default_rng(1)
     for path in Path("data/wide").iterdir():
         mo.write_image(ellipse(rng, True, side=20), path)
-    assert "image size alone tells the class 100%" in run("info", "data").stdout
+    assert "image size alone predicts the class 100%" in run("info", "data").stdout
     mo.write_image(np.zeros((16, 16)), "data/tall/00.png")
     shutil.copy("data/tall/01.png", "data/wide/copy.png")
     Path("data/tall/02.png").write_bytes(b"damaged")

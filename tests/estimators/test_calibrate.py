@@ -59,7 +59,9 @@ def test_probabilities_and_threshold_move_to_the_site(model, tmp_path):
     assert "calibrated on" in local.assess(site(60, 3, 0.05)[0]).notes[0]
     assert model.describe() == said
     np.testing.assert_array_equal(model.predict_proba(images), before.probabilities)
-    with pytest.warns(mo.DataWarning, match="that the model was calibrated on, which flatters"):
+    with pytest.warns(
+        mo.DataWarning, match="that the model was calibrated on, so the scores are too optimistic"
+    ):
         mo.validate(local, site(60, 2, -0.08), baseline=False)
     explanation = local.explain(images[0])
     assert sum(explanation.contributions.values()) == pytest.approx(explanation.margin)

@@ -252,7 +252,7 @@ def test_calibration_reads_data_as_validation_does_and_the_methods_name_it(model
     local = mo.calibrate(model, tables[1])
     without_variables = mo.load_dataset(tables[1], label_column="finding")
     assert mo.calibrate(model, without_variables).threshold_ == local.threshold_ != model.threshold_
-    with pytest.warns(mo.DataWarning, match="calibrated on, which flatters"):
+    with pytest.warns(mo.DataWarning, match="calibrated on, so the scores are too optimistic"):
         result = mo.validate(local, tables[1], baseline=False)
     assert "recalibrated" in result.methods_paragraph()
 

@@ -110,10 +110,13 @@ def test_allometry_is_found_and_can_be_adjusted_for(rng):
     assert "Apart from shape" not in str(adjusted)
 
 
-def test_the_title_counts_the_specimens_of_all_classes(rng):
+def test_the_title_counts_the_specimens_and_patients_of_the_compared_classes(rng):
     labels = np.arange(24) % 3
     found = mo.compare((wings(rng, 0.3 * labels), labels), permutations=199)
     assert headline(found, "specimen").endswith("between 0, 1 and 2, in 24 specimens")
+    data = wings(rng, 0.3 * labels), labels, np.arange(24) % 12
+    found = mo.compare(data, classes=[0, 2], permutations=199)
+    assert headline(found, "specimen").endswith("0 and 2, in 16 specimens of 8 patients")
 
 
 def test_rates_give_the_expected_shape_at_any_time(rng):

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from evaluation_cases import compared, ellipses, measured
 from matplotlib import pyplot
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.quiver import Quiver
 from scipy.stats import binomtest
@@ -13,6 +15,8 @@ from sklearn.linear_model import Ridge
 
 import morphora as mo
 from morphora import report
+from morphora.report.parts.canvas import OUTLINES
+from morphora.report.parts.panels import outline_panel
 from morphora.report.parts.slices import Slices
 from morphora.shapes.shape import Shape
 
@@ -145,3 +149,16 @@ def test_calibration_shows_how_little_a_bin_knows(explained):
     test = binomtest(int(found.truth[is_top].sum()), int(is_top.sum()))
     lines = report.plot_calibration(explained, new_axes()).collections[0].get_segments()
     assert lines[-1][:, 1] == pytest.approx(tuple(test.proportion_ci()))
+
+
+@pytest.mark.parametrize(("cavity", "wall"), [(1, 2), (2, 1)])
+def test_a_cavity_and_its_wall_each_show_their_own_side_of_their_border(cavity, wall):
+    labels = np.pad(np.pad(np.full((8, 8), cavity), 4, constant_values=wall), 4)
+    figure = Figure(figsize=(2, 2), dpi=300)
+    outline_panel("", mo.Image(np.zeros((24, 24))), labels).draw(figure.add_axes((0, 0, 1, 1)))
+    canvas = FigureCanvasAgg(figure)
+    canvas.draw()
+    row = np.asarray(canvas.buffer_rgba())[300, :, :3] / 255
+    # The border lies at 8 of 24 pixels, which is dot 200 of 600.
+    assert row[198] == pytest.approx(to_rgb(OUTLINES[wall - 1]), abs=0.02)
+    assert row[201] == pytest.approx(to_rgb(OUTLINES[cavity - 1]), abs=0.02)

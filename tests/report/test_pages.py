@@ -90,11 +90,20 @@ def test_a_comparison_report_names_its_regions(rng, tmp_path):
     assert "Change in size" in page.text.partition("Slice 5 of 8")[2]
 
 
-def test_a_title_counts_a_subject_once_and_says_that_nothing_was_found(rng, tmp_path):
+@pytest.mark.parametrize(
+    ("patients", "title", "units"),
+    [
+        (np.arange(16) // 2, "16 images of 8 patients", "8 patients"),
+        (np.arange(16), "16 images of 16 patients", "8 independent sets"),
+    ],
+)
+def test_a_title_counts_patients_also_where_copies_join_them(patients, title, units, rng, tmp_path):
     found = compared(measured(16, rng), np.repeat(["a", "b"], 8), units=np.arange(16) // 2)
+    found = replace(found, question=replace(found.question, patients=patients))
     report.write_comparison(found, tmp_path / "report.html")
-    title = "No difference in shape was found between a and b, in 8 subjects"
-    assert title in Page(tmp_path / "report.html").text
+    text = Page(tmp_path / "report.html").text
+    assert f"No difference in shape was found between a and b, in {title}" in text
+    assert f"Each of {units} counts once" in text
 
 
 def test_a_page_shortens_paths_but_keeps_files_apart(tmp_path):

@@ -68,9 +68,9 @@ def test_unclear_codes_must_be_named_and_then_survive_a_round_trip(load, header,
 
 
 def test_competing_causes_are_refused_or_warned_of(load):
-    with pytest.raises(mo.InputError, match="competing cause"):
+    with pytest.raises(mo.InputError, match="competing risk"):
         load([1, 0, 1, 1, 2, 0])
-    with pytest.warns(mo.DataWarning, match="competing cause"):
+    with pytest.warns(mo.DataWarning, match="competing risk"):
         assert load([1, 0, 1, 1, 2, 0], event_value=1).y["event"].tolist() == EVENTS
 
 

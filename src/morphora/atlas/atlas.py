@@ -45,11 +45,13 @@ _OF_ONE_KIND = (
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Atlas(TransformerMixin, BaseEstimator):
-    """A template, and the momenta that carry it to each image: the minimum of `Σₛ Eₛ`.
+    """An average image (the template), and the momenta that deform it to match each image.
 
-    Given landmarks or surfaces, it is their Procrustes mean, with corresponding points on each.
-    The moves of those points from the mean, at size 1, then stand where images have momenta, and a
-    `Shape` where they have an `Image`. Only `image`, `mirror` and `n_jobs` apply to shapes.
+    The fit minimises `Σₛ Eₛ`, the sum of the registration energies of all subjects. For landmarks
+    or surfaces, the template is their Procrustes mean, with corresponding points on each shape. The
+    displacements of those points from the mean, scaled to size 1, then take the place of the
+    momenta, and methods return a `Shape` in place of an `Image`. Only `image`, `mirror` and
+    `n_jobs` apply to shapes.
 
     Parameters
     ----------
@@ -62,22 +64,24 @@ class Atlas(TransformerMixin, BaseEstimator):
     move_points
         Optimise the positions, which all images share. Chosen points always move.
     sparsity
-        The group-L1 penalty, as a share of the least that would remove every point.
+        The group-L1 penalty, as a fraction of the smallest penalty that would remove every point.
     prealign
-        As for `register`, but "auto" is rigid, so that sizes stay in the momenta.
+        As for `register`, but "auto" means rigid, so that the momenta include differences in size.
     align_by
-        "intensity", "structures" (the label maps), or "auto": structures if there are several,
-        or if one covers less than a tenth of the images and varies in size.
+        "intensity", "structures" (the label maps), or "auto". "auto" uses the structures if there
+        are several, or if one covers less than a tenth of the images and varies in size.
     image
         Which image or shape of each `Subject` is meant, where they have several.
     mirror
-        Reflect the shapes that fit better so, to pool left and right sides.
+        Reflect each shape that fits better when mirrored, so that left and right sides can be
+        pooled.
     method
         "splatting", or the thesis's "joint" descent or iterative "averaging".
     iterations
         The rounds of registering and updating the template.
     intensity, resolution
-        The intensity rule, and the most pixels along a side: by default 256, and 128 for volumes.
+        How intensities are scaled, as in `AutoClassifier`, and the largest number of pixels along a
+        side. That is 256 by default, and 128 for volumes.
     random_state
         Unused, as the fit is deterministic.
 
@@ -93,12 +97,12 @@ class Atlas(TransformerMixin, BaseEstimator):
         of the variance in each.
     probabilities_, structures_
         If the images have label maps or masks: each structure's probability on the template's
-        grid, by its number, and the label map of the likeliest. What was not outlined in an image
-        does not count as its background.
+        grid, by its number, and the label map of the most probable structure. A structure that was
+        not outlined in an image is treated as unknown there, and not as background.
     structure_names_
         The structures' names, by number. A new image's structures are matched to them by name.
     notes_
-        What was decided or doubted when the images were loaded, without names of files or patients.
+        The decisions and warnings from loading the images, without names of files or patients.
     shape_, matches_
         For shapes: the mean at the typical size, whose points are `template_`, and how each shape
         corresponds to it. `matches_.points` are the Procrustes coordinates.
@@ -213,9 +217,9 @@ class Atlas(TransformerMixin, BaseEstimator):
         saved: State | None = None,
         save: Callable[[State], None] = lambda _: None,
     ) -> Self:
-        """Fit all but the images' momenta and their modes, which are left empty.
+        """Fit the template only. The images' momenta and their modes are left empty.
 
-        It goes on from a `saved` state, which is the last that was given to `save`.
+        To resume a fit, give as `saved` the last state that was passed to `save`.
         """
         if self.mirror:
             raise InputError(
@@ -313,7 +317,7 @@ class Atlas(TransformerMixin, BaseEstimator):
         self._space().write_surface(path, structure)
 
     def describe(self) -> list[str]:
-        """Say in sentences how the atlas was built, and what it holds of its images."""
+        """Say in sentences how the atlas was built, and what it stores about its images."""
         return [*self._space().describe(), *(note for note in self.notes_ if note.is_warning)]
 
     def _space(self) -> ImageSpace | ShapeSpace:

@@ -30,8 +30,8 @@ class Placement:
     scores
         Where it lies along each of the atlas's modes, in standard deviations.
     distance, is_outlier
-        How far its shape lies from the mean, where 1 is typical of the atlas's own images, and
-        whether that is far beyond their spread.
+        How far its shape lies from the mean, and whether that is far outside the range of the
+        atlas's own images. A distance of 1 is typical of those images.
 
     Examples
     --------
@@ -112,7 +112,7 @@ class Placement:
 
     @property
     def log_jacobian(self) -> Array:
-        """The log of its local size over the template's, overall size included."""
+        """The log of the ratio of its local size to the template's, overall size included."""
         least = self._scan.recipe.least_determinant
         return np.asarray(np.log(np.maximum(self.registration.jacobian_determinant, least)))
 

@@ -29,7 +29,7 @@ class ShapePlacement:
     Attributes
     ----------
     aligned
-        The template's points on the shape, centred, at size 1 and turned onto the template.
+        The template's points on the shape, centred, scaled to size 1 and rotated onto the template.
     corresponding
         The same points in the shape's own coordinates. Missing landmarks are filled in.
     size, mirrored
@@ -167,7 +167,7 @@ def _placements(
 
 def judge_shapes(template: ShapeTemplate, found: Matches, fitted: Matches) -> list[Verdict]:
     """Say of each shape whether its correspondence with the template looks trustworthy."""
-    advice = "If it is of the other side, use Atlas(mirror=True) or --mirror."
+    advice = "If it is from the other side of the body, use Atlas(mirror=True) or --mirror."
     if template.faces is None:
         reason = f"It fits the mean much better when it is reflected. {advice}"
         gaps = [reflected_gap(own, template.points) for own in found.points]

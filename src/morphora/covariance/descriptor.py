@@ -36,10 +36,11 @@ class CovarianceDescriptor(TransformerMixin, BaseEstimator):
     ----------
     regularization
         Added to each variance, so that grey and flat images are positive definite too. Variation
-        below its square root, on intensities of 0-1, counts for little. With 0 the result is the
-        plain sample covariance, which may be singular.
+        smaller than its square root has little effect, with intensities scaled from 0 to 1. With 0
+        the result is the plain sample covariance, which may be singular.
     intensity, resolution
-        The intensity rule, and the most pixels along an image's longest side: see `Preparation`.
+        How intensities are scaled, as in `AutoClassifier`, and the largest number of pixels along
+        an image's longest side.
     n_jobs
         Threads. The result does not depend on it.
 
@@ -73,7 +74,7 @@ class CovarianceDescriptor(TransformerMixin, BaseEstimator):
         self.n_jobs = n_jobs
 
     def fit(self, X: Images, y: Any = None) -> Self:
-        """Decide the intensity rule and the channels."""
+        """Decide how intensities are scaled, and which channels to expect."""
         if not (isinstance(self.regularization, Real) and 0 <= self.regularization < np.inf):
             raise InputError(
                 f"regularization={self.regularization!r} is not valid; expected a number that is "

@@ -70,8 +70,8 @@ def one_each(values: ArrayLike, count: int, what: str) -> Array:
         for alike in spellings(set(array.tolist())):
             if len(alike[0]) > 2:  # In `a` and `A`, case may be the difference.
                 warnings.warn(
-                    f"The labels {listed(alike)} are taken as different classes. If they are one, "
-                    "spell them alike.",
+                    f"The labels {listed(alike)} are taken as different classes. If they are one "
+                    "class, spell them the same way.",
                     DataWarning,
                     stacklevel=2,
                 )

@@ -59,11 +59,11 @@ class Dataset:
     splits
         Those of "train", "val" and "test" that the source has, and then any others.
     split
-        The one that was loaded, or "all"; None if the source has no splits.
+        The split that was loaded, or "all"; None if the source has no splits.
     notes
         Sentences that say what was decided. Each is a `Note`, which has a `kind`.
     targets, target_column
-        The floats to predict, and their column; None unless a `target` was named. For survival,
+        The numbers to predict, and their column; None unless a `target` was named. For survival,
         `(event, duration)` records, and the column of the durations.
     sites, site_column
         Each image's site, scanner or batch, as text, and its column; None if there is none.
@@ -256,7 +256,7 @@ class Dataset:
                     yield from image.files()
 
     def followed_by(self, other: "Dataset") -> "Dataset":
-        """Join two sets. A group ID that is in both is one group; what only one has is dropped."""
+        """Join two sets. A group ID in both is one group. A field that one set lacks is dropped."""
         ours, theirs = self.images, other.images
         images: list[Any] | Array
         if isinstance(ours, np.ndarray) and isinstance(theirs, np.ndarray) and _alike(ours, theirs):

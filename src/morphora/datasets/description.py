@@ -229,6 +229,7 @@ def _confounds(data: Dataset, properties: dict[str, list[Any]]) -> Iterator[str]
         is_large = right / len(rows) > guess + _REMOVED_ERRORS * (1 - guess)
         if is_large and binomtest(right, len(rows), guess, "greater").pvalue < _CHANCE:
             yield (
-                f"The {name} alone tells the class {right / len(rows):.0%} of the time, against "
-                f"{guess:.0%} by guessing, so a model may learn it in place of the anatomy."
+                f"The {name} alone predicts the class {right / len(rows):.0%} of the time, "
+                f"against {guess:.0%} by guessing, so a model may learn it in place of the "
+                "anatomy."
             )

@@ -160,9 +160,9 @@ def independent_units(
     if alike:
         which = "" if labels is None else f" of {listed(alike)}"
         notes.append(
-            f"Most images{which} are near-copies of each other. That was taken for what such "
-            "images look like, so they were not kept together unless in one group. If they are "
-            "really one specimen, the result is only about it."
+            f"Most images{which} are near-copies of each other. This was assumed to be normal for "
+            "such images, so they were kept together only if they are in the same group. If they "
+            "really show one specimen, the result applies only to that specimen."
         )
     units = merge_groups(groups, duplicates.series)
     without = merge_groups(groups, duplicates.codes)
@@ -193,8 +193,8 @@ def _warn_of_blanks(sketches: list[_Sketch], images: list[Any]) -> None:
     blank = [row for row, sketch in enumerate(sketches) if sketch.is_blank]
     if names := [str(as_handle(images[row]).path or f"image {row}") for row in blank]:
         warnings.warn(
-            f"Blank, with one value in every pixel: {some(names, 20)}. Check the export, or leave "
-            f"{'it' if len(names) == 1 else 'them'} out.",
+            f"Blank, with the same value in every pixel: {some(names, 20)}. Check the export, or "
+            f"leave {'it' if len(names) == 1 else 'them'} out.",
             stacklevel=1,
         )
 

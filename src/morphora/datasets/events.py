@@ -112,7 +112,7 @@ def _events(
                 f"The column {header} has the codes {some(codes)}, and it is unclear which marks "
                 "the event; expected 1 for an event and 0 for a censored time, under a header such "
                 "as died. Name the event's code with --event-value (event_value=...). Every other "
-                "code, that of a competing cause too, then counts as censored."
+                "code, that of a competing risk too, then counts as censored."
             )
     if codes:
         ended = [code for code in codes if meanings[code]]
@@ -125,8 +125,9 @@ def _events(
         notes.append(Note(f"{said}."))
         if value is not None and len(others) > 1:
             competing = (
-                f"Several codes of {header} count as censored. If one is a competing cause, the "
-                "survival curves describe a world without it, and overstate the event's chance."
+                f"Several codes of {header} count as censored. If one of them is a competing "
+                "risk, the survival curves assume that it never occurs, and overstate the "
+                "probability of the event."
             )
             notes.append(Note(competing, "doubt"))
     return [meanings[word] if word else None for word in words]

@@ -77,11 +77,11 @@ def load_dataset(
     split
         "train", "val", "test" or "all". By default the first of them that the source has.
     file_column, label_column, group_column, mask_column, site_column
-        A table's columns, where they do not have the usual names. Files and masks may be lists,
-        for several images a row. `mask_column=[]` uses no masks.
+        A table's columns, where they do not have the usual names. If each row has several images,
+        give lists of columns for the files and the masks. `mask_column=[]` uses no masks.
     variables
-        The columns to predict from, beside the images. No other column is ever used so. Given a
-        model's `variables_`, each is read as it was in training.
+        The columns to predict from, beside the images. No other column is ever used for prediction.
+        If you give a model's `variables_`, each column is read as it was in training.
     structures
         The names of the masks' labels, as in `{1: "liver", 2: "spleen"}`.
     absent
@@ -93,13 +93,16 @@ def load_dataset(
         For survival: the column of the time to the event or to the last visit, and the column that
         is 1 if the event happened and 0 if the time is censored. `y` then has records of both.
     event_value
-        The code of the event, if it is another, such as 2. All other codes count as censored.
+        The code that marks the event, if it is not 1. All other codes count as censored.
     file_pattern
-        Joins a table's rows to files, as in `"{participant_id}/anat/*_T1w.nii.gz"`.
+        A pattern that gives each row's file from its columns, as in
+        `"{participant_id}/anat/*_T1w.nii.gz"`.
     group_pattern
-        A regular expression that finds the patient in each name: its first group, or all of it.
+        A regular expression that finds the patient in each name. The patient is the part in the
+        first parentheses, or the whole match if there are none.
     independent
-        Take no groups from columns, subfolders or DICOM headers.
+        Treat each row as a different patient, whatever the columns, subfolders or DICOM headers
+        say.
     masks
         A folder of masks named after the images, one mask for all, or True for the masks that lie
         among the images' folders.
@@ -109,7 +112,8 @@ def load_dataset(
     drop_unlabelled
         Leave out images with a blank or `n/a` label or target, which are otherwise an error.
     labelled
-        False to list images for prediction: all of them, with labels only if none is missing.
+        Give False to list images for prediction. All images are then listed, and labels are kept
+        only if none is missing.
     ndim
         2 or 3, if known. With 3 a DICOM series is stacked in any folder; with 2, only in a
         subfolder of a class.

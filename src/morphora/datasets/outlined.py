@@ -79,7 +79,7 @@ def with_absences(study: Study, everywhere: Sequence[str], notes: list[Note]) ->
     cells = study.columns[header] if header else [""] * len(rows)
     stated = [numbers([c] if name_key(c) in names else re.split("[;,|]", c)) for c in cells]
     if strange := list(dict.fromkeys(word for _, own in stated for word in own)):
-        text = f"The column {header} has {some(strange)}, which is no structure and is not used."
+        text = f"The column {header} has {some(strange)}, which is not a structure and is not used."
         notes.append(Note(f"{text} Give the names or numbers of absent structures.", "doubt"))
     return study.with_files(
         replace(file, absent=tuple(sorted(shared | own))) if file.is_masked else file

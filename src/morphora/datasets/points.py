@@ -43,7 +43,8 @@ def read_points(path: PathLike, frame: Frame | None = None) -> Points:
 
     A table's columns give its frame: `x`, `y`, `z` are "xyz"; `slice`, `row`, `column` are
     "pixels"; `l`, `p`, `s` are "LPS"; and `r`, `a`, `s` are "RAS". With a column `t` of zeros,
-    `x`, `y`, `z` are "LPS", as ANTs has them. `frame` says otherwise for `x`, `y`, `z`.
+    `x`, `y`, `z` are "LPS", as ANTs has them. Give `frame` if the columns `x`, `y`, `z` are in
+    another frame.
 
     Examples
     --------

@@ -208,8 +208,8 @@ class ViewEstimator(TransformerMixin, OutliningEstimator):
         if rare := self.fusion_.rare:
             sentences.append(
                 f"Fewer than {LEAST_AVERAGED} people {self.head_.having(rare)}, so the model's "
-                "answers tell what they are like. Before you share it, fit it with more such "
-                "people, or with none."
+                "answers can reveal what they are like. Before you share it, fit it with more "
+                "such people, or with none."
             )
         return sentences
 

@@ -17,13 +17,14 @@ from morphora.tasks.classes.settings import ClassWeight
 
 @dataclass(eq=False, repr=False)
 class CollaborativeClassifier(Classifier, Estimator):
-    """Label SPD matrices `(n, d, d)` by the class that does most to reconstruct them.
+    """Label SPD matrices `(n, d, d)` by the class whose training matrices reconstruct them best.
 
     A query's tangent vector is written as a combination of all the training vectors, in which
     each coefficient costs more the farther its matrix lies from the query. The class with the
-    least residual for the size of its coefficients wins (Cirujeda and Binefa 2015, eq. 9-12).
-    Probabilities keep that order, and are calibrated on held-out training matrices. The paper's
-    own variant is `CollaborativeClassifier(penalty=1, orthonormal=False, class_weight=None)`.
+    smallest residual, relative to the size of its coefficients, is chosen (Cirujeda and Binefa
+    2015, eq. 9-12). Probabilities keep that order, and are calibrated on held-out training
+    matrices. The paper's own variant is
+    `CollaborativeClassifier(penalty=1, orthonormal=False, class_weight=None)`.
 
     Parameters
     ----------
@@ -32,8 +33,8 @@ class CollaborativeClassifier(Classifier, Estimator):
     reference, orthonormal
         The tangent space: see `TangentSpace`.
     class_weight
-        "sqrt" or "balanced" divide each matrix's weight by the root of its class's size, or by the
-        size. None leaves weights equal, and a dict gives one for each label.
+        "sqrt" divides a matrix's weight by the square root of its class's size, and "balanced" by
+        the size. None leaves weights equal, and a dict gives one for each label.
     n_jobs
         Threads. The result does not depend on it.
     random_state

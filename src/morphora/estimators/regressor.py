@@ -21,12 +21,14 @@ class AutoRegressor(RegressorMixin, ViewEstimator):
     Parameters
     ----------
     coverage
-        The share of new subjects, like those in training, whose interval should hold the truth.
-        Intervals come from held-out errors, and are wider at the values where those were larger.
+        The fraction of new subjects whose prediction interval should contain the true value, if
+        they are similar to the training subjects. Intervals come from held-out errors, and are
+        wider at the values where those were larger.
     bounds
-        The least and the greatest possible value, such as `(0, 30)` or `(0, None)`, or None. No
-        value or interval passes them. "auto" takes 0 if no training value is negative, and then
-        also 1 or 100 if the values come near that and never pass it.
+        The least and the greatest possible value, such as `(0, 30)` or `(0, None)`, or None.
+        Predictions and intervals stay within these bounds. "auto" sets a lower bound of 0 if no
+        training value is negative. It then also sets an upper bound of 1 or 100 if the values come
+        near that number and never exceed it.
     keep_examples
         Use the exact kernel, which holds each training subject's features.
     views, segmenter, pretrained, intensity, resolution, n_jobs, random_state

@@ -14,20 +14,22 @@ from morphora.tasks.classes.settings import ClassWeight
 class ShapeClassifier(Classifier, ViewEstimator):
     """Classify images or volumes by their shape.
 
-    Kernels on pooled gradient orientations, and for anatomy on the deformation from one atlas,
-    make a shortlist of classes. Those classes' templates are then deformed onto the image.
-    Cross-validation on the training images weighs the parts, and `describe()` says how.
+    A kernel classifier first makes a shortlist of classes. It uses the orientations of the image's
+    edges and, for anatomy, the deformation from one atlas. Those classes' templates are then
+    deformed onto the image. Cross-validation on the training images weighs the parts, and
+    `describe()` says how.
 
     Parameters
     ----------
     keep_examples
         Use the exact kernel, and match against single training images. By default the model holds
-        none: a template averages at least five, and a smaller class is left to the kernels.
+        no training image. Each template is the average of at least five, and a class with fewer
+        images is recognised by the kernel classifier alone.
     intensity
         "auto", "fixed", "percentile", a number to divide by, or a window `(low, high)`.
     resolution
-        The most pixels along an image's longest side. By default 64, and for volumes 56 for the
-        orientations and 40 for the atlas. Templates have at most 32, or 16 in volumes.
+        The largest number of pixels along an image's longest side. By default 64, and for volumes
+        56 for the orientations and 40 for the atlas. Templates have at most 32, or 16 in volumes.
     class_weight
         "sqrt", "balanced", None or a dict from label to weight, as in `AutoClassifier`.
     positive, sensitivity, specificity
@@ -35,7 +37,7 @@ class ShapeClassifier(Classifier, ViewEstimator):
     n_jobs
         Threads. The result does not depend on it.
     random_state
-        Draws the samples from which features are weighed and templates are made.
+        The seed for the subsets on which the features' weights are chosen and templates are made.
 
     Examples
     --------

@@ -64,9 +64,9 @@ class AutoSurvival(ViewEstimator):
         return cast(Prognoses, self._assess(X))
 
     def predict(self, X: Any) -> Array:
-        """Return each sample's risk: the log of its hazard over an average subject's.
+        """Return each sample's risk: the log of its hazard ratio against an average subject.
 
-        Higher is worse. At 0.69, events come twice as fast as at 0.
+        Higher is worse. A risk of 0.69 means twice the hazard of a risk of 0.
         """
         return self.assess(X).risks
 

@@ -22,19 +22,19 @@ class TextureClassifier(Classifier, ViewEstimator):
     Parameters
     ----------
     banks
-        Which to offer to cross-validation, among "structure", "pattern", "grouping", "intensity",
+        The filter banks to try, among "structure", "pattern", "grouping", "intensity",
         "orientation" and "channels". Only "orientation" notices that an image is turned or
         mirrored. By default all, but "channels" only if there are more than three.
     scales
         Standard deviations of the Gaussian filters, in working pixels. By default 0, 1, 2, 4 and
-        8, as far as the images have room.
+        8, leaving out those that are too large for the images.
     keep_examples
         Use the exact kernel, which holds each training image's features.
     intensity
         "auto", "fixed", "percentile", a number to divide by, or a window `(low, high)`.
     resolution
-        The most pixels along an image's longest side. By default 256, and 128 for volumes; with
-        masks, that many along a typical masked region.
+        The largest number of pixels along an image's longest side. By default 256, and 128 for
+        volumes; with masks, that many along a typical masked region.
     class_weight
         "sqrt" divides an image's weight by the square root of its class's size, and "balanced" by
         the size. Or None, or a dict from label to weight.
@@ -43,7 +43,7 @@ class TextureClassifier(Classifier, ViewEstimator):
     n_jobs
         Threads. The result does not depend on it.
     random_state
-        Draws the sample on which a large training set's banks are weighed.
+        The seed for the subset of a large training set on which the banks' weights are chosen.
 
     Examples
     --------

@@ -62,32 +62,35 @@ def evaluate(
     Parameters
     ----------
     models
-        A scikit-learn classifier or regressor, a list of them, or a dict by name. The first gives
-        the headline. One made only of scikit-learn's parts is given rows of pixels.
+        A scikit-learn classifier or regressor, a list of them, or a dict by name. The scores of the
+        first are the main result. A model made only of scikit-learn's own estimators is given each
+        image as a row of pixels.
     data, test
         A `Dataset`, a pandas table, `(images, labels)` or `(images, labels, groups)`. Subjects or
-        rows of features may stand for the images. With `test`, all of `data` is for training.
-        `data.test_split()` gives the test set that the source has itself, or None.
+        rows of features may be given in place of the images. With `test`, all of `data` is for
+        training. `data.test_split()` gives the test set that the source has itself, or None.
     cv
         "site" to test each site by a model of the others, a number of folds, a scikit-learn
         splitter, or pairs of training and test rows. By default, `n_splits` stratified folds.
     positive
-        The class that sensitivity is about, against all the others. By default it is the models'
-        own `positive`, or the true one of labels such as 0 and 1, or "no" and "yes".
+        The positive class for sensitivity and specificity. All other classes are negative. By
+        default it is the models' own `positive`, or else the label that means true, such as 1 or
+        "yes".
     subgroups
         Columns of the tested data by which to score separately, or `{name: values}`.
     sweep
-        Values to try for each parameter, in the models that have it. Each training part chooses
-        by balanced accuracy or mean absolute error in three inner folds, so the score is nested.
+        Values to try for each parameter, in the models that have it. This is nested
+        cross-validation: in each training set, three inner folds choose the values by balanced
+        accuracy or mean absolute error.
     baseline
         Also score models of plain pixels, and of the variables, sizes and acquisition alone.
     permutations
-        Relabellings for a p-value. Each repeats the cross-validation; on a test set it only
-        shuffles the test labels.
+        The number of permutations of the labels, for a p-value. Each repeats the cross-validation;
+        on a test set it only shuffles the test labels.
     near_copies
-        Look for more than exact copies.
+        Look for nearly identical images as well as exact copies.
     random_state
-        The seed of folds and relabellings.
+        The seed of the folds and the permutations.
     checkpoint
         A file that keeps each finished fold, so that the same call resumes. Deleted at the end.
 
@@ -139,8 +142,8 @@ def evaluate(
             parts, taken = without_leaks(splitting.split(data, units, task), units)
             if taken:
                 left_out = (
-                    "Left out of a fold's training, for sharing a group or a copy with its test "
-                    f"part: {counted(taken, 'image')}."
+                    "Left out of a fold's training set, because the same group or a copy is in "
+                    f"its test set: {counted(taken, 'image')}."
                 )
                 notes.append(Note(left_out, "dropped"))
         warn(notes)

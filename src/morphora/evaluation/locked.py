@@ -57,7 +57,10 @@ def score_locked(
             text = "These are the cases that the model was trained on, so the scores prove nothing."
             notes.append(Note(f"{text} Validate it on other subjects.", "leak"))
         if model.reference_.site_digest == set_digest(found.digests):
-            text = "These are the cases that the model was calibrated on, which flatters it."
+            text = (
+                "These are the cases that the model was calibrated on, so the scores are too "
+                "optimistic."
+            )
             notes.append(Note(f"{text} Validate it on other subjects.", "leak"))
         whole = [(np.arange(0), np.arange(len(data)))]
         protocol = Protocol(data, task, duplicates, units, whole, None, random_state)

@@ -25,7 +25,7 @@ class Evaluation:
     """The scores of one or more methods on the same folds. `evaluation[name]` is one method's.
 
     The first method's scores are attributes, such as `accuracy`, `auc`, `sensitivity` or `mae`.
-    `notes` has all that was decided or doubted, from the loading of the data on.
+    `notes` has all decisions and warnings, including those from loading the data.
 
     Examples
     --------
@@ -59,7 +59,7 @@ class Evaluation:
 
     @property
     def method(self) -> str:
-        """The name of the first method, whose scores are the headline."""
+        """The name of the first method, whose scores are the main result."""
         return next(iter(self.outcomes))
 
     @property
@@ -72,7 +72,7 @@ class Evaluation:
 
     @property
     def positive(self) -> Any:
-        """The class that sensitivity is about, or None if it is not known."""
+        """The positive class for sensitivity and specificity, or None if it is not known."""
         found = self[None].predictions
         index = found.positive if isinstance(found, ClassPredictions) else None
         return None if index is None else self.classes[index]
@@ -88,7 +88,7 @@ class Evaluation:
         return list(self.protocol.classes.tolist())
 
     def paired_test(self, first: str, second: str) -> dict[str, Difference]:
-        """Return each score of one method less that of another, with an interval and a p-value."""
+        """Return each score of `first` minus that of `second`, with an interval and a p-value."""
         return self[first].metrics.less(self[second].metrics)
 
     def prediction_columns(self, method: str | None = None) -> dict[str, list[Any]]:

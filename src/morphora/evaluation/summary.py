@@ -101,7 +101,7 @@ def about_simpler(outcomes: dict[str, Outcome]) -> list[str]:
         if score.standing(first.leading.less(rival)[name], 0) < 1:
             said.append(
                 f"The model is not shown to do better than {_RIVALS[other]}, whose {score.words} "
-                f"is {score.ranged(theirs)} against its {score.text(ours.value)}."
+                f"is {score.ranged(theirs)} against the model's {score.text(ours.value)}."
             )
     return said
 

@@ -29,7 +29,7 @@ class Match:
     displacement
         `(*shape, d)`, with `warped(x) = template(x + displacement(x))`.
     cost
-        What the classifier compared between classes. Less is better.
+        What the classifier compared between classes. Lower is better.
 
     Examples
     --------
@@ -56,7 +56,7 @@ class Match:
 class Example:
     """A training image, by its position in what was given to `fit`, and its share of the margin.
 
-    Its digest starts with `checksum`.
+    `checksum` is the start of a hash of the image, by which it can be recognised.
 
     Examples
     --------
@@ -80,11 +80,11 @@ class EvidenceMap:
     """Where in the image one view's evidence lies.
 
     `values` is on the grid of `image`, the image as the view saw it, and is positive where pixels
-    speak for the label and against the runner-up. A view's maps add up to its share of the margin.
-    If the view looked at one structure alone, that is the image's `region`, and all evidence lies
-    in it. The image may then be a close-up, whose affine says where it lies in the subject's own.
-    `name` says which of a subject's images it is, and is empty for a lone image. `part` says
-    which part of the view, if the map is of one part alone.
+    support the predicted label against the second most probable one. A view's maps add up to its
+    share of the margin. If the view looked at one structure alone, that is the image's `region`,
+    and all evidence lies in it. The image may then be a close-up, whose affine says where it lies
+    in the subject's own. `name` says which of a subject's images it is, and is empty for a lone
+    image. `part` says which part of the view, if the map is of one part alone.
 
     Examples
     --------
@@ -115,7 +115,7 @@ class ShapeMap:
     values
         One for each of those points. They have the meaning and the sum of an `EvidenceMap`'s.
     aligned
-        The same points at size 1, and in the pose that all specimens share.
+        The same points scaled to size 1, and aligned with all other specimens.
 
     Examples
     --------
@@ -146,9 +146,9 @@ class Finding:
     value
         In `unit`. "yes" or "no" for a category or a word, and None if it is missing.
     ranges
-        For each class, or for "training" in a regression: the low end, the middle and the high end
-        of the middle 80%, by a normal or log-normal fit. For a category or a word all three are the
-        share who have it. A class of fewer than five people has none.
+        For each class, or for "training" in a regression: the 10th, 50th and 90th percentiles, from
+        a normal or log-normal fit. For a category or a word, all three are the fraction of subjects
+        who have it. A class of fewer than five people has none.
 
     Examples
     --------
@@ -204,7 +204,7 @@ class Reasons:
 
 @dataclass(frozen=True)
 class Explanation:
-    """Why an image got its label and not the runner-up.
+    """Why an image got its label and not the second most probable one (the runner-up).
 
     Attributes
     ----------
@@ -216,11 +216,11 @@ class Explanation:
     matches
         Deformed templates, the label's first.
     examples
-        The training images that weigh most, the weightiest first.
+        The training images with the most influence on the answer, the strongest first.
     findings
-        The measures and variables that weigh most, the weightiest first.
+        The measures and variables with the most influence on the answer, the strongest first.
     value, low, high
-        For a regression: the prediction and its interval. The margin is then the prediction less
+        For a regression: the prediction and its interval. The margin is then the prediction minus
         the training mean, and there are no labels, classes or probabilities.
     survival
         For a model of survival: the chance of no event by each of its horizons. The value and the
@@ -267,7 +267,7 @@ class Explanation:
     def of_number(
         cls, reasons: Reasons, value: float, margin: float, unfamiliar: bool, **more: Any
     ) -> "Explanation":
-        """Explain an answer that is no class. `more` are further fields."""
+        """Explain a predicted value or risk. `more` are further fields."""
         return cls(
             label=None,
             runner_up=None,

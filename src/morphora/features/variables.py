@@ -106,8 +106,8 @@ def fit_variables(sample: Unlabelled[Subject], options: Options) -> list[tuple[V
     if unused := [name for name in given if name not in (*reader.numbers, *reader.terms)]:
         text = (
             f"Nothing is learnt from {listed(unused)}: expected numbers for at least "
-            f"{LEAST_AVERAGED} people, or words that so many share. Give a quantity as numbers, "
-            "with blanks for unknown values."
+            f"{LEAST_AVERAGED} people, or words that at least that many people share. Give a "
+            "quantity as numbers, with blanks for unknown values."
         )
         warn([Note(text, "dropped")])
     if not any(kinds.values()):

@@ -94,7 +94,8 @@ class Image(ImageHandle):
     channel_axis
         The axis of `pixels` that holds channels, if any.
     mask, region
-        True where the user wants the image to count, on the same grid. Both set `region`.
+        The region of interest: an array on the same grid that is True where the image is to be
+        analysed. Both set `region`.
     structures, outline
         A label map on the same grid: whole numbers with 0 for the background, or an `Outline`,
         which also has names. Both set `outline`.
@@ -110,18 +111,18 @@ class Image(ImageHandle):
     is_label_map
         Whether the pixels are the outline's labels. `Image.of_labels` makes such an image.
     bit_range
-        What float `pixels` were already divided by, so that they can be written as they came.
+        What float `pixels` were already divided by, so that their original values can be written.
     type_range
         The bit range of unsigned numbers that were kept undivided, as a NIfTI's are. A model of
         0-1 pictures divides by it.
     exact
         The pixels as int64. It is kept when they are whole numbers too large for float32.
     itk_affine
-        Set by readers where ITK places the file's pixels otherwise: from array indices to its LPS
-        points, or the reason why that cannot be known. Exported fields follow it.
+        Set by readers where ITK places the file's pixels differently: the matrix from array indices
+        to its LPS points, or the reason why that cannot be known. Exported fields follow it.
     itk_indices
-        Set by readers where ITK counts the file's pixels otherwise: the matrix from array indices
-        to its indices, or the reason why that cannot be known.
+        Set by readers where ITK indexes the file's pixels differently: the matrix from array
+        indices to its indices, or the reason why that cannot be known.
 
     Examples
     --------
@@ -254,7 +255,7 @@ class Image(ImageHandle):
 
     @property
     def mask(self) -> Array | None:
-        """True where the image counts: where it is `valid` and inside its `region`."""
+        """True where the image is analysed: where it is `valid` and inside its `region`."""
         if self.valid is None or self.region is None:
             return self.region if self.valid is None else self.valid
         return np.asarray(self.valid & self.region)
@@ -303,7 +304,8 @@ class Image(ImageHandle):
     def replaced(self, **changes: Any) -> "Image":
         """Return an image made with other values for some arguments of the constructor.
 
-        What described only the old value goes with it. A new `mask` replaces all of `Image.mask`.
+        Anything that described only the old value is dropped. A new `mask` replaces all of
+        `Image.mask`.
         """
         own = dict(vars(self))
         if "mask" in changes:

@@ -125,7 +125,7 @@ class IntensityRule:
 
     def describe(self) -> str:
         if self.channels:
-            return "The channels differ in scale, so each is scaled by itself."
+            return "The channels differ in scale, so each is scaled separately."
         if self.per_image:
             return "Each image is scaled by its own intensity percentiles."
         return f"Intensities are on one fixed scale, {self.low:.6g} to {self.high:.6g}."

@@ -95,7 +95,7 @@ class Outline:
         return self.labels == number if whole is None else whole
 
     def presence(self, number: int) -> Presence | None:
-        """Say whether a structure is in the image. None means no pixels and no statement."""
+        """Say whether a structure is in the image. None means that this is not known."""
         if number in self.unknown:
             return "unknown"
         if self.extent(number).any():

@@ -121,7 +121,7 @@ class Subject:
     def with_variables(
         self, variables: Mapping[str, Any], types: Mapping[str, VariableType] | None = None
     ) -> "Subject":
-        """Return the subject with just these variables. A changed value loses its cell's text."""
+        """Return the subject with just these variables. A changed value drops out of `cells`."""
         cells = self._cells_of(variables)
         return Subject(self.parts, variables, types={**self.types, **(types or {})}, cells=cells)
 

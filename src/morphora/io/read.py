@@ -36,17 +36,18 @@ def read_image(
 ) -> Image:
     """Read a picture, a volume, or a folder that holds one DICOM series.
 
-    Axes are in stored order, and the affine says where they point. The non-zero pixels of the
-    file `mask` are those that count, and its labels are the image's `structures`. Their names are
+    Axes are in stored order, and the affine says where they point. The non-zero pixels of the file
+    `mask` are the region of interest, and its labels are the image's `structures`. Their names are
     in `image.outline.names`. Any failure is an `InputError` that names the file.
 
     Parameters
     ----------
     mask_label
-        The one structure of the mask that counts: its name, or its number in the file.
+        The one structure of the mask to use as the region of interest: its name, or its number in
+        the file.
     resolution
         Read a pyramid at its coarsest level with this many pixels along the longest side. By
-        default it is the finest, or an overview if that is past the limits.
+        default it is the finest, or a coarser one if the finest is too large to read.
 
     Examples
     --------

@@ -25,11 +25,12 @@ _WRITERS = {
 
 
 def write_image(image: ImageLike, path: PathLike, *, series: PathLike | None = None) -> None:
-    """Write an image; an earlier file stays whole if that fails.
+    """Write an image. If that fails, an existing file of the same name is left unchanged.
 
-    Values that were divided by a bit range get it back. NIfTI, NRRD, MHA, TIFF and `.npy` hold any
-    values; the first three hold the affine, and TIFF the spacing. Picture formats take 0-1, or
-    whole numbers as they are. A label map stays integers, and NIfTI and NRRD hold its names.
+    Values that were divided by their bit range on reading, such as 255, are multiplied by it again.
+    NIfTI, NRRD, MHA, TIFF and `.npy` hold any values; the first three hold the affine, and TIFF the
+    spacing. Picture formats take 0-1, or whole numbers as they are. A label map stays integers, and
+    NIfTI and NRRD hold its names.
 
     A `.seg.nrrd` or a `.dcm` file gets the image's outline in place of its pixels, with names,
     colours and overlaps. Other formats get no mask.

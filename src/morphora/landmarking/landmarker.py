@@ -141,7 +141,7 @@ class Landmarker(FromExamples):
         return marks.errors(indices, self.placer_.kind.matched(scan).spacing)
 
     def score(self, X: Samples, y: Landmarks) -> float:
-        """Return minus the mean distance from the true landmarks, so that more is better."""
+        """Return minus the mean distance from the true landmarks, so higher is better."""
         handles, given = _paired(X, y)
         return -float(np.nanmean(list(map(self.errors, self.mark(handles), handles, given))))
 

@@ -64,12 +64,13 @@ def compare(
 ) -> Comparison | ShapeComparison:
     """Test each voxel's log-Jacobian and each control point's momentum for an effect.
 
-    One atlas is built blind to what is tested. The p-values allow unequal spread, and are corrected
-    for all voxels and control points together. Images of one group, and copies, count as one.
+    One atlas is built without using the variable that is tested. The p-values allow for unequal
+    variances, and are corrected for all voxels and control points together. The images of one
+    group, such as a patient, count as one subject, and so do copies.
 
     Landmarks and surfaces are tested at their corresponding points, and give a `ShapeComparison`.
-    Their size is always tested apart from their shape. As the target or a covariate, "log size" is
-    the log of that size. So is "size", unless the data has a column of that name.
+    Their size is always tested separately from their shape. As the target or a covariate, "log
+    size" is the log of that size. So is "size", unless the data has a column of that name.
 
     Parameters
     ----------
@@ -82,8 +83,9 @@ def compare(
         A quantity to test in place of the classes: a column's name, or a value for each image. If
         it varies mostly within groups, each group is its own control.
     time
-        A quantity, given likewise, over which each group's rate of change is measured. The classes
-        or the target are tested on those rates. If it is the target too, the mean rate is tested.
+        A quantity, given in the same way as `target`, over which each group's rate of change is
+        measured. The classes or the target are tested on those rates. If it is the target too, the
+        mean rate is tested.
     covariates
         What to adjust for: names of columns or "label", or a value for each image by name.
     adjust_for_sites
@@ -91,8 +93,8 @@ def compare(
     image
         Which image or shape of each `Subject` to compare, where they have several.
     mask
-        Limits the tests, which cover all anatomy by default: non-zero on the template's grid or the
-        images', or anywhere with an affine.
+        An image that is non-zero where tests are to be made. It lies on the template's grid or the
+        images' grid, or on any grid if it has an affine. By default, all anatomy is tested.
     include_size
         By default the maps show true change. False makes them relative to overall size, and they
         are then named so. Either way, overall size gets a test of its own.
@@ -105,8 +107,8 @@ def compare(
         An `Atlas` with the settings to use. If it is fitted, it is used as it is. For relative
         maps of whole objects, `prealign="auto"` stands for "similarity".
     checkpoint
-        A file that keeps each finished step, so that the same images resume, even under another
-        question. Deleted at the end.
+        A file that keeps each finished step, so that an interrupted run on the same images resumes,
+        even if it tests something else. Deleted at the end.
 
     Examples
     --------
@@ -259,7 +261,8 @@ def _pose_question(
         name, values = _quantity(data, target, "target", rows, notes, known)
         time_name = name if times is not None and np.array_equal(values, times) else time_name
         question = Question((), values, rows, columns, target=name)
-    return data[rows], replace(question, time=time_name, times=times)
+    data = data[rows]
+    return data, replace(question, time=time_name, times=times, patients=data.groups)
 
 
 def _quantity(

@@ -52,8 +52,9 @@ class Comparison(Differences):
     def write_maps(self, folder: PathLike) -> list[Path]:
         """Write the template and the maps as NIfTI files, and return their paths.
 
-        With more than two classes each pair gets its maps too, named by the classes' places.
-        The names of maps that are relative to overall size start with `relative_`.
+        With more than two classes each pair gets its maps too, named by the classes' positions in
+        the list of classes. The names of maps that are relative to overall size start with
+        `relative_`.
         """
         maps = [*self._maps().values(), self.mask]
         for classes in self.question.designs if self.other_pairs else ():

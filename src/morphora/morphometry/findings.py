@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from morphora.images.outline import structure_name
-from morphora.messages.wording import Table, counted, listed, number, p_text, signed
+from morphora.messages.wording import Table, counted, listed, number, of_patients, p_text, signed
 from morphora.morphometry.differences import Differences
 from morphora.morphometry.inference import Mean, Size
 from morphora.morphometry.regions import Region
@@ -32,8 +32,10 @@ def title(found: Result) -> str:
 def headline(found: Result, noun: str) -> str:
     """Say in a title what was asked and found. `noun` names one sample."""
     question = found.question
-    subjects = len({unit for design in question.designs.values() for unit in design.units})
-    who = counted(subjects, noun if subjects == len(question.labels) else "subject")
+    units = np.concatenate([design.units for design in question.designs.values()])
+    is_tested = np.isin(question.units, units)
+    patients = None if question.patients is None else question.patients[is_tested]
+    who = of_patients(noun, int(is_tested.sum()), patients)
     shape = f"change of shape over {question.rate}" if question.rate else "shape"
     if found.classes:
         between = f"between {listed(question.classes)}"
@@ -215,7 +217,7 @@ def cautions(found: Result) -> list[str]:
             f"needs {np.ceil(1 / question.alpha):.0f}."
         )
     elif design.freedom < 4.5:
-        said.append("So few subjects carry the effect that only a very large one can be found.")
+        said.append("The test rests on so few subjects that only a very large effect can be found.")
     if design.confounding >= _CONFOUNDED:
         said.append(
             f"{question.target or 'The class'} is confounded with {listed(question.covariates)} "
@@ -264,12 +266,12 @@ def procedure(found: Differences) -> list[str]:
     """Say how the findings were reached."""
     element = _element(found)
     said = [
-        f"One atlas was built blind to what is tested, at a working resolution of "
+        "One atlas was built without using the tested variable, at a working resolution of "
         f"{'×'.join(map(str, found.template.shape))} {element}s. Tests cover "
         f"{found.mask.mean():.0%} of it, where there is anatomy.",
         correction(found, f"all {element}s and control points"),
         "Maps are cluster-enhanced, so the rim of a region is less certain than its core.",
-        f"A {element} is significant only if the images' edges account for its change.",
+        f"A {element} is significant only if edges in the images support its change in size.",
     ]
     if found.shapes.stride > 1:
         said.append(f"Tests lie {found.shapes.stride} {element}s apart.")
@@ -280,9 +282,9 @@ def correction(found: Result, tests: str) -> str:
     """Say how the p-values of some tests were found."""
     question, pairs = found.question, ", and all pairs of classes," * bool(found.other_pairs)
     return (
-        f"The p-values come from {counted(question.permutations, 'resampling')} that allow unequal "
-        f"spread. They are corrected for {tests}{pairs} together, to a "
-        f"chance of {100 * question.alpha:g}% of any false finding."
+        f"The p-values come from {counted(question.permutations, 'resampling')} that allow for "
+        f"unequal variances. They are corrected for {tests}{pairs} together, so that the chance "
+        f"of any false finding is {100 * question.alpha:g}%."
     )
 
 
@@ -297,16 +299,24 @@ def adjustments(found: Result, noun: str) -> list[str]:
         when = ", at each visit" * bool(question.time or design.is_within.any())
         said.append(f"The effects are adjusted for {listed(terms)}{when}.")
     subjects, within = len(design.units), int(design.is_within.sum())
+    who = f"{subjects:,} {_units_name(found)}"
     if question.rate:
-        said.append(
-            f"Each of the {subjects:,} subjects with two or more times counts once, by its rate of "
-            "change."
-        )
+        said.append(f"Each of the {who} with two or more times counts once, by its rate of change.")
     elif design.mixing.nnz > subjects:
         ways = [f"by the mean of its {noun}s"] * (within < subjects)
         ways += ["as its own control" + f" ({within:,})" * (within < subjects)] * bool(within)
-        said.append(f"Each of {subjects:,} subjects counts once, {' or '.join(ways)}.")
+        said.append(f"Each of {who} counts once, {' or '.join(ways)}.")
     return said
+
+
+def _units_name(found: Result) -> str:
+    """Name the independent units. They are the patients, unless copies join some of those."""
+    question, units = found.question, found.design.units
+    if question.patients is not None:
+        patients = set(question.patients[np.isin(question.units, units)])
+        if len(patients) == len(units):
+            return "patients"
+    return "independent sets"
 
 
 def _place(found: Differences, position: list[float]) -> str:

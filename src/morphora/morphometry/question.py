@@ -33,6 +33,8 @@ class Question:
         Whether the maps show true change, or change relative to overall size.
     time, times
         The name and the values of the variable over which each unit's change is measured.
+    patients
+        Each image's patient, if that is known. A unit joins patients who share a copy.
     """
 
     classes: tuple[Any, ...]
@@ -46,6 +48,7 @@ class Question:
     target: str | None = None
     time: str | None = None
     times: Array | None = None
+    patients: Array | None = None
 
     @cached_property
     def designs(self) -> dict[tuple[Any, ...], Design]:

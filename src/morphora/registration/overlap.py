@@ -53,7 +53,7 @@ def overlap(
     A map is an array or an `Image`. Distances are in the units of `spacing`: by default those of
     `truth` if it is an `Image`, and otherwise pixels. Structures that both maps name are matched
     by name, and have the numbers of `truth`. What either map marks as not outlined is left out.
-    `tolerance` is the distance that the surface Dice forgives.
+    `tolerance` is the distance within which two surfaces count as matching, for the surface Dice.
 
     Examples
     --------

@@ -74,8 +74,8 @@ def register(  # type: ignore[misc]
     """Deform `moving` to match `fixed`, by minimising `data + γ Σ αᵢᵀ K(cᵢ, cⱼ) αⱼ` over momenta.
 
     Each image is an array or an `Image`, 2-D or 3-D, on any grid and of any contrast. An `Image`'s
-    mask says where it counts. `morphora.registration.settings.Settings` explains each setting.
-    Two `Shape` objects give a `ShapeRegistration`.
+    mask says which pixels are compared. `morphora.registration.settings.Settings` explains each
+    setting. Two `Shape` objects give a `ShapeRegistration`.
 
     Examples
     --------
@@ -117,7 +117,7 @@ def register_many(
 ) -> list[Any]:
     """Register each moving image to the fixed image at the same index, as `register` would.
 
-    A result has the same bits whatever its batch and `n_jobs`.
+    Each result is exactly the same, whatever the other pairs and `n_jobs` are.
 
     Examples
     --------

@@ -41,7 +41,8 @@ class Registration(Transform):
     momenta, control_points
         `(points, d)`. The momenta push moving toward fixed, and leave out the pre-alignment.
     energies
-        The least energy after each evaluation at full resolution, from that of zero momenta.
+        The lowest energy so far after each evaluation at full resolution, starting with the energy
+        of zero momenta.
     stop_reason
         "converged", "evaluation limit", "no further descent" or "weakened to avoid a fold".
     plan
@@ -113,7 +114,7 @@ class Registration(Transform):
 
     @property
     def folded(self) -> bool:
-        """Whether the map turns any voxel inside out, as only a small deformation can."""
+        """Whether the map turns any voxel inside out, which only "small" deformations can."""
         return bool(self._map.local_determinants().min() <= 0)
 
     @property
@@ -135,7 +136,7 @@ class Registration(Transform):
 
     @property
     def similarity_before(self) -> float:
-        """The similarity's own figure, such as the mean squared difference."""
+        """The value of the similarity measure, such as the mean squared difference."""
         return self._measured()[0]
 
     @property

@@ -21,7 +21,7 @@ _NUMBERS = {
 
 @dataclass(frozen=True)
 class Settings:
-    """The settings of `register`. Those left at None follow the images.
+    """The settings of `register`. Those left at None are chosen from the images.
 
     Attributes
     ----------
@@ -30,15 +30,15 @@ class Settings:
         "geodesic" (shooting of points and momenta), or "none" for the pre-alignment alone.
     similarity
         "squared" differences, local "correlation", its "absolute_correlation" or
-        "squared_correlation" (which bear reversed contrast), the direction of "edges",
+        "squared_correlation" (which both allow reversed contrast), the direction of "edges",
         "mutual_information", or "auto", which is "squared_correlation" for scans.
     kernel_width
         σ in `K(x, y) = exp(-|x - y|² / σ²)`: pixels, or millimetres for an image with an affine.
     regularization
         γ in `data + γ Σ αᵢᵀ K(cᵢ, cⱼ) αⱼ`. If it is given, the "auto" similarity is "squared".
     control_points
-        A grid's shape, positions `(points, d)`, or a number of points to choose. By default, a
-        grid one width apart that reaches one spacing beyond the image.
+        A grid's shape, positions `(points, d)`, or a number of points to choose. By default, a grid
+        whose points are one kernel width apart, and which reaches one spacing beyond the image.
     move_points
         Optimise the positions of the control points too.
     prealign
@@ -48,17 +48,18 @@ class Settings:
     optimizer
         "lbfgs" on whitened momenta, or the thesis's gradient "descent" on the momenta.
     max_evaluations
-        The most evaluations of the energy on each level.
+        The largest number of evaluations of the energy on each level.
     tolerance
         Stop when the breaking ratio `(Eₙ₋₁ - Eₙ) / (E₀ - Eₙ)` falls below this.
     resolution
-        The most voxels along the fixed image's longest side on the finest level. By default,
-        images are reduced only beyond 2²⁴ voxels. The result still lies on the full grid.
+        The largest number of voxels along the fixed image's longest side on the finest level. By
+        default, images are reduced only beyond 2²⁴ voxels. The result still lies on the full grid.
     start
         A matrix `(d + 1, d + 1)` from fixed to moving coordinates, like `Registration.affine`.
         The pre-alignment refines it and searches no further, and `prealign="none"` keeps it.
     mirror
-        For shapes only: reflect the moving one if it fits better so, as a left side on a right.
+        For shapes only: reflect the moving shape if it fits better when mirrored, as when a left
+        side is registered to a right side.
     preset
         What the other settings default to. "scans" searches widely before it refines. "fast" only
         refines, for images that are already in place and on one scale. "thesis" is the setting of

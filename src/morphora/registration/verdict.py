@@ -42,13 +42,13 @@ _BINS = 16
 
 @dataclass(frozen=True)
 class Verdict:
-    """How a registration looks. It is a prompt to check by eye, and no proof.
+    """An automatic check of a registration. It says when to check by eye, and proves nothing.
 
     Attributes
     ----------
     score
-        From 0 to 1, and higher where the error is likely to be smaller. Under 0.5 there is a
-        reason.
+        From 0 to 1, and higher where the error is likely to be smaller. If it is under 0.5,
+        `reasons` says why.
     reasons
         A sentence for each doubt, with what to try.
 
@@ -105,9 +105,10 @@ def judge(moving: Image, fixed: Image, found: FrameMap, similarity: str | None) 
             apart = disagreement(pair.moving, pair.fixed, found, similarity)
             if (score := 1 / (1 + (apart / _MOST_APART) ** 2)) < 0.5:
                 reasons.append(
-                    f"A second registration by another similarity ends {apart:.1%} of the image's "
-                    "side away, so this one may be as far off. Check it by eye. If the contrasts "
-                    'differ, try similarity="mutual_information".'
+                    "A second registration, with another similarity measure, differs from this "
+                    f"one by {apart:.1%} of the image's side, so this one may be wrong by as "
+                    "much. Check it by eye. If the contrasts differ, try "
+                    'similarity="mutual_information".'
                 )
     if pair.on_grid.local_determinants().min() <= 0:
         reasons.append('The deformation folds. Use deformation="stationary".')

@@ -85,11 +85,11 @@ def confusion_colours(counts: Array) -> tuple[Array, Array]:
 
 
 def plot_roc(evaluation: Evaluation, ax: Axes | None = None, method: str | None = None) -> Axes:
-    """Draw the ROC curve, within folds, as the AUC is taken.
+    """Draw the ROC curve. Like the AUC, it is computed within folds.
 
-    It has a pointwise 95% band and the operating point, and the other methods lie beside it. Among
-    three or more classes with no positive one, each is drawn against the rest instead, and of many
-    only the weakest are named.
+    It has a pointwise 95% band and the operating point, and the curves of the other methods are
+    drawn too. With three or more classes and no positive class, each class is drawn against the
+    rest instead. If there are many classes, only the weakest are named.
 
     Examples
     --------
@@ -129,10 +129,10 @@ def plot_roc(evaluation: Evaluation, ax: Axes | None = None, method: str | None 
 def plot_decision_curve(
     evaluation: Evaluation, ax: Axes | None = None, method: str | None = None
 ) -> Axes:
-    """Draw the net benefit of acting from each threshold probability on.
+    """Draw the decision curve: the net benefit at each threshold probability.
 
     The positive class is drawn beside the other methods, and beside acting for all or for none.
-    Without one, the first five classes are drawn, each as if it were the positive one.
+    Without a positive class, the first five classes are drawn, each as if it were the positive one.
 
     Examples
     --------

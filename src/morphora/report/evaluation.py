@@ -59,9 +59,9 @@ def write_evaluation(
     command
         Shown as the way to repeat it.
     n_mistakes
-        The worst mistakes to show, each explained by the model of its own fold, which made it.
+        How many of the worst mistakes to show. Each is explained by the model that made it.
     n_explained
-        The tested samples whose explanations show where the evidence lies over the cohort.
+        How many tested samples to explain, to show where the evidence lies across the cohort.
 
     Examples
     --------

@@ -132,7 +132,7 @@ def plot_survival_calibration(
 def plot_survival_decision_curve(
     evaluation: Evaluation, ax: Axes | None = None, method: str | None = None
 ) -> Axes:
-    """Draw the net benefit of acting from each chance of an event by the horizon on.
+    """Draw the net benefit at each threshold for the probability of an event by the horizon.
 
     Examples
     --------

@@ -114,7 +114,7 @@ def _on_exchanged(
     for row, numbers in exchanged_structures(layouts).items():
         which = listed(structure_name(number, structures.names) for number in numbers)
         yield Note(
-            f"The outline of {names[row]} disagrees with the others: {which} seem to have each "
-            "other's numbers. Check that outline.",
+            f"The outline of {names[row]} disagrees with the others: the numbers of {which} seem "
+            "to be swapped. Check that outline.",
             "doubt",
         )

@@ -18,9 +18,10 @@ class Segmentation:
     confidence
         The winning label's probability, or its share of the votes, at each pixel.
     agreement
-        A score from 0 to 1 that ranks results by their likely Dice. With a network, it is the Dice
-        that the probabilities lead one to expect. With fusion alone, it is the mean Dice between
-        the result and each outline that voted, times that scan's correlation with the image.
+        A score from 0 to 1 that ranks results by their likely Dice. With a network, it is the
+        expected Dice, given the predicted probabilities. With fusion alone, it is the mean Dice
+        between the result and each outline that voted, times that scan's correlation with the
+        image.
 
     Examples
     --------

@@ -45,8 +45,8 @@ class Segmenter(FromExamples):
     method
         "auto", "fusion" or "network". A network needs the extra `morphora[network]`.
     effort
-        Multiplies the training, which takes two to seven minutes of one core at 1, and less on
-        small data.
+        Multiplies the length of training. At 1, training takes two to seven minutes on one core,
+        and less on small data.
     device
         Where a network runs: "cpu", or a GPU such as "cuda". "auto" takes a GPU if torch has one.
     keep_examples
@@ -55,7 +55,7 @@ class Segmenter(FromExamples):
     cross_fit
         Train three networks that each leave out a third, so that `held_out` covers every scan.
     nearest
-        The most scans that vote on one image in fusion.
+        The largest number of scans that vote on one image in fusion.
     random_state
         The seed of the training.
     n_jobs
@@ -183,8 +183,8 @@ class Segmenter(FromExamples):
     def leave_one_out(self, most: int | None = None) -> dict[int, dict[int, float]]:
         """Segment outlined scans from the other groups' scans. Returns, by row, each label's Dice.
 
-        `most` limits the work to so many rows, from all over the set. A network is not trained
-        again for this, so with one only the rows of `held_out_dice_` are given.
+        `most` limits the work to that many rows, spread over the set. A network is not trained
+        again for this, so a segmenter with a network gives only the rows of `held_out_dice_`.
         """
         is_fusion = self.method_ == "fusion" and np.ptp(self.groups_)
         rows = list(range(len(self.groups_))) if is_fusion else sorted(self.held_out_dice_)

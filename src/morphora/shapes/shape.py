@@ -39,7 +39,7 @@ class Shape(ShapeHandle):
     """Landmarks, or with `faces` a surface. `np.asarray(shape)` gives the points.
 
     Landmarks correspond between specimens by their order. The vertices of surfaces need not
-    correspond, and a surface may be open, in pieces, or wound either way.
+    correspond, and a surface may be open, in pieces, or have its triangles oriented either way.
 
     Parameters
     ----------

@@ -58,8 +58,8 @@ def atlas_study(
 
     Returns
     -------
-    The table that is also written as `subjects.csv`. It has scores and verdicts if the subjects
-    were placed, which they are with `maps`, with `report` and without `fit`. Shapes always are.
+    The table that is also written as `subjects.csv`. It has scores and verdicts if you give `maps`,
+    `report` or `fit=False`, and always for shapes.
 
     Examples
     --------

@@ -31,16 +31,19 @@ def calibrate(
     """Return a copy of a classifier whose probabilities and threshold suit another site.
 
     Only one factor and an offset for each class are fitted, so a few dozen cases are enough. The
-    features and learners stay, and with two classes so does the AUC. `model` is not changed.
+    features and learners do not change, and with two classes neither does the AUC. `model` is not
+    changed.
 
     Parameters
     ----------
     data
         Labelled cases of the site that the model was not trained on, in any form that `validate`
         takes. Of a source with splits, the training split is taken. The new probabilities assume
-        the cases' shares of the classes, so take them as they came, and not so many of each class.
+        that each class is as common as it is among these cases. So take consecutive cases, and not
+        a fixed number from each class.
     positive, sensitivity, specificity
-        Another aim for the threshold. By default the model keeps its own, if it has one.
+        A new sensitivity or specificity for the threshold to reach, as in `AutoClassifier`. By
+        default the model keeps its own, if it has one.
 
     Examples
     --------

@@ -85,8 +85,8 @@ def landmark_study(
 
     The folder `output` gets a file of points for each image, the fitted model, a contact sheet,
     and `table.csv`, which is the study with the landmarks as its shapes. An image that is among
-    `marked` keeps its own points. Other landmarks that the study has are the truth to score
-    against. A row that fails does not stop the others, and the same call resumes after an
+    `marked` keeps its own points. Any other landmarks in the study are used as the reference to
+    score the results. A row that fails does not stop the others, and the same call resumes after an
     interruption.
 
     Parameters
@@ -97,7 +97,7 @@ def landmark_study(
     landmarker
         An unfitted `Landmarker`, whose settings are used.
     landmark_column
-        The column of those files, if more than one could be it.
+        The column of those files, if the table has more than one such column.
 
     Examples
     --------

@@ -49,10 +49,10 @@ def register_files(
     report, command
         An HTML page to write, and the command or call that it quotes.
     files
-        `moving_mask` and `fixed_mask` say where each image counts. `moving_labels` is carried
-        along, and scored against `fixed_labels`. The registration starts from the points in
-        `moving_landmarks` and `fixed_landmarks`, or from the matrix in `start`. It is scored by
-        those in `moving_points` and `fixed_points`, which it never sees.
+        `moving_mask` and `fixed_mask` say which pixels of each image are compared. `moving_labels`
+        is carried along, and scored against `fixed_labels`. The registration starts from the points
+        in `moving_landmarks` and `fixed_landmarks`, or from the matrix in `start`. It is scored by
+        those in `moving_points` and `fixed_points`, which the registration itself does not use.
 
     Examples
     --------

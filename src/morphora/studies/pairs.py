@@ -63,8 +63,9 @@ def register_pairs(
     """Register each pair of a table as `register_files` does, into a folder of its own.
 
     The table has the columns `moving` and `fixed`. It may have `name`, and any of the `files`; a
-    file given here serves the rows that leave it blank. A pair that fails does not stop the
-    others. The same call again does only the pairs that failed, are new or have changed.
+    file given as a keyword is used for the rows in which that column is blank. A pair that fails
+    does not stop the others. The same call again does only the pairs that failed, are new or have
+    changed.
 
     Returns
     -------

@@ -89,7 +89,7 @@ def _outside(path: Path, points: Points, transform: Transform) -> list[Note]:
             advice = f"As {other} they would all lie inside. For x, y and z, give --frame {other}."
     text = (
         f"{path} has {len(rows)} of {counted(len(points), 'point')} outside the image "
-        f"({some([names[row] for row in rows])}), where the transform says little. {advice}"
+        f"({some([names[row] for row in rows])}), where the transform is unreliable. {advice}"
     )
     return [Note(text, "doubt")]
 

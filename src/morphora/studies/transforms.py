@@ -72,8 +72,8 @@ def apply_to_files(
     reference
         Write on this image's grid.
     labels
-        Whether the images are label maps, whose values are never mixed. By default each is judged
-        by its values. The labels of a palette picture are its numbers, and not its colours.
+        Whether the images are label maps, whose values are never interpolated. By default each is
+        judged by its values. The labels of a palette picture are its numbers, and not its colours.
     frame
         The frame of a table's columns `x`, `y` and `z`, as for `read_points`.
 
@@ -207,7 +207,12 @@ def _carry_image(
 ) -> list[Note]:
     image, notes = read_image(source), []
     if labels is None and (labels := looks_like_labels(image.pixels, image.ndim, image.bit_range)):
-        notes = [Note(f"{source} is taken as a label map. To mix its values, give --no-labels.")]
+        notes = [
+            Note(
+                f"{source} is taken as a label map. To interpolate its values as intensities, give "
+                "--no-labels."
+            )
+        ]
         _check_lossless(target)
     if labels and _has_palette(source):
         image = as_numbers(read_labels(source))  # Its colours only display them, and may repeat.

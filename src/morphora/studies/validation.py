@@ -44,16 +44,16 @@ def validate(
         A fitted estimator of morphora, or the path of its file.
     data
         Whatever `evaluate` takes, or the path of a table or a folder. Variables and structures are
-        read by the model's record. Of a source with splits, the test split is taken.
+        read as they were in training. Of a source with splits, the test split is taken.
     positive
-        The class that sensitivity is about, if the model has none of its own.
+        The positive class for sensitivity and specificity, if the model has none of its own.
     subgroups
         Columns of the data by which to score separately, or `{name: values}`.
     baseline
-        Also score the baselines of `evaluate`. A model holds none, so they are cross-validated in
-        the new data.
+        Also score the baselines of `evaluate`. A saved model does not include them, so they are
+        cross-validated in the new data.
     permutations
-        Shuffles of the new outcomes, for a p-value.
+        The number of permutations of the new outcomes, for a p-value.
 
     Examples
     --------

@@ -47,9 +47,9 @@ def map_rows(
     Parameters
     ----------
     function
-        Takes a row and gives its value. For a cluster, it and the rows can be pickled.
+        Takes a row and gives its value. For a cluster, it and the rows must be picklable.
     names
-        What failures call the rows. By default it is their positions.
+        The names of the rows, for reporting failures. By default, their positions are used.
     batched
         Whether `function` takes a list of rows and gives a list of values. A batch that fails is
         tried again in halves, until the bad rows are found.

@@ -26,8 +26,8 @@ def calibrate(
 ) -> None:
     """Adapt a classifier's probabilities and threshold to a site.
 
-    DATA holds a few dozen labelled cases of that site, taken as they came, which the model was not
-    trained on. The adapted model is saved as a new file.
+    DATA holds a few dozen labelled cases of that site, which the model was not trained on. Take
+    consecutive cases, without selecting them by class. The adapted model is saved as a new file.
     """
     from morphora.studies.calibrate import check_can_be_calibrated
 

@@ -84,8 +84,9 @@ def compare(
 ) -> None:
     """Find where shape differs between classes, or changes with a --target or over --time.
 
-    Builds one atlas blind to all of these, which --set configures, and tests its momenta and
-    log-Jacobians by resampling. Landmarks and surfaces are tested at their corresponding points.
+    Builds one atlas without using the classes, the target or the time, and tests its momenta and
+    log-Jacobians by resampling. Use --set for the atlas's settings. Landmarks and surfaces are
+    tested at their corresponding points.
     """
     from morphora.morphometry.comparison import map_files
     from morphora.morphometry.form_comparison import shape_files

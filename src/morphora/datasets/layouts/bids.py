@@ -179,7 +179,10 @@ def _scans(root: Path, notes: list[Note]) -> tuple[Scans, list[Parts]]:
         )
     if repeats:
         notes.append(
-            Note(f"Of a session's scans of one kind only one is used, not {some(repeats)}.")
+            Note(
+                "Where a session has several scans of one kind, only one is used. Not used: "
+                f"{some(repeats)}."
+            )
         )
     return scans, aside
 

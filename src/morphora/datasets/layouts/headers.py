@@ -273,5 +273,10 @@ def split_column(table: Table, taken: list[str | None], notes: list[Note]) -> st
                 "or test, as in other rows. Fix or delete such rows."
             )
         if is_named:
-            notes.append(Note(f"The column {header} is not used: it names no train, val or test."))
+            notes.append(
+                Note(
+                    f"The column {header} is not used, because none of its values is train, val or "
+                    "test."
+                )
+            )
     return None

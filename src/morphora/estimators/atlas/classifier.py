@@ -39,11 +39,11 @@ FEATURES = ("intensity", "gradient_magnitude", "sobel")
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class AtlasClassifier(Classifier, ImageEstimator):
-    """Register each class's templates to an image, and take the class that costs least.
+    """Register each class's templates to an image, and choose the class with the lowest cost.
 
     This is the classifier of Tirpankar (2013), with a mixture of templates for each class;
-    `n_templates=1` gives the thesis's. Lengths are the images' pixels, or millimetres for images
-    with an affine.
+    `n_templates=1` gives the classifier of that thesis. Lengths are the images' pixels, or
+    millimetres for images with an affine.
 
     Parameters
     ----------
@@ -56,25 +56,27 @@ class AtlasClassifier(Classifier, ImageEstimator):
     kernel_width
         σ in `K(x, y) = exp(-|x - y|² / σ²)`. By default a third of the image's side.
     regularization
-        γ, against squared differences summed over the working grid. By default it follows the
-        images' contrast.
+        γ, the weight of the regulariser against the squared differences summed over the working
+        grid. By default it is set from the images' contrast.
     control_points
         A grid's shape, positions `(points, d)`, a number of points to choose by sparsity, or a
         strategy: "peaks" of the classes' summed variance of momenta, the union of the
-        "class_peaks", or a grid "moved" by descent. By default a grid one width apart. All classes
-        share them.
+        "class_peaks", or a grid "moved" by descent. By default, a grid whose points are one kernel
+        width apart. All classes share them.
     n_points
-        For a strategy: the most peaks to keep, or about how many points to move.
+        For a strategy of control points: the largest number of peaks to keep, or about how many
+        points to move.
     feature
         Match "intensity", "gradient_magnitude" images, or the "sobel" channels of both images.
     atlas_method, iterations
-        How templates are estimated: by "splatting", "joint" descent or "averaging", and how long.
+        How templates are estimated: by "splatting", "joint" descent or "averaging", and with how
+        many iterations.
     deformation, optimizer, levels, max_evaluations, tolerance
         As in `register`.
     intensity
         "auto", "fixed", "percentile", a number to divide by, or a window `(low, high)`.
     resolution
-        The most pixels along the longest side. By default 64, or 56 for volumes.
+        The largest number of pixels along the longest side. By default 64, or 56 for volumes.
     image_shape
         scikit-learn's bagging, boosting and pairwise classifiers give each image as a row of
         pixels. This is its shape, which for square pictures need not be given.
@@ -86,7 +88,7 @@ class AtlasClassifier(Classifier, ImageEstimator):
     templates_, template_labels_
         `(templates, channels, *shape)` on the working grid, and the class of each.
     control_points_, kernel_width_, regularization_
-        What was used.
+        The values that were used.
     variance_maps_, class_peaks_
         With a strategy of peaks: `(classes, *shape)`, and each class's peaks, the highest first.
 
@@ -295,7 +297,7 @@ class AtlasClassifier(Classifier, ImageEstimator):
     def _describe(self) -> list[str]:
         return [
             f"The model holds {len(self.templates_)} templates, estimated from {self.n_images_} "
-            "images. A template of few images shows them.",
+            "images. If a template is made from only a few images, they can be recognised in it.",
             f"They are matched by {self.feature.replace('_', ' ')}, with "
             f"{len(self.control_points_)} control points, kernel width {self.kernel_width_:.3g} "
             f"and regularization {self.regularization_:.3g}. The criterion is {self.criterion}.",

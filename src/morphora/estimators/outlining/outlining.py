@@ -92,8 +92,10 @@ class Outlining:
             f"Two segmenters each learnt from half of the {outlined}, and outlined the other half "
             "of the study for the learners. The first one outlines new images."
             if self.is_halved
-            else f"The segmenter learnt from {outlined}. The learners used only the other "
-            "subjects, so that no subject was judged by an outline learnt from itself.",
+            else (
+                f"The segmenter learnt from {outlined}. The learners used only the other "
+                "subjects, so that no subject was outlined by a segmenter that had learnt from it."
+            ),
         ]
         for names, model in self.served:
             start = f"For {listed(names)}: " if any(names) else ""

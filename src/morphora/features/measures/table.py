@@ -39,9 +39,9 @@ def measure(
 ) -> ResultTable:
     """Measure every structure of every image, as `{column: values}` for `pandas.DataFrame`.
 
-    An image's structures are those of its label map. Failing that, its mask is structure 1, and
-    failing that, the image must itself be binary or a label map. Structures that overlap are each
-    measured whole.
+    An image's structures are those of its label map. If it has none, its mask is structure 1. If it
+    has no mask either, the image must itself be binary or a label map. Structures that overlap are
+    each measured whole.
 
     A subject that cannot be measured gives a `DataWarning`, and is listed in the result's
     `failures`. If none can be measured, that is an error. With a `checkpoint` file, a run that was
@@ -51,8 +51,8 @@ def measure(
     -------
     One row for each image and structure. The columns start with `name`, `image`, `structure` and
     `size`; the manual's page on studies defines the others. Lengths are in `unit`: millimetres if
-    the image has a size, and otherwise pixels. Intensities are the files' own numbers. The ID,
-    class, site and split of a data set come last.
+    the image has a pixel size, and otherwise pixels. Intensities are the files' own numbers. The
+    ID, class, site and split of a data set come last.
 
     Examples
     --------

@@ -91,8 +91,9 @@ class Framing:
         size = "×".join(map(str, self.size))
         if not self.is_stated:
             return (
-                f"The network sees {size} pixels with ImageNet's mean and deviation. If it was "
-                "trained otherwise, fit again with its preprocessor_config.json beside its weights."
+                f"The network sees {size} pixels, normalised with ImageNet's mean and standard "
+                "deviation. If it was trained with other values, fit again with its "
+                "preprocessor_config.json beside its weights."
             )
         part = "each image" if self.resized == self.size else "the middle of each image"
         return f"The network sees {part} at {size} pixels, scaled as its checkpoint asks."

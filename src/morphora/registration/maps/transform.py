@@ -103,9 +103,10 @@ class Transform:
 
         An array lies on the moving grid and gives an array. An `Image` with an affine may lie on
         any grid in that space, and gives an `Image`. A label map takes the nearest voxel, keeps
-        its type and is 0 beyond the scan. What `read_labels` gave is one. Any other is recognised
-        by its whole numbers, few or in patches, unless `labels` says what it is. Intensities are 0
-        beyond a scan too. Only a registered picture is continued by its edge.
+        its type and is 0 beyond the scan. An image from `read_labels` is always a label map. Any
+        other image is taken as one if it holds whole numbers that are few or form patches, unless
+        `labels` says what it is. Intensities are also 0 beyond a scan, but a registered picture is
+        extended by repeating its edge.
 
         A `Shape` in LPS millimetres, such as a structure's surface, is carried between two scans.
         """

@@ -53,8 +53,8 @@ def gap_test(gaps: Array, shares: Array, is_deformed: bool) -> Test:
     """Test the gap, as a share of the size, that nine tenths of the shapes stay under."""
     gap = float(np.quantile(gaps, 0.9, weights=shares, method="inverted_cdf"))
     text = (
-        f"A tenth of the shapes still lies {gap:.0%} of their size apart, or more. Check that they "
-        "show the same thing, and that both are whole."
+        f"A tenth of the points are still {gap:.0%} of the shapes' size apart, or more. Check "
+        "that the shapes show the same thing, and that both are whole."
     )
     return gap, 0.04 if is_deformed else 0.3, text
 

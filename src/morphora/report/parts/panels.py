@@ -81,7 +81,8 @@ def outline_panel(
         numbers = outline.numbers()
         few = len(numbers) <= len(OUTLINES)
         for place, (number, colour) in enumerate(colours_of(numbers).items()):
-            slices.outline(ax, outline.extent(number), colors=colour, linewidths=0.8)
+            inside = outline.extent(number)
+            slices.outline(ax, inside, lined=len(numbers) > 1, colors=colour, linewidths=0.8)
             if few and (known or len(numbers) > 1):
                 text = shorten(known.get(number, number), _KEY_CHARACTERS)
                 ax.annotate(

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.patches import PathPatch
 from matplotlib.patheffects import withStroke
 from scipy.optimize import linear_sum_assignment
 
@@ -112,12 +113,22 @@ class Slices:
         """Tint the image by a signed map, which fades out towards zero."""
         self.paint(ax, values, cmap=TINT, vmin=-limit, vmax=limit, interpolation="bilinear")
 
-    def outline(self, ax: Axes, inside: Array, **style: Any) -> None:
-        """Trace the edge of a set of voxels."""
+    def outline(self, ax: Axes, inside: Array, lined: bool = False, **style: Any) -> None:
+        """Trace the edge of a set of voxels.
+
+        With `lined`, the inner side of the edge is drawn again above all plain lines, so that two
+        structures that share a border each show their colour on their own side of it.
+        """
         for plane in self.planes:
             cut = np.pad(plane.cut(inside, self.at), 1).astype(float)
-            if cut.any():
-                ax.contour(*self._lines(plane, margin=1), cut, [0.5], **style)
+            if not cut.any():
+                continue
+            edge = ax.contour(*self._lines(plane, margin=1), cut, [0.5], **style)
+            if lined:
+                [path], width = edge.get_paths(), 1.75 * style["linewidths"]
+                lining = PathPatch(path, fill=False, edgecolor=style["colors"], linewidth=width)
+                lining.set_zorder(edge.get_zorder() + 0.1)
+                ax.add_artist(lining).set_clip_path(path, ax.transData)
 
     def grid(self, ax: Axes, displacement: Array) -> None:
         """Draw where a square grid on the moving image ends up.

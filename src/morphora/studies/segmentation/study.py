@@ -80,9 +80,9 @@ def segment_study(
 
     The folder `output` gets the outlines, a contact sheet with the least certain first, and
     `table.csv`, which is the study's table with the new masks. A scan that is among `outlined`
-    keeps its outline, and any other mask of the study is the truth to score against. A row that
-    fails does not stop the others. Add corrections to `outlined` and repeat the call: it does only
-    what has changed, also after an interruption.
+    keeps its outline, and any other mask of the study is used as the reference to score the result.
+    A row that fails does not stop the others. Add corrections to `outlined` and repeat the call: it
+    does only what has changed, also after an interruption.
 
     Parameters
     ----------
@@ -92,9 +92,10 @@ def segment_study(
     segmenter
         An unfitted `Segmenter`, whose settings are used to learn from `outlined`.
     check
-        Test on up to so many outlined scans, each left out in turn.
+        The largest number of outlined scans to test on, each left out in turn.
     tolerance
-        The distance that the surface Dice forgives, in millimetres or else pixels.
+        The distance within which two surfaces count as matching, for the surface Dice. It is in
+        millimetres, or in pixels if the images have no pixel size.
     command
         The command or call that the contact sheet quotes.
     overwrite

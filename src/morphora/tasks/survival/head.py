@@ -41,8 +41,9 @@ class Prognoses(Answers):
         if (asked > last).any():
             beyond = (
                 f"Survival to {asked.max():g} was asked for, but few training subjects were "
-                f"followed beyond {number(last)}. The curves go on from there with a constant "
-                "hazard, which is a guess. Check that the time is in the unit of the durations."
+                f"followed beyond {number(last)}. After that time the curves are extrapolated "
+                "with a constant hazard, which is a guess. Check that the time is in the unit of "
+                "the durations."
             )
             warn([Note(beyond, "doubt")])
         return self.baseline.survival(self.risks, asked)
@@ -116,7 +117,7 @@ class SurvivalHead(Head):
         said = [
             f"It learned from {counted(self.n_events, 'event')}, and ranked held-out training "
             f"subjects with a concordance of {self.concordance:.2f}. The risk is the log of the "
-            "hazard over that of an average subject. The survival curves assume that this ratio "
+            "hazard ratio against an average subject. The survival curves assume that this ratio "
             f"holds at all times, and rest on data up to a time of {last}."
         ]
         few = f"With fewer than {_FEW_EVENTS} events, the risks and the curves are very uncertain."

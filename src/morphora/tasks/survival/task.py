@@ -44,10 +44,13 @@ class Survival(Task):
         varied_truth="durations that differ",
         sureness="Predicted survival",
         mistakes="Most surprising outcomes",
-        worst_mistakes="The subjects whose risk was in the wrong order against the most others",
-        scores_hint="The concordance is the share of pairs in which the one with the higher risk "
-        "had the event first. Only pairs of one fold count, and only if their order is known. The "
-        "AUC at the horizon compares those who had the event by then with those who had not.",
+        worst_mistakes="The subjects whose risk was most often ranked wrongly against others",
+        scores_hint=(
+            "The concordance is the fraction of pairs of subjects in which the one with the "
+            "higher risk had the event first. A pair counts only if both are in the same fold and "
+            "it is known who had the event first. The AUC at the horizon compares those who had "
+            "the event by then with those who had not."
+        ),
         table_model="Cox's regression with a ridge penalty",
     )
 

@@ -63,8 +63,9 @@ class ValueHead(Head):
             for value, low, high in zip(ends, *fitted.around(ends), strict=True)
         )
         said = [
-            f"Held-out training subjects were missed by {fitted.error:.3g} on average. Intervals "
-            f"are meant to hold {fitted.coverage:.0%} of new ones, such as {examples}."
+            f"The mean error on held-out training subjects was {fitted.error:.3g}. Intervals are "
+            f"meant to contain the true value for {fitted.coverage:.0%} of new subjects. Examples "
+            f"are {examples}."
         ]
         sides = zip(("below", "above"), fitted.bounds, strict=True)
         if limits := [f"{side} {bound:g}" for side, bound in sides if bound is not None]:

@@ -44,8 +44,10 @@ class Regression(Task):
         sureness="Predicted range",
         mistakes="Largest errors",
         worst_mistakes="The predictions that were furthest from the truth",
-        scores_hint="R² is the share of the differences in the true values that the predictions "
-        "account for. Chance is the same guess for all.",
+        scores_hint=(
+            "R² is the fraction of the variance of the true values that the predictions explain. "
+            "Chance is the score of predicting the same value for all."
+        ),
     )
 
     def checked(self, y: ArrayLike, count: int) -> Array:
@@ -173,7 +175,7 @@ class Regression(Task):
         low, high = map(number, details["limits_of_agreement"])
         said = [
             f"{method} predicted {tested} with {metrics.against_chance('mae')}.",
-            f"Its R² is {SCORES['r2'].ranged(metrics.r2)}. Predicted less true values average "
+            f"Its R² is {SCORES['r2'].ranged(metrics.r2)}. The bias (predicted minus true) is "
             f"{number(details['bias'])}, with 95% limits of agreement of {low} to {high}.",
         ]
         if len(parts := cast(ValuePredictions, metrics.predictions).along("truth")) > 1:
@@ -185,7 +187,7 @@ class Regression(Task):
         if metrics.coverage:
             width = number(float(np.ptp(metrics.predictions.scores, axis=1).mean()))
             said.append(
-                f"The predicted ranges, on average {width} wide, held "
+                f"The prediction intervals, on average {width} wide, contained "
                 f"{SCORES['coverage'].ranged(metrics.coverage)} of the true values."
             )
         return said
