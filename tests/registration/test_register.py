@@ -181,7 +181,7 @@ def test_an_image_matches_itself(shape):
         (np.ones((8, 8, 8)), {}, "two pictures or two volumes"),
         (np.ones(8), {}, "2-D picture"),
         (mo.Image(np.ones((8, 8)), mask=np.zeros((8, 8))), {}, "mask is empty"),
-        (mo.Image(np.ones((8, 9)), np.eye(3)), {}, "both or neither"),
+        (mo.Image(np.ones((8, 9)), np.eye(3)), {}, "an affine for both or for neither"),
         (mo.Image(np.ones((8, 8, 2)), channel_axis=2), {}, "channels"),
         (np.eye(8), {"deformation": "fluid"}, "stationary, small, geodesic"),
         (np.eye(8), {"kernel_width": 0}, "more than zero"),

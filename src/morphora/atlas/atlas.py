@@ -308,7 +308,7 @@ class Atlas(TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         if not isinstance(index, Integral) or not 0 <= index < len(self.modes_):
             raise InputError(
-                f"Mode {index} was asked for; this atlas has {len(self.modes_)}, from 0."
+                f"Mode {index} was asked for; this atlas has {len(self.modes_)}, numbered from 0."
             )
         return self.deform(self.modes_[index] * deviations)
 

@@ -19,7 +19,7 @@ def check_surface(path: PathLike, ndim: int) -> None:
     """Refuse a surface that could not be written, before the work that leads to it."""
     if Path(path).suffix.lower() not in MESHES_WITH_VALUES:
         raise InputError(
-            f"Cannot write a surface as {path}; expected a name in .vtk, .vtp or .vtu."
+            f"Cannot write a surface as {path}; expected a name that ends in .vtk, .vtp or .vtu."
         )
     check_surfaces(ndim)
 

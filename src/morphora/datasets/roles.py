@@ -69,8 +69,9 @@ def joined_roles(roles: Sequence[Roles]) -> Roles:
         for number, name in each.structures.items():
             if name_key(first := structures.setdefault(number, name)) != name_key(name):
                 raise InputError(
-                    f"Structure {number} is {first} in one source, and {name} in another; expected "
-                    "one meaning for each number. Renumber the label maps, or load them apart."
+                    f"Structure {number} is {first} in one source, and {name} in another; "
+                    "expected one meaning for each number. Renumber the label maps, or load them "
+                    "separately."
                 )
         for name, own in each.variables.items():
             if own and (known := variables.get(name)):

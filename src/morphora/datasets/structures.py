@@ -109,8 +109,9 @@ def _agreed(beside: Mapping[Numbering, Path], given: Mapping[int, str]) -> dict[
             first, other = names.setdefault(number, (name, mask))
             if name_key(first) != name_key(name):
                 raise InputError(
-                    f"Structure {number} is {first} in {other}, and {name} in {mask}; expected one "
-                    "meaning for each number. Renumber the label maps, or load them apart."
+                    f"Structure {number} is {first} in {other}, and {name} in {mask}; expected "
+                    "one meaning for each number. Renumber the label maps, or load them "
+                    "separately."
                 )
             if numbers.setdefault(name_key(name), number) != number:
                 raise InputError(

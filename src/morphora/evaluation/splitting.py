@@ -93,8 +93,8 @@ def without_leaks(parts: list[Fold], units: Array) -> tuple[list[Fold], int]:
     leaks = [np.isin(units[train], units[test]) for train, test in parts]
     if not parts or any(each.all() for each in leaks) or not all(len(test) for _, test in parts):
         raise InputError(
-            "A fold has nothing to test, or nothing to learn from but the groups and copies of its "
-            "own test images; expected folds of whole groups. Use the default, or GroupKFold."
+            "A fold has nothing to test, or its training set holds only the groups and copies of "
+            "its own test images; expected folds of whole groups. Use the default, or GroupKFold."
         )
     kept = [(train[~leak], test) for (train, test), leak in zip(parts, leaks, strict=True)]
     taken = np.concatenate([train[leak] for (train, _), leak in zip(parts, leaks, strict=True)])

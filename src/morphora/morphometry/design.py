@@ -100,8 +100,8 @@ class Design:
         if norm <= _NEGLIGIBLE * np.linalg.norm(tested):
             raise InputError(
                 f"What is tested follows wholly from {listed(covariates or ['the subjects'])}, so "
-                "nothing is left to test; expected it to vary among otherwise like images. Leave "
-                "out a covariate or site that determines it."
+                "nothing is left to test; expected it to vary among images that are otherwise "
+                "similar. Leave out a covariate or site that determines it."
             )
         is_binary = len(np.unique(variable[images])) == 2
         groups = np.where(is_within, 2, is_binary & (centred > 0))
@@ -110,8 +110,9 @@ class Design:
         design = cls(mixing, kept, is_within, groups, basis, norm, confounding)
         if (np.abs(basis[design.leverages > 1 - _NEGLIGIBLE, 0]) > 1e-4).any():
             raise InputError(
-                "The effect rests on one subject, whose spread cannot be known; expected at least "
-                "two independent images or groups of each class. Add some, or leave the class out."
+                "The effect rests on one subject, so its variance cannot be estimated; expected "
+                "at least two independent images or groups of each class. Add some, or leave the "
+                "class out."
             )
         return design
 

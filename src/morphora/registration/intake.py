@@ -40,8 +40,9 @@ def placed_alike(moving: ImageLike, fixed: ImageLike) -> tuple[Image, Image]:
         return one, other
     if one.shape != other.shape:
         raise InputError(
-            "One image has an affine, in millimetres, and the other has none and another shape; "
-            "expected both or neither. Give it one with Image(pixels, affine)."
+            "One image has an affine, in millimetres, while the other has no affine and a "
+            "different shape; expected an affine for both or for neither. Add the missing one "
+            "with Image(pixels, affine)."
         )
     is_sized = one.in_millimetres or other.in_millimetres
     return one.placed(affines[0], is_sized), other.placed(affines[0], is_sized)

@@ -128,7 +128,9 @@ def _named_pairs(table: Table, shared: dict[str, Path]) -> list[_NamedPair]:
     header, taken, rows = table.find(["name"]), {_TABLE}, []
     for row, (line, moving, fixed) in enumerate(zip(table.lines, movings, fixeds, strict=True)):
         if moving is None or fixed is None:
-            raise InputError(f"Line {line} names one image or none; expected a moving and a fixed.")
+            raise InputError(
+                f"Line {line} names one image or none; expected a moving and a fixed image."
+            )
         given = table.columns[header][row] if header else ""
         given = given or f"{stem(moving.name)}_to_{stem(fixed.name)}"
         name = first = re.sub(r"[^\w.-]+", "_", composed(given))[:100].strip(".") or "pair"

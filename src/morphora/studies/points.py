@@ -58,7 +58,9 @@ class PairedPoints:
             )
         here, there = own[0][rows[0]], own[1][rows[1]]
         if not (kept := ~np.isnan(here + there).any(axis=1)).any():
-            raise InputError(f"No point is placed in both {moving} and {fixed}; expected some.")
+            raise InputError(
+                f"No point is placed in both {moving} and {fixed}; expected at least one."
+            )
         if left_out := max(map(len, own)) - int(kept.sum()):
             text = f"Left out {counted(left_out, 'point')} that {moving} or {fixed} does not place."
             notes.append(Note(text, "dropped"))

@@ -249,5 +249,8 @@ def _result_names(inputs: list[Path]) -> list[str]:
         else:
             names.append(stem(path.resolve().name) + lossless_suffix(path))
         if names[-1].casefold() in map(str.casefold, names[:-1]):
-            raise InputError(f"Two inputs would both be written as {names[-1]}. Apply them apart.")
+            raise InputError(
+                f"Two inputs would both be written as {names[-1]}. Transform them separately, or "
+                "rename one."
+            )
     return names

@@ -36,7 +36,8 @@ def read_shapes(path: PathLike) -> list[Shape]:
         path.stat()
         if (read := _READERS.get(path.suffix.lower())) is None:
             raise InputError(
-                f"The name of a file of shapes ends in one of {', '.join(_READERS)}. This does not."
+                "This is not a known file of shapes; expected a name that ends in one of "
+                f"{', '.join(_READERS)}."
             )
         return read(path)
 

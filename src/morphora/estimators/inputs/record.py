@@ -106,9 +106,9 @@ def _chosen(own: dict[str, Part], names: list[str], who: str, noun: str) -> dict
         raise InputError(f"{who} has no {noun}; expected one, as in the training set.")
     if missing := [name for name in names if name not in own]:
         raise InputError(
-            f"{who} lacks the {noun} {missing[0]!r}; expected {listed(map(repr, names))} "
-            f"for every subject. Which {noun}s exist can give a label away, so none is guessed: "
-            f"leave out the subject, or fit a model without that {noun}."
+            f"{who} lacks the {noun} {missing[0]!r}; expected {listed(map(repr, names))} for "
+            f"every subject. A missing {noun} could give the label away, so it is not filled in. "
+            f"Leave out the subject, or fit a model without that {noun}."
         )
     return {name: own[name] for name in names}
 

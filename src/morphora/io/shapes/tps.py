@@ -87,7 +87,9 @@ def _records(lines: list[str]) -> list[_Record]:
         elif not key:
             continue
         elif not records:
-            raise InputError(f"Line {number} is {line[:40]!r}; expected a TPS file, from LM= on.")
+            raise InputError(
+                f"Line {number} is {line[:40]!r}; expected a TPS file, which starts with LM=."
+            )
         elif is_stated:
             records[-1].stated[key] = value
             # The points of an outline differ in number between specimens, so they are no landmarks.
@@ -102,7 +104,7 @@ def _records(lines: list[str]) -> list[_Record]:
         if len(record.rows) != record.count or not record.count:
             raise InputError(
                 f"The specimen at line {record.line} states {record.count} points and has "
-                f"{len(record.rows)}; expected some, and as many as it states."
+                f"{len(record.rows)}; expected at least one, and as many as it states."
             )
     return records
 

@@ -43,7 +43,8 @@ def fit_landmarks(moving: ArrayLike, fixed: ArrayLike, kind: str = "similarity")
     if spreads[needed - 1] <= 1e-8 * spreads[0]:
         raise InputError(
             f"These landmarks lie in one {('place', 'line', 'plane')[needed - 1]}; expected at "
-            f"least {needed + 1} that do not, to fix a map that is {kind}. Add one apart from them."
+            f"least {needed + 1} that do not, to determine a map that is {kind}. Add a landmark "
+            "away from the others."
         )
     signs = np.append(np.ones(ndim - 1), np.linalg.det(left @ right))
     linear = left * signs @ right
