@@ -47,6 +47,17 @@ def test_intervals_hold_in_every_fifth_of_the_range(rng, name):
     assert np.mean(shares, axis=0).min() > 0.9
 
 
+def test_a_small_skewed_study_covers_its_largest_values_too():
+    rng, shares = np.random.default_rng(0), []
+    new = np.sort(rng.normal(size=1000))
+    for causes in rng.normal(size=(150, 40)):
+        found = fitted(np.exp(causes), np.exp(rng.normal(causes, 0.35)))(np.exp(new))
+        truth = np.exp(rng.normal(new, 0.35))
+        shares.append((found.low <= truth) & (truth <= found.high))
+    assert np.mean(shares) > 0.94
+    assert np.mean(shares, axis=0)[800:].mean() > 0.865
+
+
 def test_bounds_can_be_given_or_lifted(rng):
     truth, far = rng.uniform(0, 30, 50), np.array([-20.0, 50])
     guesses = rng.normal(truth, 3)

@@ -14,6 +14,8 @@ Bounds = tuple[float | None, float | None]
 
 # Blended ridge scores are shrunk toward the mean, but never to less than half their due.
 _MOST_GAIN = 2.0
+# An error is at most doubled for the pull of its own sample on the line.
+_MOST_LEVERAGE = 0.5
 # The size of the errors is estimated at the mean prediction of each of these parts of the range.
 _PARTS = (0, 0.2, 0.5, 0.8, 1)
 # The penalty on each step in the log of that size, so that few errors leave it even.
@@ -66,7 +68,10 @@ class Intervals:
         gain = float(np.clip(weights @ ((scores - middle) * truth) / spread, 1e-3, _MOST_GAIN))
         gain *= target.scale
         values = _within(target.centre + gain * (scores - middle), bounds)
-        errors, count = target.values - values, len(np.unique(training.groups))
+        misses, count = target.values - values, len(np.unique(training.groups))
+        # The line leans toward the extreme samples. These are its errors had it not seen each one.
+        leverages = weights * (1 / weights.sum() + (scores - middle) ** 2 / spread)
+        errors = misses / (1 - np.minimum(leverages, _MOST_LEVERAGE))
         # Errors of one group count as one.
         say = weights * count / weights.sum()
         knots = _knots(values, training.subjects)
@@ -84,7 +89,7 @@ class Intervals:
             reach * above,
             bounds,
             coverage,
-            float(np.average(np.abs(errors), weights=weights)),
+            float(np.average(np.abs(misses), weights=weights)),
         )
 
     def values(self, scores: dict[str, Array]) -> Array:
