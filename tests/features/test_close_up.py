@@ -13,6 +13,7 @@ from morphora.images.border import box_around
 from morphora.images.subject import as_subjects
 from morphora.report.explanation import evidence_panels
 from morphora.report.neighbourhood import near_its_region
+from morphora.report.parts.slices import Slices
 
 
 def grid_of(images):
@@ -69,6 +70,18 @@ def test_a_small_nodule_is_shown_in_its_neighbourhood(study):
         assert near.values.sum() == pytest.approx(evidence.values.sum())
         assert evidence.image.region is None or max(near.image.spacing * near.image.shape) < 20
     assert ("Whole image" in captions) == (images[0].drawn is not None)
+
+
+@pytest.mark.parametrize("origin", [0, -50])
+def test_a_close_up_names_the_sides_only_if_its_scan_does(study, origin):
+    model, images, *_ = study
+    affine = np.eye(4)
+    affine[:3, 3] = origin
+    image = images[0].with_arrays(images[0].arrays(), affine=affine)
+    panels = evidence_panels(model.explain(image), image)
+    assert any(each.caption.startswith("Evidence") for each in panels)
+    named = [Slices(each.viewer().image).is_oriented for each in panels]
+    assert named[0] == any(named) == (origin != 0)
 
 
 @pytest.mark.parametrize("views", [["shape"], ["measures"]])

@@ -8,6 +8,7 @@ from morphora.features.explanation import EvidenceMap
 from morphora.images.border import box_around
 from morphora.images.image import Image
 from morphora.numerics.arrays import Array
+from morphora.report.parts.slices import has_place
 
 # A neighbourhood is this many times as wide as its structure, and has at least so many pixels.
 _WIDER, _LEAST_PIXELS = 2, 12
@@ -25,12 +26,23 @@ def neighbourhood(image: Image, inside: Array | None) -> tuple[slice, ...]:
 
 
 def cropped(image: Image, box: tuple[slice, ...]) -> Image:
-    """Cut out a box, which keeps its place in the world."""
+    """Cut out a box, which keeps its place in the world if the image has one."""
     affine = None if image.affine is None else image.affine.copy()
-    if affine is not None:
+    if affine is not None and has_place(image):
         affine[:-1, -1] += affine[:-1, :-1] @ [part.start for part in box]
     arrays = {name: values[box] for name, values in image.arrays().items()}
     return image.with_arrays(arrays, affine=affine, itk_affine=None, itk_indices=None)
+
+
+def without_place(evidence: EvidenceMap) -> EvidenceMap:
+    """Drop the origin of a close-up, so that it names no sides that its subject does not have."""
+    image = evidence.image
+    if image.affine is None:
+        return evidence
+    affine = image.affine.copy()
+    affine[:-1, -1] = 0
+    moved = image.with_arrays(image.arrays(), affine=affine, itk_affine=None, itk_indices=None)
+    return replace(evidence, image=moved)
 
 
 def near_its_region(evidence: EvidenceMap) -> EvidenceMap:

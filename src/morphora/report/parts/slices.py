@@ -43,6 +43,11 @@ class Plane:
         return np.asarray(self.origin + indices[..., self.axes] * self.steps)
 
 
+def has_place(image: Image) -> bool:
+    """Tell whether an image's affine places it in the world, and does not only scale it."""
+    return bool(image.to_world[:-1, -1].any())
+
+
 class Slices:
     """The layout of an image's slices through the voxel `at`, by default the middle one.
 
@@ -82,7 +87,7 @@ class Slices:
     @property
     def is_oriented(self) -> bool:
         """Whether a volume's sides are known. A bare scaling names none."""
-        return self.image.ndim == 3 and bool(self.image.to_world[:-1, -1].any())
+        return self.image.ndim == 3 and has_place(self.image)
 
     def show(self, ax: Axes, window: Window | None = None, dim: bool = False) -> None:
         """Draw the image. With `dim` it is grey and muted, as a ground for marks."""
