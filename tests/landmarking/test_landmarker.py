@@ -53,7 +53,7 @@ def test_registration_carries_landmarks_and_is_saved(by_fusion, tmp_path):
     again = mo.load(tmp_path / "model")
     np.testing.assert_array_equal(again.predict(images), by_fusion.predict(images))
     assert again.describe() == by_fusion.describe()
-    assert "holds those images" in again.describe()[-1]
+    assert "holds the complete marked images" in again.describe()[-1]
 
 
 def test_a_volume_in_another_order_of_axes_gets_the_same_places():

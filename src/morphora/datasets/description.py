@@ -123,7 +123,8 @@ def _study_lines(data: Dataset) -> Iterator[str]:
         yield "Patients: not given"
     else:
         sizes = np.unique(data.groups, return_counts=True)[1]
-        yield f"Patients: {len(sizes):,}, with {_range(sizes)} row(s) each"
+        rows = "row" if sizes.max() == 1 else "rows"
+        yield f"Patients: {len(sizes):,}, with {_range(sizes)} {rows} each"
     if data.sites is not None:
         yield f"Sites: {_tally(data.sites)}"
     if data.structures:

@@ -173,7 +173,11 @@ def _procedure(outcomes: dict[str, Outcome]) -> str:
         )
     if protocol.is_locked:
         rivals = " The baselines were cross-validated in these data." * (len(outcomes) > 1)
-        return f"The model was locked, and nothing in it was refitted.{rivals} {copies}"
+        return (
+            f"The model was locked, and nothing in it was refitted.{rivals} {copies} That search "
+            "covers only these data. The model holds no record of single subjects, so make sure "
+            "yourself that none of them was in its training set."
+        )
     if protocol.splitting is None:
         trained = protocol.counted(protocol.folds[0][0])
         return f"Each model learned from {trained} and was scored on the given test set. {copies}"

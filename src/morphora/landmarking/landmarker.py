@@ -153,7 +153,7 @@ class Landmarker(FromExamples):
             "fusion": f"by registering the most similar of {marked}",
             "blend": f"by a blend of a network and registration, from {marked}",
         }
-        lines = [f"It places {counted(len(self.names_), 'landmark')} {how[self.method_]}."]
+        lines = [f"The model places {counted(len(self.names_), 'landmark')} {how[self.method_]}."]
         if errors := [
             f"{number(e)} {unit} for {_CALLED[k]}" for k, e in self.method_errors_.items()
         ]:
@@ -168,7 +168,8 @@ class Landmarker(FromExamples):
             return [*lines, "The model holds weights, and no image."]
         return [
             *lines,
-            "The model holds those images whole. Share it only as you would share them.",
+            "A saved file of this model holds the complete marked images. Share it only as you "
+            "would share them.",
         ]
 
     def _marks(self, image: ImageHandle) -> Marks:

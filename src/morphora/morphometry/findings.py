@@ -170,8 +170,8 @@ def verdict(found: Result, noun: str) -> list[str]:
     if found.other_pairs:
         count = sum(each.significant for each in found.pairs.values())
         said.append(
-            f"Of {len(found.pairs)} pairs of classes, {count} differ{'s' * (count == 1)}. What "
-            f"follows is about the clearest: {title(found)}."
+            f"Of {len(found.pairs)} pairs of classes, {count} differ{'s' * (count == 1)}. The "
+            f"results below are for the pair that differs most clearly: {title(found)}."
         )
     return said
 

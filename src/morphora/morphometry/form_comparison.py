@@ -105,8 +105,8 @@ class ShapeComparison(ShapeDifferences):
             moved, local = (np.sum(p <= alpha) for p in (self.displacement_p_values, self.p_values))
             said += [
                 f"The effect explains {self.explained:.0%} of the tested variance in shape.",
-                f"Of {counted(len(self.effect), noun)}, the position differs at {moved or 'none'}, "
-                f"and the {self.measure.lower()} at {local or 'none'}.",
+                f"Of the {counted(len(self.effect), noun)}, the number with a significant effect "
+                f"is {moved:,} for the position, and {local:,} for the {self.measure.lower()}.",
             ]
         if self.tests_size:
             said.append(f"Apart from shape, {findings.size_clause(self, self.size)}.")

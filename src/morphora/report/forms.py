@@ -1,6 +1,7 @@
 """The figures and the reports of landmarks and surfaces: an atlas, and a comparison."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -130,10 +131,12 @@ def _rows(found: ShapeComparison) -> list[PanelRow]:
     during = f", over the whole range of {question.rate}" * bool(question.rate)
     note = (
         f"From {first} to {second}{during}, apart from overall size. Blue is where the shape {less}"
-        f", and red where it {more}. What is {how} is significant, and so are orange arrows. "
+        f", and red where it {more}. Significant places are {how}, and significant moves are "
+        "orange. "
         f"Corrected p = {p_text(found.p_value)}."
     )
-    panels = [effect_panel(found), displacement_panel(found)]
+    maps = effect_panel(found), displacement_panel(found)
+    panels = [replace(each, fills_row=mean.ndim == 3) for each in maps]
     panels += [Panel("Each specimen along the effect", 1.5, partial(_draw_scores, found), True)]
     time = None if question.times is None or not question.rate else float(question.times.max())
     ends = [found.expected_shape(value, time, sized=False).points for value in found.ends]

@@ -213,7 +213,8 @@ class Segmenter(FromExamples):
             scores = (f"{each:.3f} for {called[k]}" for k, each in self.method_scores_.items())
             first += f" On outlines that were held out, the Dice was {listed(scores)}."
         holds = (
-            "The model holds the complete outlined scans. Share it only as you would share them."
+            "A saved file of this model holds the complete outlined scans. Share it only as you "
+            "would share them."
         )
         return [first, *self.notes_, holds if voters else "The model holds weights, and no scan."]
 

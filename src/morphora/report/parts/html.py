@@ -99,7 +99,7 @@ def _data_uri(figure: Any, kind: str, **options: Any) -> str:
 
 
 def _panel_uri(panel: Panel) -> str:
-    width = _PANEL_WIDTH * 6 / columns_for([panel])
+    width = _PANEL_WIDTH * 6 / (1 if panel.fills_row else columns_for([panel]))
     figure = Figure(figsize=(width, width / min(max(panel.aspect, 0.6), 8)))
     figure.set_layout_engine("none")
     ax = figure.add_axes((0, 0, 1, 1))

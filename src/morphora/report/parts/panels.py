@@ -33,7 +33,8 @@ _KEY_CHARACTERS = 20
 class Panel:
     """One picture, drawn when it is needed. `aspect` is its width over its height.
 
-    `viewer` makes what a page shows in its place, where there is room for that.
+    `viewer` makes what a page shows in its place, where there is room for that. One that
+    `fills_row` has the whole width of a page.
     """
 
     caption: str
@@ -41,6 +42,7 @@ class Panel:
     draw: Callable[[Axes], Any]
     is_large: bool = False
     viewer: Callable[[], Viewer] | None = None
+    fills_row: bool = False
 
 
 @dataclass(frozen=True)

@@ -168,7 +168,8 @@ class Survival(Task):
         return said
 
     def question(self, data: Dataset, predictions: SurvivalPredictions) -> str:
-        return "predict the time to an event"
+        event = data.roles.event
+        return "predict the time to " + (f"the event “{event}”" if event else "an event")
 
     def statistics(self, predictions: SurvivalPredictions) -> list[str]:
         within = ", over pairs of the same fold" * bool(np.ptp(predictions.folds))
