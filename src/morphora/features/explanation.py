@@ -139,7 +139,7 @@ class ShapeMap:
 
 @dataclass(frozen=True)
 class Finding:
-    """A measure or a variable, and its `share` of the margin.
+    """A measure or a variable, and its `share` of the margin, which is negative if it disagrees.
 
     Attributes
     ----------
@@ -155,8 +155,8 @@ class Finding:
     >>> import morphora as mo
     >>> data = mo.load_dataset("study/table.csv")
     >>> model = mo.AutoClassifier(views=["measures"]).fit(data[2:])
-    >>> finding = model.explain(data.images[1]).findings[0]
-    >>> finding.share > 0, sorted(finding.ranges)
+    >>> first, second, *_ = model.explain(data.images[1]).findings
+    >>> abs(first.share) >= abs(second.share), sorted(first.ranges)
     (True, ['normal', 'thick'])
     """
 
