@@ -24,10 +24,11 @@ table = (f"{folder}/" + given[files.split(",")]).join(given[variables]).assign(l
 with tempfile.TemporaryDirectory() as scratch:
     table.rename(columns={"image": "file"}).to_csv(f"{scratch}/table.csv", index=False)
     data = mo.load_dataset(f"{scratch}/table.csv")
-few = np.arange(0, len(table), len(table) // 25)
+few, folds = np.arange(0, len(table), len(table) // 25), {"cv": cv}
 """
 FOLDERS = """
 data, few = mo.load_dataset(folder), np.arange(120)
+folds = {}  # Release 0.1.0 takes no splitter, and deals five stratified folds of its own.
 """
 PREPARE = """
 labels = np.asarray(data.labels)
@@ -36,7 +37,7 @@ mo.evaluate(mo.AutoClassifier(), (take(few), labels[few]), n_splits=2, n_jobs=1)
 start = time.process_time()
 """
 EVALUATE = """
-accuracy = mo.evaluate(mo.AutoClassifier(), data, cv=cv, n_jobs=1).accuracy
+accuracy = mo.evaluate(mo.AutoClassifier(), data, n_jobs=1, **folds).accuracy
 print(time.process_time() - start, accuracy)
 """
 FIT = """

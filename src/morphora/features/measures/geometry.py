@@ -24,7 +24,7 @@ class GeometryRecipe:
     # Thickness is looked up at no more of a structure's pixels than this.
     probes: int = 4096
     # A learner needs no finer outline than one of about this many pixels.
-    enough_pixels: int = 5000
+    enough_pixels: int = 2500
     # But a line through the structure should still meet this many, or a thin wall would tear.
     least_chord: float = 12.0
     # Nothing has less surface than a ball of its size. The estimate can fall below that where a
