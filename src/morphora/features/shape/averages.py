@@ -37,8 +37,8 @@ def _plan_for(channels: Array) -> Plan:
 def averages(stack: Array, training: Training, *, is_draft: bool = False) -> Templates | None:
     """Cluster each class, and average each cluster after deforming its images toward each other.
 
-    A draft, which serves one fold and is not kept, skips the weighing and the deforming, and may
-    have smaller clusters. Returns None unless two classes are large enough.
+    A draft, which serves one fold and is not kept, skips the deforming and may have smaller
+    clusters. Returns None unless two classes are large enough.
     """
     channels = _CHANNELS(stack)
     clusters, codes = split_classes(
@@ -51,8 +51,8 @@ def averages(stack: Array, training: Training, *, is_draft: bool = False) -> Tem
         return None
     plan = _plan_for(channels)
     stack, subjects, clusters = (a[clusters >= 0] for a in (stack, training.subjects, clusters))
-    weights = np.ones(len(stack))
-    for rows in [] if is_draft else clusters == np.arange(clusters.max() + 1)[:, None]:
+    weights = np.empty(len(stack))
+    for rows in clusters == np.arange(clusters.max() + 1)[:, None]:
         weights[rows] = _even_weights(stack[rows], subjects[rows])
     recipe = TemplateRecipe("warping", iterations=0 if is_draft else 1)
     options: dict[str, Any] = {"weights": weights, "channels": _CHANNELS, "n_jobs": training.n_jobs}
