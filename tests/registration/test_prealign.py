@@ -20,10 +20,13 @@ def test_a_tall_oval_is_stretched_onto_a_wide_one_and_not_turned(shape, prealign
     np.testing.assert_allclose(linear, np.diag(np.diag(linear)), atol=0.02)
 
 
-def test_a_shifted_ball_is_not_turned():
-    ball = ellipse((55, 69, 53), [13.75] * 3)
-    moved = warp(ball, np.full((*ball.shape, 3), 5.5))
-    assert misses(mo.register(ball, moved), 5.5)[moved > 0.5].max() < 0.3
+@pytest.mark.parametrize(
+    ("shape", "radius", "shift"), [((55, 69, 53), 13.75, 5.5), ((60, 52, 48), 14, 3.2)]
+)
+def test_a_shifted_ball_is_not_turned(shape, radius, shift):
+    ball = ellipse(shape, [radius] * 3)
+    moved = warp(ball, np.full((*shape, 3), shift))
+    assert misses(mo.register(ball, moved), shift)[moved > 0.5].max() < 0.3
 
 
 @pytest.mark.parametrize("prealign", ["affine", "rigid"])

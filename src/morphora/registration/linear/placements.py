@@ -106,7 +106,13 @@ def _correlate(wide: Array, still: Array) -> Array:
 
 
 def _peaks(scores: Array, grid: Lattice) -> Array:
-    """Return the translations to the highest scores."""
-    shape = np.array(grid.shape)
-    peaks = np.unravel_index(scores.reshape(len(scores), -1).argmax(axis=1), grid.shape)
-    return translations(((np.transpose(peaks) + shape // 2) % shape - shape // 2) * grid.spacing)
+    """Return the translations to the highest scores, found between the nodes by parabolas."""
+    shape, rows = np.array(grid.shape), np.arange(len(scores))
+    peaks = np.transpose(np.unravel_index(scores.reshape(len(rows), -1).argmax(axis=1), grid.shape))
+    steps = np.eye(grid.ndim, dtype=int)
+    before, top, after = (
+        np.transpose([scores[rows, *((peaks + way * step) % shape).T] for step in steps])
+        for way in (-1, 0, 1)
+    )
+    between = (after - before) / (2 * (2 * top - before - after) + 1e-30)
+    return translations(((peaks + shape // 2) % shape - shape // 2 + between) * grid.spacing)
