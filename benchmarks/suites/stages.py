@@ -16,7 +16,7 @@ from benchmarks import raw_pairs
 from benchmarks.measure import Row
 from benchmarks.scans import scan_pairs
 from morphora.registration import register as pipeline
-from morphora.registration import solver
+from morphora.registration import solver, stiffening
 from morphora.registration.linear import prealign
 from morphora.registration.overlap import dice
 from morphora.registration.plan import plan_for
@@ -29,7 +29,8 @@ def _planned(**changes: object) -> object:
 WITHOUT = {
     "nothing": nullcontext,
     "the search of displacements": lambda: _planned(search_sides=()),
-    "stiffening by misfit": lambda: _planned(usual_misfit=None),
+    "any stiffening": lambda: _planned(usual_misfit=None),
+    "stiffening by sharpness": lambda: patch.object(stiffening, "_BY_SHARPNESS", 0),
     "the defaults for colour": lambda: patch.object(
         pipeline, "plan_for", lambda *given: plan_for(*given[:3])
     ),
@@ -65,7 +66,7 @@ GUARDS = {
         _with_scalp,
     ),
     "the correction of shading": (solver, "lit_alike", lambda given, _: given, _shaded),
-    "the second attempt": (pipeline, "may_be_spoiled", lambda *_: False, _remapped),
+    "the second attempt": (pipeline, "is_spoiled", lambda *_: False, _remapped),
     "the start from box onto box": (prealign, "_box_onto_box", lambda _: [], _enlarged),
 }
 
@@ -104,6 +105,7 @@ def run() -> Iterator[Row]:
         "abdomen": [pair.reversed() for pair in scan_pairs("abdomen")[:6:2]],
         "heart-contrasts": scan_pairs("heart-contrasts")[12::2],
         "liver": [pair.reversed() for pair in scan_pairs("liver")],
+        "lung-vessels": scan_pairs("lung-vessels")[5::2],
         "histology": [pair.reversed() for pair in scan_pairs("histology")[:8:2]],
     }
     for part, leave_out in WITHOUT.items():

@@ -32,12 +32,12 @@ def miss(result):
     return np.linalg.norm(result.displacement[10:24, 12:26, 10:24] - SHIFT, axis=-1).mean()
 
 
-@pytest.mark.parametrize("seed", [0, 5])
+@pytest.mark.parametrize("seed", [0, 1, 3, 4, 5])
 def test_a_spoiled_alignment_is_refined_again(seed):
     pair = tissues(seed, valley)
     result, named = mo.register(*pair), mo.register(*pair, similarity="squared_correlation")
     assert (result.similarity, named.similarity) == ("mutual_information", "squared_correlation")
-    assert miss(result) < 0.5 < miss(named)
+    assert miss(result) < 0.7 < 1.1 < miss(named)
 
 
 @pytest.mark.parametrize("contrast", [lambda value: 0.2 + value**2, lambda value: -0.2 - value])

@@ -26,7 +26,8 @@ _MOST_SEARCHED = {2: 48, 3: 23}
 _LEAST_REFINED = {2: 40, 3: 14}
 _LINEAR_VOXELS = 40_000
 _SEARCHED_TWICE = 64  # Below this side, the refinement bridges what one search leaves.
-# Beside a narrow kernel, which fits folds and walls, wider ones make large motion cheap.
+# Beside a narrow kernel, which fits folds and walls, wider ones make large motion cheap. These
+# weights are for pictures. In a volume, a kernel also spreads over a depth as large as its width.
 _WIDER = ((1.0, 0.35), (2.0, 4.0), (4.0, 7.0), (7.0, 10.0), (20.0, 60.0))
 
 
@@ -55,7 +56,7 @@ class Plan:
     coarse_ease
         Each coarser level's γ is lower by this factor, so that large motion is found there.
     usual_misfit
-        γ rises if the search leaves more than this share of a blank image's cost.
+        γ rises if the search leaves more than this share of a blank image's cost: see `stiffening`.
     spacing
         The images are first reduced to this spacing, if any.
     search
@@ -177,12 +178,13 @@ def _plan_for_scans(settings: Settings, lattice: Lattice, to_world: Array | None
     # A given γ is the thesis's, which weighs a plain kernel against squared differences.
     is_plain, ndim = settings.regularization is not None, lattice.ndim
     similarity = _or(settings.similarity, "squared" if is_plain else "squared_correlation")
-    levels = 1 + max(int(np.log2(lattice.side / _LEAST_REFINED[ndim])), 0)
-    settings = replace(settings, similarity=similarity, levels=settings.levels or levels)
-    is_aligned = is_worth_aligning(lattice) or to_world is not None
     # Blocks are matched at a quarter of the resolution or less, and then at twice that.
     side = min(lattice.side / 4, _MOST_SEARCHED[ndim])
     sides = (side, 2 * side) if lattice.side >= _SEARCHED_TWICE else (side,)
+    # A level that is coarser than the search would only blur what the search found.
+    levels = 1 + max(int(np.log2(lattice.side / max(_LEAST_REFINED[ndim], side))), 0)
+    settings = replace(settings, similarity=similarity, levels=settings.levels or levels)
+    is_aligned = is_worth_aligning(lattice) or to_world is not None
     plan = replace(
         _fast_plan(settings, lattice, to_world),
         prealign=_or(settings.prealign, "affine" if is_aligned else "none"),
@@ -201,15 +203,16 @@ def _plan_for_scans(settings: Settings, lattice: Lattice, to_world: Array | None
     if ndim == 3 and settings.kernel_width is None:
         width = min(width, 3.3 * lattice.pitch)
     counts = [(10, 30, 40)[min(level, 2)] for level in range(plan.levels)]
+    wider = tuple((times, weight * times ** (ndim - 2)) for times, weight in _WIDER)
     return replace(
         plan,
         kernel_width=width,
-        wider_kernels=_WIDER[:2] + _fitting(_WIDER[2:], width, lattice),
+        wider_kernels=wider[:2] + _fitting(wider[2:], width, lattice),
         evaluations=tuple(settings.max_evaluations or n for n in (counts if counts[1:] else [30])),
         tolerance=_or(settings.tolerance, 1e-3),
         nodes_per_width=1.35 if ndim == 3 else 2.5,
-        detail=3.5,
-        usual_misfit=0.35,
+        detail=4.0,
+        usual_misfit=0.38,
     )
 
 

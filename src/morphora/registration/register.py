@@ -31,7 +31,7 @@ from morphora.registration.settings import Settings
 from morphora.registration.similarities.similarity import costs_in_place
 from morphora.registration.solver import solve
 from morphora.registration.sparsity import choose_points, wanted_points
-from morphora.registration.spoiling import ANY_CONTRAST, is_better, may_be_spoiled
+from morphora.registration.spoiling import ANY_CONTRAST, is_better, is_spoiled
 from morphora.registration.stacks import batch_size
 from morphora.registration.stored_plan import StoredPlan
 from morphora.shapes.shape import ShapeHandle
@@ -294,10 +294,10 @@ def _solve_for_any_contrast(
 ) -> tuple[Any, ...]:
     """Solve for one pair of scans, and again under mutual information if that may do better."""
     [first] = _solve(plan, pyramid[: plan.levels], affine)
-    if not may_be_spoiled(pyramid, plan, first[0]):
+    if not is_spoiled(pyramid, plan, first[0]):
         return first
     [second] = _solve(plan.with_similarity(ANY_CONTRAST), pyramid[: plan.levels], affine)
-    return second if is_better(pyramid, second[0], first[0]) else first
+    return second if is_better(pyramid, plan, second[0], first[0]) else first
 
 
 def _solve(plan: Plan, pyramid: list[Pairs], affine: Array | None) -> Iterator[tuple[Any, ...]]:

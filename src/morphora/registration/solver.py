@@ -18,13 +18,12 @@ from morphora.registration.plan import Plan
 from morphora.registration.representation import lit_alike
 from morphora.registration.search.displacements import search_displacements
 from morphora.registration.similarities import SIMILARITIES
-from morphora.registration.similarities.similarity import Cost, blank_costs, costs_in_place
+from morphora.registration.similarities.similarity import Cost, costs_in_place
+from morphora.registration.stiffening import stiffening
 
 _BACK_OFF = 0.12  # The share of their strength that momenta lose at a fold, in each round.
 # Momenta are fitted to a start in this many evaluations, under this multiple of γ.
 _START_EVALUATIONS, _START_STIFFNESS = 15, 10.0
-_USUAL_STRAIN = 0.12
-_STIFFENING = 3  # The power of the misfit by which γ grows.
 
 
 @dataclass(frozen=True)
@@ -95,7 +94,7 @@ def solve(
         if plan.is_for_scans and SIMILARITIES[plan.similarity].needs_like_shading:
             pyramid = lit_alike(pyramid, enlarge(*start, pyramid[-1].fixed.lattice))
         if plan.usual_misfit:
-            regularization = regularization * _stiffening(pyramid[:2][-1], start, plan)
+            regularization = regularization * stiffening(pyramid[:2][-1], start, plan)
         nodes = flow_lattice(pyramid[-1].fixed.lattice, plan, details[-1])
         weight = _START_STIFFNESS * regularization * nodes.size / lattice.size * lattice.pitch**2
         parameters = _fitted(model, enlarge(*start, nodes), nodes, weight)
@@ -139,24 +138,6 @@ def _fitted(model: Model, field: Array, nodes: Lattice, regularization: Array) -
 
     still = np.zeros((len(field), model.size), np.float32)
     return minimize(evaluate, still, "lbfgs", _START_EVALUATIONS, 1e-3).parameters
-
-
-def _stiffening(pairs: Pairs, start: tuple[Array, Lattice], plan: Plan) -> Array:
-    """Return a factor on each pair's γ. It grows with what a start leaves unmatched.
-
-    Where much of what two images show does not correspond, a free deformation would follow noise.
-    A start that is much strained is expected to leave more, and then the rest needs freedom.
-    """
-    field = enlarge(*start, pairs.fixed.lattice)
-    pairs, everyone = pairs.in_view(field), np.arange(len(pairs))
-    costs = plan.cost(pairs)(pairs.warp(field, everyone), everyone)[0]
-    misfits = costs / (blank_costs(plan.cost, pairs) + 1e-9)
-    slopes = np.gradient(start[0], *start[1].spacing, axis=tuple(range(2, field.ndim)))
-    strains = np.sqrt(
-        np.square(np.stack(list(slopes), axis=1)).reshape(len(field), -1).mean(axis=1)
-    )
-    usual = plan.usual_misfit * np.maximum(strains / _USUAL_STRAIN, 1)
-    return np.asarray(np.maximum(np.minimum(misfits, 1) / usual, 1) ** _STIFFENING)
 
 
 def energy_gradients(

@@ -115,12 +115,6 @@ def judge(moving: Image, fixed: Image, found: FrameMap, similarity: str | None) 
     return Verdict(score, reasons)
 
 
-def score_map(moving: Image, fixed: Image, found: FrameMap) -> float:
-    """Return how well the edges agree under a smoothed map, at the images' own size."""
-    pair = _Overlaid(moving, fixed, found)
-    return _score(pair, pair.stiffened())
-
-
 @dataclass(frozen=True)
 class _Overlaid:
     """A pair in grey on the fixed grid."""

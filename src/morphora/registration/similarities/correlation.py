@@ -21,6 +21,7 @@ from morphora.registration.pairs import Pairs, Stack
 from morphora.registration.similarities.similarity import Cost, Evaluation, Similarity
 
 _SLAB = 2**13
+_BLANK = 1e-6  # A variance this small is only rounding.
 _SIGNED, _ABSOLUTE, _SQUARED = range(3)
 _NOTHING = np.empty((0, 0, 0), np.float32)
 
@@ -36,12 +37,28 @@ def correlation(pairs: Pairs, form: int, **options: float) -> Cost:
 
 
 class Windows:
-    """The local statistics of some fixed images."""
+    """The local statistics of some fixed images.
 
-    def __init__(self, fixed: Stack, form: int, radius: float, stride: float, flat: float) -> None:
-        lattice, self._rule = fixed.lattice, (form, np.float32(flat))
-        centres = lattice.coarser(stride * lattice.pitch)
-        self._window = smoothing(lattice, centres, radius * lattice.pitch)
+    Windows have this `radius` and `stride` in voxels. In a volume, where each voxel has many more
+    neighbours, both are multiplied by `in_volumes`. A floor is added to both variances and to the
+    covariance, so that flat windows agree. It is `flat`, on a scale of 0-1, plus the share `faint`
+    of the image's typical variance in a window.
+    """
+
+    def __init__(
+        self,
+        fixed: Stack,
+        form: int,
+        radius: float,
+        stride: float,
+        flat: float,
+        faint: float = 0.0,
+        in_volumes: float = 1.0,
+    ) -> None:
+        lattice = fixed.lattice
+        unit = lattice.pitch * (in_volumes if lattice.ndim == 3 else 1)
+        centres = lattice.coarser(stride * unit)
+        self._window = smoothing(lattice, centres, radius * unit)
         self._voxels = lattice.size / centres.size
         self._fixed = (
             _rows(fixed.pixels),
@@ -52,7 +69,12 @@ class Windows:
             # Weights of one give the same bits as none, so a pair's batch does not matter.
             coverage = np.maximum(1 - self._window(1 - fixed.weights), 0)
         mean, square, _ = self._sums(fixed.pixels, np.arange(len(coverage))) / (coverage + 1e-6)
-        self._own = _rows(coverage), mean, np.maximum(square - mean**2, 0) + np.float32(flat)
+        variances = np.maximum(square - mean**2, 0)
+        floors = np.full(len(variances), flat, np.float32)
+        if faint:
+            floors += [faint * _typical(each) for each in variances]
+        self._rule = form, floors
+        self._own = _rows(coverage), mean, variances + floors.reshape(-1, *[1] * (mean.ndim - 1))
 
     def compare(self, warped: Array, slopes: Array, rows: Array) -> Evaluation:
         """Compare with these rows. `slopes` are as `Warp` gives them, and are used up."""
@@ -72,6 +94,12 @@ class Windows:
         products = np.empty((3, *warped.shape), np.float32)
         _run(_multiply, warped, rows, *self._fixed, products.ravel())
         return self._window(products)
+
+
+def _typical(variances: Array) -> float:
+    """Return the median variance of the windows that show anything."""
+    shown = variances[variances > _BLANK]
+    return float(np.median(shown[:: 1 + len(shown) // _SLAB])) if len(shown) else 0.0
 
 
 def _rows(images: Array) -> Array:
@@ -124,15 +152,15 @@ def _correlate(
     coverage: Array,
     means: Array,
     variances: Array,
-    rule: tuple[int, float],
+    rule: tuple[int, Array],
     sums: Array,
     costs: Array,
 ) -> None:
     """Find each unit's cost, and replace the three sums by the factors that `_chain` needs."""
-    form, flat = rule
+    form, floors = rule
     for unit in range(start, stop):
         length, own, theirs, weight = _slab(unit, like, rows)
-        summed = fill(0.0)
+        summed, flat = fill(0.0), floors[weight // like.shape[2]]
         for step in range(0, length, LANES):
             mask, place = first(length - step), own + step
             covered, their_mean = (
@@ -194,13 +222,11 @@ CORRELATION = Similarity(
     stiffness=0.5,
     needs_like_shading=True,
     figure=lambda cost, _: 1 - cost,
-    # Windows have this radius and stride in voxels. `flat` is added to both variances and to the
-    # covariance, on a scale of 0-1, so that flat windows agree.
     options={"radius": 3.75, "stride": 2.25, "flat": 2e-3},
 )
 ABSOLUTE_CORRELATION = replace(CORRELATION, cost=partial(correlation, form=_ABSOLUTE))
 SQUARED_CORRELATION = replace(
     CORRELATION,
     cost=partial(correlation, form=_SQUARED),
-    options={"radius": 3.75, "stride": 2.25, "flat": 1e-4},
+    options={"radius": 3.75, "stride": 2.5, "flat": 1e-4, "faint": 0.15, "in_volumes": 0.68},
 )
