@@ -13,17 +13,27 @@ import morphora as mo
 from benchmarks.measure import Row, data_folder, duration
 
 COMMAND = [sys.executable, "-m", "morphora"]
-# A child's peak memory starts from its parent's, so a small process stands between.
+# A child's peak memory starts from its parent's, so a small process stands between. The system
+# records only the largest single process, so the sum over all of them is sampled too.
 WATCHER = """
-import resource, subprocess, sys, time
+import contextlib, psutil, resource, subprocess, sys, threading, time
+sums = [0]
+def sample():
+    while True:
+        time.sleep(0.1)
+        with contextlib.suppress(psutil.Error):
+            family = psutil.Process().children(recursive=True)
+            sums.append(sum(each.memory_info().rss for each in family))
+threading.Thread(target=sample, daemon=True).start()
 start = time.perf_counter()
 subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
-print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+seconds, unit = time.perf_counter() - start, 1 if sys.platform == "darwin" else 1024
+print(seconds, max(*sums, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * unit))
 """
 
 
 def launch(arguments, folder, **environment):
-    """Return the wall seconds and the peak bytes of one command."""
+    """Return the wall seconds and the peak bytes of one command, with its extra processes."""
     command = [sys.executable, "-c", WATCHER, *COMMAND, *map(str, arguments)]
     done = subprocess.run(
         command, cwd=folder, env=os.environ | environment, capture_output=True, text=True
@@ -31,7 +41,7 @@ def launch(arguments, folder, **environment):
     if done.returncode:
         raise RuntimeError(done.stderr)
     seconds, peak = map(float, done.stdout.split())
-    return seconds, peak * (1 if sys.platform == "darwin" else 1024)
+    return seconds, peak
 
 
 def row(work, measured, limit=None):
