@@ -27,13 +27,15 @@ def pair_of(moving, fixed):
 @pytest.mark.parametrize("shape", [(6, 7), (4, 5, 6)])
 def test_scores_and_best_shifts_are_those_of_plain_loops(shape, rng):
     still, shifted = rng.normal(size=(2, 3, *shape)).astype(np.float32)
+    still[:, :2] = still[0, 2] = 0  # Blank blocks, and blocks with one blank channel.
     padded = np.pad(shifted, [(0, 0)] + [(2, 2)] * len(shape))
     shifts = np.array(list(product(range(-2, 3), repeat=len(shape))))
     moved = (padded[:, *map(slice, shift + 2, shift + 2 + shape)] for shift in shifts)
     expected = np.stack([(still * each).sum(axis=0).ravel() for each in moved], axis=1)
     scores = block_scores(still, shifted, shape, 2)
-    np.testing.assert_allclose(scores[..., :5].reshape(expected.shape), expected, atol=1e-5)
-    near = rng.normal(size=(len(shape), len(scores)))
+    by_block = scores.swapaxes(0, 1)[..., :5].reshape(expected.shape)
+    np.testing.assert_allclose(by_block, expected, atol=1e-5)
+    near = rng.normal(size=(len(shape), len(expected)))
     pulled = expected - 0.3 * np.square(shifts - near.T[:, None]).sum(axis=2)
     np.testing.assert_array_equal(best_shifts(scores, near, 0.3).T, shifts[pulled.argmax(axis=1)])
 

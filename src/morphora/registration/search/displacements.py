@@ -106,7 +106,8 @@ def _smooth_shifts(
         for name in ("pooling", "smoothing")
     )
     scores = block_scores(still, shifted, blocks.shape, int(options["radius"]))
-    scores = gaussian(scores.reshape(*blocks.shape, -1), pooling, spared=1).reshape(scores.shape)
+    for plane in scores.reshape(len(scores), *blocks.shape, -1):  # One fits the processor's cache.
+        plane[:] = gaussian(plane, pooling, spared=1)
     energies = gaussian(shrink(np.square(still).sum(axis=0), lattice, blocks), pooling) + 1e-9
     perfect = float(np.average(energies, weights=energies))
     weights = energies / perfect + _FLAT_SAY

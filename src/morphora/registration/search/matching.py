@@ -1,7 +1,7 @@
 """How well each block of one image matches another at every nearby shift, and the best shifts.
 
-A block's scores are `(planes, rows, LANES)`: one for each shift along the three axes. The loops see
-every grid as three-dimensional, and a picture has one plane.
+Scores are `(planes, blocks, rows, LANES)`: one for each block and each shift along the three axes.
+The loops see every grid as three-dimensional, and a picture has one plane.
 """
 
 import numpy as np
@@ -17,8 +17,8 @@ _ROWS = 3  # Shifts along the middle axis that are summed at once.
 def block_scores(still: Array, shifted: Array, blocks: tuple[int, ...], radius: int) -> Array:
     """Return the mean of `still(x) · shifted(x + s)` in each block, for shifts up to `radius`.
 
-    Both are `(channels, *shape)`, and count as zero beyond their edges. The result is
-    `(*blocks, shifts)`. Block k of n holds the voxels that are nearest to node k of n.
+    Both are `(channels, *shape)`, and count as zero beyond their edges. Block k of n holds the
+    voxels that are nearest to node k of n.
     """
     ndim, width = still.ndim - 1, 2 * radius + 1
     depth = radius if ndim == 3 else 0
@@ -34,9 +34,9 @@ def block_scores(still: Array, shifted: Array, blocks: tuple[int, ...], radius: 
     )
     for own, size in zip(edges, still.shape[1:], strict=True):
         own[-1] = size
-    scores = np.empty((int(np.prod(counts)), 2 * depth + 1, width, LANES), np.float32)
-    work = still.size * scores[0].size
-    share(_score, len(scores), work, np.ascontiguousarray(still), padded, edges, scores)
+    scores = np.empty((2 * depth + 1, int(np.prod(counts)), width, LANES), np.float32)
+    work = still.size * scores[:, 0].size
+    share(_score, scores.shape[1], work, np.ascontiguousarray(still), padded, edges, scores)
     return scores
 
 
@@ -45,11 +45,12 @@ def best_shifts(scores: Array, near: Array, pull: float) -> Array:
 
     Shifts are `(d, blocks)`, in voxels.
     """
-    given = np.zeros((3, len(scores)), np.float32)
+    blocks = scores.shape[1]
+    given = np.zeros((3, blocks), np.float32)
     given[-len(near) :] = near
     found = np.empty_like(given)
-    spare = np.empty((len(scores), 2, LANES), np.float32)
-    share(_choose, len(scores), scores.size, scores, given, np.float32(pull), spare, found)
+    spare = np.empty((blocks, 2, LANES), np.float32)
+    share(_choose, blocks, scores.size, scores, given, np.float32(pull), spare, found)
     return found[-len(near) :]
 
 
@@ -57,7 +58,7 @@ def best_shifts(scores: Array, near: Array, pull: float) -> Array:
 def _score(
     start: int, stop: int, still: Array, padded: Array, edges: tuple[Array, ...], scores: Array
 ) -> None:
-    _, planes, rows, _ = scores.shape
+    planes, blocks, rows, _ = scores.shape
     _, depth, height, width = padded.shape
     along_z, along_y, along_x = edges
     whole, volume = first(LANES), depth * height * width
@@ -66,10 +67,13 @@ def _score(
         i, j = divmod(rest, len(along_y) - 1)
         count = (along_z[i + 1] - along_z[i]) * (along_y[j + 1] - along_y[j])
         scale = 1 / max(count * (along_x[k + 1] - along_x[k]), 1)
+        own = still[:, along_z[i] : along_z[i + 1], along_y[j] : along_y[j + 1]]
+        # A blank block scores zero at every shift, and much of a scan is often background.
+        last = along_z[i + 1] if own[..., along_x[k] : along_x[k + 1]].any() else along_z[i]
         for plane in range(planes):
             for row in range(0, rows, _ROWS):
                 one = two = three = fill(0.0)
-                for z in range(along_z[i], along_z[i + 1]):
+                for z in range(along_z[i], last):
                     for y in range(along_y[j], along_y[j + 1]):
                         for x in range(along_x[k], along_x[k + 1]):
                             place = ((z + plane) * height + y + row) * width + x
@@ -79,7 +83,7 @@ def _score(
                                 two += value * load(padded, place + width, whole)
                                 three += value * load(padded, place + 2 * width, whole)
                                 place += volume
-                place = ((block * planes + plane) * rows + row) * LANES
+                place = ((plane * blocks + block) * rows + row) * LANES
                 store(scores, place, one * scale, whole)
                 if row + 1 < rows:
                     store(scores, place + LANES, two * scale, whole)
@@ -91,7 +95,7 @@ def _score(
 def _choose(
     start: int, stop: int, scores: Array, near: Array, pull: float, spare: Array, found: Array
 ) -> None:
-    blocks, planes, rows, _ = scores.shape
+    planes, blocks, rows, _ = scores.shape
     whole = first(LANES)
     for block in range(start, stop):
         best, chosen = fill(-1e30), fill(0.0)
@@ -99,7 +103,7 @@ def _choose(
             deep = (plane - planes // 2 - near[0, block]) ** 2
             for row in range(rows):
                 line = plane * rows + row
-                value = load(scores, (block * planes * rows + line) * LANES, whole)
+                value = load(scores, ((plane * blocks + block) * rows + row) * LANES, whole)
                 value -= pull * (deep + (row - rows // 2 - near[1, block]) ** 2)
                 chosen = where(value > best, fill(line), chosen)
                 best = max(value, best)
