@@ -69,9 +69,10 @@ def demons(kind: str, moving: np.ndarray, fixed: np.ndarray) -> np.ndarray:
 def greedy(moving: np.ndarray, fixed: np.ndarray) -> np.ndarray:
     """Run picsl-greedy with local correlation, on three levels."""
     import SimpleITK
-    from picsl_greedy import Greedy3D
+    from picsl_greedy import Greedy2D, Greedy3D
 
-    tool, images = Greedy3D(), [SimpleITK.GetImageFromArray(image) for image in (fixed, moving)]
-    command = "-i fixed moving -o field -m NCC 2x2x2 -n 100x50x10 -threads 1 -V 0"
+    tool, radius = (Greedy2D(), "2x2") if fixed.ndim == 2 else (Greedy3D(), "2x2x2")
+    images = [SimpleITK.GetImageFromArray(image) for image in (fixed, moving)]
+    command = f"-i fixed moving -o field -m NCC {radius} -n 100x50x10 -threads 1 -V 0"
     tool.execute(command, fixed=images[0], moving=images[1], field=None)
     return SimpleITK.GetArrayFromImage(tool["field"])[..., ::-1]

@@ -8,6 +8,7 @@ from scipy import ndimage
 import morphora as mo
 from benchmarks.measure import data_folder
 from benchmarks.pairs import Case
+from benchmarks.scans import scan_pairs
 
 
 def _cut(name: str, labels: str, shape: tuple[int, ...], spacing: tuple[float, ...]) -> tuple:
@@ -62,6 +63,20 @@ def brain() -> Case:
 
     first, second, other = map(scan, (1, 3, 4))
     return _case([(other, first), (second, other), (first, other), (other, second)])
+
+
+@cache
+def brain_slices() -> Case:
+    """Each slice onto the next. The defaults were chosen on these pairs reversed."""
+    return _case(
+        [
+            (
+                (pair.images[0].pixels, np.asarray(mo.read_labels(pair.moving_truth))),
+                (pair.images[1].pixels, np.asarray(mo.read_labels(pair.fixed_truth))),
+            )
+            for pair in scan_pairs("brain-slices")
+        ]
+    )
 
 
 CASES = {"hippocampus": hippocampus, "hearts": hearts, "brain": brain}

@@ -81,6 +81,16 @@ def volumes() -> Iterator[Row]:
         )
 
 
+def many_pairs() -> Iterator[Row]:
+    for name, load in (raw_pairs.CASES | {"brain slices": raw_pairs.brain_slices}).items():
+        case = load()
+        own = case.score(ours(case.moving, case.fixed))
+        theirs = case.score(list(map(greedy, case.moving, case.fixed)))
+        found = [f"Dice {dice:.3f}, {folded} folded" for dice, folded in (own, theirs)]
+        work, is_met = f"{name}, {len(case.moving)} raw pairs", own[0] >= theirs[0]
+        yield Row(work, found[0], f"greedy: {found[1]}", target="as accurate", met=is_met)
+
+
 def landmarks(path: Path) -> np.ndarray:
     return np.loadtxt(path, delimiter=",", skiprows=1)
 
@@ -103,5 +113,5 @@ def histology() -> Iterator[Row]:
 
 
 def run() -> Iterator[Row]:
-    for part in digits, volumes, histology:
+    for part in digits, volumes, many_pairs, histology:
         yield from part()
