@@ -97,3 +97,21 @@ def test_a_small_organ_is_aligned_by_its_mask_but_a_window_is_not(rng):
     assert (atlas.probabilities_[1] > 0.9).sum() > 0.7 * masks[2].sum()
     windows = [mo.Image(picture, mask=masks[0]) for picture in pictures]
     assert mo.Atlas(iterations=0).fit(windows).align_by_ == "intensity"
+
+
+def test_a_masked_organ_is_aligned_by_its_edge_and_inside_but_not_its_surroundings(rng):
+    offsets = np.indices((64, 64)) - rng.uniform(14, 50, (5, 2, 1, 1))
+    masks = [np.hypot(*at) < 9 + k / 2 for k, at in enumerate(offsets)]
+    organs = [1 - 0.5 * (np.hypot(*at) < 3 + k / 2) for k, at in enumerate(offsets)]
+
+    def images():
+        pictures = np.where(masks, organs, rng.random((5, 64, 64)))
+        return [mo.Image(picture, mask=mask) for picture, mask in zip(pictures, masks, strict=True)]
+
+    atlas = mo.Atlas(align_by="intensity").fit(images())
+    assert (atlas.probabilities_[1] > 0.9).sum() > 0.7 * masks[2].sum()
+    cores = np.array([np.hypot(*at) < 3 + k / 2 for k, at in enumerate(offsets)])
+    placed = atlas.place(images())
+    sizes = [placed[k].registration.apply(core, True).sum() for k, core in enumerate(cores)]
+    assert np.ptp(sizes) < np.ptp(cores.sum(axis=(1, 2))) / 3
+    assert atlas.transform(images()) == pytest.approx(atlas.momenta_.reshape(5, -1), abs=1e-4)

@@ -1,6 +1,6 @@
 """From an atlas's arguments and images to a plan and a recipe with nothing left open."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import fields, replace
 from typing import Any
 
@@ -14,6 +14,7 @@ from morphora.images.outline import Outline
 from morphora.images.preparation import Preparation
 from morphora.images.subject import Samples, as_subjects
 from morphora.messages.errors import InputError
+from morphora.numerics.arrays import Array
 from morphora.registration.plan import is_worth_aligning, plan_for
 from morphora.registration.settings import Settings, check_choice
 
@@ -69,8 +70,10 @@ def plan_scans(
     is_outlined = arguments["align_by"] == "structures" or (
         arguments["align_by"] == "auto"
         and bool(numbers)
-        and (len(outlined) > 1 or _outline_small_objects(images))
+        and (len(outlined) > 1 or _are_small_objects(k.drawn.labels for k in _few(images)))
     )
+    if preparation.masked and not is_outlined:
+        recipe = replace(recipe, cuts_out_masks=_are_small_objects(k.mask for k in _few(images)))
     lattice = template_lattice(preparation)
     if is_outlined and settings.similarity == "auto":
         settings = replace(settings, similarity="squared")
@@ -88,16 +91,17 @@ def plan_scans(
     return Scans(images, preparation, plan, recipe, aligned_by, structures.names), outlined
 
 
-def _outline_small_objects(images: list[ImageHandle]) -> bool:
+def _few(images: list[ImageHandle]) -> Iterator[Any]:
+    return (image.load() for image in images[:: -(-len(images) // _MASKS_SEEN)])
+
+
+def _are_small_objects(masks: Iterable[Array]) -> bool:
     """Tell masks that outline an organ from those that only say where a scan counts.
 
-    Within an organ's own mask its edge cannot be seen, so its intensities do not align it. A mask
-    of one size in all images is a window, and a large one holds enough detail.
+    If all around an organ is missing, its edge cannot be seen, and its inside alone does not align
+    it. A mask of one size in all images is a window, and a large one holds enough detail.
     """
-    outlines = (image.load().drawn for image in images[:: -(-len(images) // _MASKS_SEEN)])
-    counts, sizes = np.transpose(
-        [(np.count_nonzero(k.labels), k.labels.size) for k in outlines if k]
-    )
+    counts, sizes = np.transpose([(np.count_nonzero(mask), mask.size) for mask in masks])
     return bool(np.median(counts / sizes) < _SMALL_MASK and np.ptp(counts) > 0)
 
 

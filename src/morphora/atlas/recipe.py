@@ -49,6 +49,9 @@ class TemplateRecipe:
         A small deformation can fold, and a fold has no logarithm, so Jacobians are raised to this.
     isolates_missing
         Take padding for missing, and let nothing that is missing bleed into the rest.
+    cuts_out_masks
+        Whether a mask outlines an object, which is then seen on a blank ground. Otherwise what
+        lies outside it is missing.
     outline_blur
         The deviation by which a label map's steps are smoothed, in the pixels it was drawn on.
     oversampling
@@ -76,6 +79,7 @@ class TemplateRecipe:
     draft_sample: int | None = None
     draft_evaluations: int | None = None
     isolates_missing: bool = True
+    cuts_out_masks: bool = False
     outline_blur: float = 0.5
     oversampling: float = 1.3
     counts_overlaps: bool = True

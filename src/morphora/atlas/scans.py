@@ -246,16 +246,18 @@ class Scans:
         lattice, start = self._placed(image, in_world)
         if self.structures:
             return self._outlines(image, given, lattice), start
-        known = image.mask if self.masks_count else None
+        planes, known = image.planes, image.mask if self.masks_count else None
+        if self.recipe.cuts_out_masks and image.region is not None:
+            planes, known = planes * image.region, image.valid
         if self.recipe.isolates_missing:
             if known is None:
-                known = scanned_part(image.planes)
+                known = scanned_part(planes)
             elif sorted(given.load().shape) != sorted(image.shape):
                 # Resampling has mixed the outside into the rim.
                 core = ndimage.binary_erosion(known, border_value=1)
                 known = core if 2 * core.sum() > known.sum() else known
         weights = None if known is None else np.array(known[None, None], "f4", order="C")
-        return Stack(np.ascontiguousarray(image.planes[None]), lattice, weights), start
+        return Stack(np.ascontiguousarray(planes[None]), lattice, weights), start
 
     def _placed(self, image: Image, in_world: bool) -> tuple[Lattice, Array]:
         affine = self.preparation.affine

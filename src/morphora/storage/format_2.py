@@ -23,6 +23,7 @@ FROM_FORMAT_2 = Migration(
             "draft_sample": None,
             "oversampling": 1.0,
             "counts_overlaps": False,
+            "cuts_out_masks": False,
         },
         "Grid": {"in_millimetres": True, "itk_indices": _UNCOUNTED},
         "FusionRecipe": {"spacing": 0.0},

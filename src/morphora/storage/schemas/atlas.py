@@ -25,6 +25,6 @@ SCHEMAS = [
         "method iterations sparsity alignments splats joint_evaluations joint_tolerance "
         "joint_step moves stride modes least_determinant alignment_sample "
         "draft_evaluations isolates_missing outline_blur box most_misfit draft_sample "
-        "oversampling counts_overlaps",
+        "oversampling counts_overlaps cuts_out_masks",
     ),
 ]
