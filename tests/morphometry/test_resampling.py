@@ -1,11 +1,15 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from evaluation_cases import compared, measured
 from scipy import ndimage, stats
 
 from morphora.messages.errors import InputError
+from morphora.morphometry import inference
 from morphora.morphometry.design import Design
 from morphora.morphometry.enhancement import enhance_clusters, neighbours_in
+from morphora.morphometry.question import Question
 from morphora.morphometry.resampling import Correction, Family, Flips, _NullModel
 
 
@@ -124,6 +128,28 @@ def test_false_positives_agree_with_five_percent(rng, case):
         # Maps and momenta share the level. Of 40 draws each gets exactly one, and of 60 no more.
         positives += compared(shapes, labels, n=39, **options).significant
     assert stats.binomtest(positives, 200, 0.05).pvalue > 0.002
+
+
+def test_one_mode_of_variation_is_no_more_significant_than_by_its_t_test():
+    labels, mode = np.repeat([0, 1], [20, 3]), np.r_[np.linspace(-2, 2, 20), 1.0, 1.2, 1.4]
+    values, question = mode[:, None] * [1, -2, 3], Question((0, 1), labels, np.arange(23))
+    tests = inference.Tests.run(question, values, None, values[..., None], 1, values[:, :1])
+    welch = stats.ttest_ind(mode[20:], mode[:20], equal_var=False).statistic
+    expected = pytest.approx(2 * stats.t.sf(welch, question.designs[0, 1].freedom), 1e-3)
+    assert tests.map_p_values((0, 1), tests.maps[0, 1].scores).min() == expected
+    assert tests.vector_p_values((0, 1)).min() == expected
+    assert tests.whole_p_value((0, 1)) == expected
+
+
+def test_p_values_below_a_permutation_tests_limit_hold_their_level(rng):
+    question, values = Question((0, 1), np.arange(8) // 4, np.arange(8)), []
+    for seed in range(600):
+        own = replace(question, permutations=199, random_state=seed)
+        noise = rng.normal(size=(8, 10, 3))
+        tests = inference.Tests.run(own, noise[..., 0], None, noise[..., 1:], 1)
+        on_map = tests.map_p_values((0, 1), tests.maps[0, 1].scores)
+        values.append(min(on_map.min(), tests.vector_p_values((0, 1)).min()))
+    assert 0 < np.mean(np.less(values, 2 / 70)) < 2 / 70
 
 
 @pytest.mark.parametrize(

@@ -108,38 +108,42 @@ class Tests:
 
     def map_p_values(self, classes: Classes, scores: Array) -> Array:
         """Return the corrected p-values of a map's scores, which may have been interpolated."""
-        return self._possible(classes, self.correction.p_values(scores, 0))
+        return self._possible(classes, self.maps, self.correction.p_values(scores, 0))
 
     def vector_p_values(self, classes: Classes) -> Array:
-        return self._possible(classes, self.correction.p_values(self.vectors[classes].scores, 1))
+        p_values = self.correction.p_values(self.vectors[classes].scores, 1)
+        return self._possible(classes, self.vectors, p_values)
 
     def whole_p_value(self, classes: Classes) -> float:
         p_values = self.correction.p_values(self.wholes[classes].scores, 2)
-        return float(self._possible(classes, p_values)[0])
+        return float(self._possible(classes, self.wholes, p_values)[0])
 
     def sizes(self, logs: Mapping[Key, Array]) -> dict[Classes, dict[Key, Size]]:
-        """Test some log sizes, corrected together.
-
-        One number cannot show how a small class's spread differs from the other's, and flipping
-        alone then finds too much. So a size must also pass the t-test of `Size.of`.
-        """
+        """Test some log sizes, corrected together. Each must also pass its own t-test."""
         designs = self.question.designs
         results: dict[Classes, dict[Key, Size]] = {classes: {} for classes in designs}
         if not logs:
             return results
         values = np.column_stack(list(logs.values()))
         values -= values.mean(axis=0)
-        families = [Family.test(values[..., None], each, self.flips) for each in designs.values()]
-        correction = Correction.over(families)
-        for classes, family in zip(designs, families, strict=True):
-            flipped = self._possible(classes, correction.p_values(family.scores))
+        tests = {k: Family.test(values[..., None], each, self.flips) for k, each in designs.items()}
+        correction = Correction.over(list(tests.values()))
+        for classes, family in tests.items():
+            flipped = self._possible(classes, tests, correction.p_values(family.scores))
             for key, p_value in zip(logs, flipped.tolist(), strict=True):
                 size = Size.of(logs[key], self.question, classes)
                 results[classes][key] = replace(size, p_value=max(size.p_value, p_value))
         return results
 
-    def _possible(self, classes: Classes, p_values: Array) -> Array:
-        return p_values.clip(1 / self.question.designs[classes].ways)
+    def _possible(self, classes: Classes, kind: Mapping[Classes, Family], p_values: Array) -> Array:
+        """Raise p-values to what the flips can show, and to the t-test of the strongest place.
+
+        Measurements that all vary together cannot show how a small class's spread differs from the
+        other's, and flipping alone then finds too much.
+        """
+        design, strongest = self.question.designs[classes], kind[classes].t_values
+        alone = 2 * stats.t.sf(np.linalg.norm(strongest, axis=1).max(), design.freedom)
+        return p_values.clip(max(1 / design.ways, alone))
 
 
 def _mean(logs: Array, question: Question, classes: Classes, members: Array) -> Mean:
