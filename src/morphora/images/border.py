@@ -25,7 +25,7 @@ def box_around(inside: Array) -> tuple[slice, ...]:
         # Along short rows, NumPy's `any` is slow. So it only ever runs over whole slices.
         hits = np.flatnonzero(inside.reshape(len(inside), -1).any(axis=1))
         box.append(slice(hits[0], hits[-1] + 1))
-        inside = inside[box[-1]].any(axis=0)
+        inside = np.asarray(inside[box[-1]].any(axis=0))
     return tuple(box)
 
 
