@@ -116,6 +116,20 @@ def test_large_results_are_kept_within_the_limit_and_only_in_the_block(study):
     assert calls["fits"] == 3
 
 
+def test_an_outline_that_is_corrected_after_an_evaluation_is_measured_anew(study):
+    images, labels = study
+    model = AutoClassifier(views=["measures"])
+    first = evaluate(model, (images, labels), cv=2, baseline=False)
+    for each, label in zip(images, labels, strict=True):
+        outline = np.pad(np.ones((2 + 4 * label,) * 3, np.uint8), 4 - 2 * label)
+        each.image = Image(each.image.pixels, np.eye(4), structures=outline)
+    again, fresh = (
+        evaluate(model, data, cv=2, baseline=False) for data in (first.protocol.data, study)
+    )
+    assert first.accuracy < fresh.accuracy == 1
+    np.testing.assert_array_equal(again[None].predictions.scores, fresh[None].predictions.scores)
+
+
 def test_threads_wait_for_one_result(study):
     together = threading.Barrier(4)
 

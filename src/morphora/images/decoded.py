@@ -69,6 +69,8 @@ def _opened(result_bytes: int) -> Iterator["_Store"]:
 def _wrapped(sample: Any, store: "_Store", in_memory: bool) -> Any:
     if isinstance(sample, Subject):
         return sample.map(lambda image: _wrapped(image, store, in_memory))
+    if isinstance(sample, Recalling) and not sample.store.is_open:
+        return _wrapped(sample.source, store, in_memory)
     if isinstance(sample, Recalling | ShapeHandle):
         return sample
     if is_image(sample) and not isinstance(sample, Image):
@@ -87,7 +89,8 @@ def recall(
     The key must hold everything that the result depends on, apart from this image. A fold then
     gets only what it would have computed itself, and nothing that another fold has learnt. The
     result is shared, so it must not be changed. For a result that is more than a few numbers,
-    `size` counts its bytes, and it is kept only if there is room.
+    `size` counts its bytes, and it is kept only if there is room. Nothing is kept beyond the block
+    that wrapped the image, since its file may change after that.
     """
     return image.recalled(key, compute, size)
 
@@ -101,8 +104,7 @@ class Recalling(Wrapper):
     """An image that keeps what `recall` computes. It is pickled as the image that it wraps."""
 
     def __init__(self, source: ImageHandle, store: "_Store") -> None:
-        self.source, self._store = source, store
-        self._results: dict[Hashable, Any] = {}
+        self.source, self.store = source, store
         self._turn, self._name = threading.RLock(), uuid.uuid4().int
 
     def load(self) -> Image:
@@ -120,14 +122,10 @@ class Recalling(Wrapper):
     ) -> Result:
         """A second thread waits for the first one's result."""
         with self._turn:
-            results = self._results if size is None else self._store.results
-            if (found := results.get((self._name, key), self)) is not self:
+            if (found := self.store.results.get((self._name, key), self)) is not self:
                 return cast(Result, found)
-            result = self.source.recalled(key, compute, size)
-            if size is None:
-                self._results[self._name, key] = result
-            else:
-                self._store.keep((self._name, key), result, size(result))
+            result: Result = self.source.recalled(key, compute, size)
+            self.store.keep((self._name, key), result, size(result) if size else 0)
             return result
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
@@ -146,7 +144,7 @@ class Decoded(Recalling):
         if self._kept is not None:
             corner, places = self._kept
             with suppress(OSError):
-                return corner.with_arrays({k: self._store.get(at) for k, at in places.items()})
+                return corner.with_arrays({k: self.store.get(at) for k, at in places.items()})
         image = self.source.load()
         with suppress(OSError):
             self._keep(image)
@@ -160,7 +158,7 @@ class Decoded(Recalling):
         """Store the arrays. An image of the first pixel alone holds all else that is known."""
         arrays, first = image.arrays(), (slice(1),) * image.ndim
         places = {
-            name: self._store.put(values, image.bit_range if name == "pixels" else None)
+            name: self.store.put(values, image.bit_range if name == "pixels" else None)
             for name, values in arrays.items()
         }
         self._kept = image.with_arrays({k: v[first].copy() for k, v in arrays.items()}), places
@@ -168,7 +166,7 @@ class Decoded(Recalling):
     def __reduce__(self) -> tuple[Any, ...]:
         if not is_sending.get():
             return super().__reduce__()
-        return _on_worker, (self.source, self._name, self._store.shelf, self._store.result_bytes)
+        return _on_worker, (self.source, self._name, self.store.shelf, self.store.result_bytes)
 
 
 def _on_worker(source: ImageHandle, name: int, shelf_name: str, result_bytes: int) -> ImageHandle:
@@ -193,27 +191,27 @@ class _Place(NamedTuple):
 class _Store(tempfile.SpooledTemporaryFile[bytes]):
     """Arrays end to end, for any thread. It raises `OSError` when it is full or closed.
 
-    It also holds the images' large `results`, in memory.
+    It also holds the images' `results`, in memory, while it `is_open`.
     """
 
     def __init__(self, result_bytes: int, shelf: str) -> None:
         super().__init__(MEMORY_BYTES)
         self.result_bytes, self.shelf = result_bytes, shelf
         self.results: dict[Hashable, Any] = {}
-        self._result_room = result_bytes
+        self.is_open, self._result_room = True, result_bytes
         self._lock, self._size, self._room = threading.Lock(), 0, MEMORY_BYTES
         with suppress(OSError):
             self._room += int(SHARE_OF_FREE_DISK * shutil.disk_usage(tempfile.gettempdir()).free)
 
     def __exit__(self, *error: Any) -> None:
         with self._lock:
-            self.results, self._result_room = {}, 0
+            self.results, self.is_open = {}, False
         super().__exit__(*error)
 
     def keep(self, key: Hashable, result: Any, size: int) -> None:
         """Keep a result if it fits. Folds pass over all images in turn, so none is ever evicted."""
         with self._lock:
-            if 0 < size <= self._result_room:
+            if self.is_open and size <= self._result_room:
                 self.results[key] = result
                 self._result_room -= size
 
