@@ -62,3 +62,12 @@ def test_the_rule_is_stated():
     result = mo.validate(model, cohort((45, 5), 1), baseline=False)
     assert "To favour rare classes" in result.methods_paragraph()
     assert "To favour" not in " ".join(mo.calibrate(model, cohort((45, 5), 1)).describe())
+
+
+def test_patients_with_two_images_are_favoured_as_one_image_is():
+    model = mo.TextureClassifier().fit(*cohort((270, 30), 0))
+    data = *cohort((120, 30), 1), np.arange(150) // 2
+    patients = mo.validate(model, data, baseline=False)[None].per_group.predictions
+    chances = patients.scores[:, 1]
+    assert ((chances > 0.25) & (chances < 0.5)).any()
+    assert np.array_equal(patients.predicted, chances > 0.25)

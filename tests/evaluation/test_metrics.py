@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 from sklearn import metrics as reference
 
+from morphora.learning.decision import Threshold
 from morphora.scores.classes import ClassPredictions
 from morphora.scores.metrics import Metrics
 from morphora.scores.values import ValuePredictions
@@ -91,6 +92,20 @@ def test_a_group_votes_and_a_tie_goes_to_the_higher_score():
     found = scored([1, 1, 1, 0, 0], scores)
     votes = found.by_group(np.array(list("aaabb")))
     assert (votes.truth.tolist(), votes.predicted.tolist()) == ([1, 0], [1, 1])
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        {"favour": np.tile([1.0, 3.0], (4, 1))},
+        {"thresholds": (Threshold(1, -np.log(3), 0.9, 0.5, 0.9, "sensitivity"),), "positive": 1},
+    ],
+)
+def test_a_tie_follows_a_rule_that_calls_the_second_class_from_a_quarter_on(rule):
+    second = np.array([0.45, 0.2, 0.3, 0.1])
+    found = scored([1, 1, 0, 0], np.column_stack([1 - second, second]))
+    found = replace(found, predicted=np.array([1, 0, 1, 0]), **rule)
+    assert found.by_group(np.array(list("aabb"))).predicted.tolist() == [1, 0]
 
 
 def test_a_gain_is_paired():

@@ -28,8 +28,8 @@ class ClassPredictions(Predictions):
         The classes that no model which was tested on them had seen.
     thresholds
         That of each fold's model, if it has one.
-    favours_rare
-        Whether a model gave close calls to the rarer class.
+    favour
+        `(n, classes)`: the factors by which each sample's model favoured rare classes in its label.
     """
 
     classes: tuple[Any, ...]
@@ -37,7 +37,7 @@ class ClassPredictions(Predictions):
     unlearned: tuple[int, ...] = ()
     has_probabilities: bool = False
     thresholds: tuple[Threshold, ...] = ()
-    favours_rare: bool = False
+    favour: Array | float = 1.0
 
     MAIN = "balanced_accuracy"
     WITHIN_SITES = ("balanced_accuracy", "auc")
@@ -148,14 +148,18 @@ class ClassPredictions(Predictions):
         return {k: each for k, each in found.items() if (each.stop > each.start).any()}
 
     def by_group(self, groups: Array) -> Self:
-        """Let each group's images vote, with ties broken by their mean score.
+        """Let each group's images vote. In a tie, the model's rule is applied to their mean score.
 
         A group that holds several classes casts one vote for each.
         """
         firsts, cells = self._cells(groups, self.truth)
         votes = cell_means(np.eye(len(self.classes))[self.predicted], cells)
-        scores = cell_means(self.scores, cells)
-        return replace(self[firsts], predicted=np.lexsort((scores, votes))[:, -1], scores=scores)
+        grouped, scores = self[firsts], cell_means(self.scores, cells)
+        preferences = scores * grouped.favour
+        if self.thresholds and (column := self.positive) is not None:
+            least = np.mean([each.probability for each in self.thresholds])
+            preferences[:, column] = np.where(scores[:, column] >= least, np.inf, -np.inf)
+        return replace(grouped, predicted=np.lexsort((preferences, votes))[:, -1], scores=scores)
 
     def against_rest(self, column: int) -> Self:
         """Ask only whether each sample is of one class, which becomes the positive one of two."""
@@ -164,6 +168,7 @@ class ClassPredictions(Predictions):
             self,
             classes=("rest", self.classes[column]),
             positive=1,
+            favour=1.0,
             unlearned=(1,) * (column in self.unlearned),
             truth=(self.truth == column).astype(int),
             predicted=(self.predicted == column).astype(int),

@@ -31,7 +31,8 @@ class Assessment(Answers):
     """For each sample: its label, and its probability of each of `classes`.
 
     `threshold` is the one that chose the labels, if the model aims at a sensitivity or specificity.
-    `favours_rare` says that a close call went to the rarer class, and not to the more probable one.
+    If close calls go to rarer classes, `favour` has a factor for each class's probability, and the
+    label is the class with the highest product.
 
     Examples
     --------
@@ -47,7 +48,7 @@ class Assessment(Answers):
     probabilities: Array
     classes: Array
     threshold: Threshold | None = None
-    favours_rare: bool = False
+    favour: tuple[float, ...] = ()
 
     def columns(self) -> dict[str, list[Any]]:
         columns = self.labels, *self.probabilities.T, self.unfamiliar
@@ -102,7 +103,8 @@ class ClassHead(Head):
     def assess(self, scores: Scores, unfamiliar: Array) -> Assessment:
         logs = self.logs(scores)
         labels = self.classes[self._chosen(logs)]
-        rule = self.decision, self.frequencies is not None
+        favour = () if self.frequencies is None else tuple(np.exp(self.favour).tolist())
+        rule = self.decision, favour
         return Assessment(labels, np.exp(logs), self.classes, *rule, unfamiliar=unfamiliar)
 
     def contrast(self, scores: Scores) -> Array:

@@ -96,7 +96,7 @@ def _threshold(found: ClassPredictions) -> list[str]:
             f"The label is {_positive(found)} if its probability is at least {ends}. That "
             f"threshold was set {where} to reach {found.thresholds[0].aim_text}."
         ]
-    if found.favours_rare:
+    if np.ptp(found.favour):
         return [FAVOURING]
     chosen = found.scores[np.arange(len(found)), found.predicted]
     if not found.has_probabilities or (chosen < found.scores.max(axis=1)).any():

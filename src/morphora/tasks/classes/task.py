@@ -156,7 +156,9 @@ class Classification(Task):
     def answer(self, assessed: Assessment, classes: Array) -> Answer:
         found = _among(classes, assessed.classes, assessed.labels, assessed.probabilities)
         threshold = assessed.threshold and asdict(assessed.threshold)
-        rule = {"threshold": threshold, "favours_rare": assessed.favours_rare}
+        favour = np.ones(len(classes))
+        favour[np.searchsorted(classes, assessed.classes)] = assessed.favour or 1
+        rule = {"threshold": threshold, "favour": favour}
         return found | {"has_probabilities": True} | rule
 
     def ask(self, model: Any, samples: Any, classes: Array) -> Answer:
@@ -170,7 +172,7 @@ class Classification(Task):
         else:
             scores = labels[:, None] == np.asarray(model.classes_)
         found = _among(classes, model.classes_, labels, scores)
-        rule = {"threshold": None, "favours_rare": False}
+        rule = {"threshold": None, "favour": np.ones(len(classes))}
         return found | {"has_probabilities": has_probabilities} | rule
 
     def predictions(
@@ -184,7 +186,7 @@ class Classification(Task):
             unlearned=tuple(np.flatnonzero(np.isin(classes, unlearned)).tolist()),
             has_probabilities=all(answer["has_probabilities"] for answer in answers),
             thresholds=tuple(Threshold(**own) for a in answers if (own := a["threshold"])),
-            favours_rare=any(answer["favours_rare"] for answer in answers),
+            favour=np.array([answer["favour"] for answer in answers])[pooled.folds],
         )
 
     def findings(self, metrics: Metrics, method: str, tested: str) -> list[str]:
