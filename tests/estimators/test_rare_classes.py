@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import morphora as mo
+from morphora.report.explanation import verdict
 
 pytestmark = pytest.mark.filterwarnings("ignore:As a whole")
 
@@ -43,6 +44,9 @@ def test_probabilities_follow_the_frequencies_and_labels_follow_the_weights(size
     assert close.label == found.labels[is_close][0]
     assert close.rule[0].startswith("To favour")
     assert not clear.rule
+    assert close.rule[0] in mo.report.describe_explanation(close)
+    assert verdict(close).endswith(f"because the model's rule favours {close.label}")
+    assert "because" not in verdict(clear)
     assert sum(close.contributions.values()) == pytest.approx(close.margin)
 
 

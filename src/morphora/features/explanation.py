@@ -80,11 +80,11 @@ class EvidenceMap:
     """Where in the image one view's evidence lies.
 
     `values` is on the grid of `image`, the image as the view saw it, and is positive where pixels
-    support the predicted label against the second most probable one. A view's maps add up to its
-    share of the margin. If the view looked at one structure alone, that is the image's `region`,
-    and all evidence lies in it. The image may then be a close-up, whose affine says where it lies
-    in the subject's own. `name` says which of a subject's images it is, and is empty for a lone
-    image. `part` says which part of the view, if the map is of one part alone.
+    support the predicted label against the runner-up. A view's maps add up to its share of the
+    margin. If the view looked at one structure alone, that is the image's `region`, and all
+    evidence lies in it. The image may then be a close-up, whose affine says where it lies in the
+    subject's own. `name` says which of a subject's images it is, and is empty for a lone image.
+    `part` says which part of the view, if the map is of one part alone.
 
     Examples
     --------
@@ -204,12 +204,13 @@ class Reasons:
 
 @dataclass(frozen=True)
 class Explanation:
-    """Why an image got its label and not the second most probable one (the runner-up).
+    """Why an image got its label and not the runner-up, which the model would choose next.
 
     Attributes
     ----------
     margin
-        The log of the ratio of the two classes' probabilities.
+        The log of the ratio of the two classes' probabilities. It is negative if `rule` chose the
+        less probable one.
     contributions
         The terms that add up to `margin`: one for each source of evidence, named `"view: part"`,
         and `"prior"`, which is the same for every image.
@@ -230,7 +231,7 @@ class Explanation:
     outlined
         The subject with the outlines that the model drew, if it has a segmenter.
     rule
-        Sentences on the threshold that chose the label and on its aim, if the model has one.
+        Sentences on how the label was chosen, if by a threshold or to favour a rare class.
 
     Examples
     --------

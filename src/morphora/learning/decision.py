@@ -1,4 +1,4 @@
-"""From probabilities to a class: the likeliest, or by a threshold for one class."""
+"""The threshold from which one class is chosen, set to reach a sensitivity or a specificity."""
 
 from dataclasses import dataclass
 

@@ -148,6 +148,7 @@ def verdict(explanation: Explanation) -> str:
         shares = dict(zip(explanation.classes.tolist(), explanation.probabilities, strict=True))
         best, second = explanation.label, explanation.runner_up
         text = f"{best} ({shares[best]:.1%}) rather than {second} ({shares[second]:.1%})"
+        text += f", because the model's rule favours {best}" * bool(shares[best] < shares[second])
     elif explanation.survival:
         by_time = sorted(explanation.survival.items())
         chances = listed(f"{own:.0%} at time {time:g}" for time, own in by_time)

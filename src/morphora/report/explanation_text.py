@@ -27,6 +27,7 @@ def describe_explanation(explanation: Explanation) -> list[str]:
             f"Label: {label} (probability {shares[label]:.3f})",
             f"Second: {second} (probability {shares[second]:.3f})",
             f"Weight of evidence for {label}: {explanation.margin:.2f} (log odds), from {views}",
+            *explanation.rule,
         ]
     elif explanation.survival:
         lines = [

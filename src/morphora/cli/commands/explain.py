@@ -49,7 +49,7 @@ def explain(
         sample = _row(model, source, name, reading, outputs)
     outputs.file(output)
     explanation = model.explain(sample, data)
-    show(*morphora.report.describe_explanation(explanation), *model.head_.describe_rule())
+    show(*morphora.report.describe_explanation(explanation))
     morphora.report.write_explanation(
         explanation, output, name or source.name, data, command_line(), sample
     )
