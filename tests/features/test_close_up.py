@@ -10,9 +10,11 @@ from morphora.features.image_views import each_outline
 from morphora.features.shape.view import ShapeView
 from morphora.features.view import Options, Unlabelled
 from morphora.images.border import box_around
+from morphora.images.resample import has_place
 from morphora.images.subject import as_subjects
+from morphora.report.evidence import cohort_evidence
 from morphora.report.explanation import evidence_panels
-from morphora.report.neighbourhood import near_its_region
+from morphora.report.neighbourhood import as_shown, near_its_region
 from morphora.report.parts.slices import Slices
 
 
@@ -78,10 +80,23 @@ def test_a_close_up_names_the_sides_only_if_its_scan_does(study, origin):
     affine = np.eye(4)
     affine[:3, 3] = origin
     image = images[0].with_arrays(images[0].arrays(), affine=affine)
-    panels = evidence_panels(model.explain(image), image)
-    assert any(each.caption.startswith("Evidence") for each in panels)
-    named = [Slices(each.viewer().image).is_oriented for each in panels]
-    assert named[0] == any(named) == (origin != 0)
+    explanation = model.explain(image)
+    for panels in evidence_panels(explanation, image), evidence_panels(explanation):
+        assert any(each.caption.startswith("Evidence") for each in panels)
+        named = [Slices(each.viewer().image).is_oriented for each in panels]
+        assert named[0] == any(named) == (origin != 0)
+    assert all(has_place(each.warped) == (origin != 0) for each in as_shown(explanation).matches)
+
+
+@pytest.mark.parametrize("origin", [0, -50])
+def test_the_mean_evidence_names_the_sides_only_if_the_scans_do(study, origin):
+    model, images, labels, _ = study
+    affine = np.eye(4)
+    affine[:3, 3] = origin
+    images = [each.with_arrays(each.arrays(), affine=affine) for each in images[:6]]
+    maps = cohort_evidence(mo.validate(model, (images, labels[:6]), baseline=False)[None], 2).maps
+    assert maps
+    assert any(Slices(each.panel().viewer().image).is_oriented for each in maps) == (origin != 0)
 
 
 @pytest.mark.parametrize("views", [["shape"], ["measures"]])

@@ -17,6 +17,7 @@ from morphora.features.traits import Traits
 from morphora.images.channels import as_viewed
 from morphora.images.decoded import decoded_once
 from morphora.images.image import Image
+from morphora.images.resample import has_place
 from morphora.images.subject import Sample, Subject, as_subjects
 from morphora.images.variables import VariableType
 from morphora.learning.training import Training
@@ -88,7 +89,8 @@ class ImageEstimator(Estimator):
             unfamiliar = bool(self._unfamiliar(evidence.distances, cautions)[0])
             reasons = replace(reasons, examples=examples)
             found = self.head_.explanation(evidence.scores, reasons, unfamiliar)
-            return replace(found, outlined=self._drawn(samples[0]))
+            is_oriented = any(has_place(each.load()) for each in samples[0].images.values())
+            return replace(found, outlined=self._drawn(samples[0]), is_oriented=is_oriented)
 
         [explanation] = self._in_batches(take_apart, [image])
         return explanation

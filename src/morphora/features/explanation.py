@@ -232,6 +232,8 @@ class Explanation:
         The subject with the outlines that the model drew, if it has a segmenter.
     rule
         Sentences on how the label was chosen, if by a threshold or to favour a rare class.
+    is_oriented
+        Whether the subject's images have a place in the world, so that their sides can be named.
 
     Examples
     --------
@@ -263,6 +265,7 @@ class Explanation:
     survival: dict[float, float] = field(default_factory=dict)
     outlined: Subject | None = None
     rule: list[str] = field(default_factory=list)
+    is_oriented: bool = True
 
     @classmethod
     def of_number(

@@ -39,6 +39,11 @@ def reorient(image: Image) -> Image:
     return image.with_arrays(arrays, affine=affine, itk_affine=None, itk_indices=None)
 
 
+def has_place(image: Image) -> bool:
+    """Tell whether an image's affine places it in the world, and does not only scale it."""
+    return bool(image.to_world[:-1, -1].any())
+
+
 def is_oblique(image: Image, tolerance: float) -> bool:
     """Say whether its tilt moves a corner of a reoriented image by over `tolerance` pixels."""
     if image.affine is None:

@@ -17,7 +17,7 @@ from morphora.images.resample import resize
 from morphora.messages.errors import InputError
 from morphora.numerics.arrays import Array
 from morphora.report.explanation import evidence_panel
-from morphora.report.neighbourhood import near_its_region
+from morphora.report.neighbourhood import as_shown, near_its_region
 from morphora.report.parts.panels import Panel, PanelRow, draw_rows
 from morphora.report.specimens import mean_strength
 from morphora.workers.parallel import spread
@@ -126,7 +126,7 @@ def cohort_evidence(outcome: Outcome, count: int) -> CohortEvidence | None:
         explanations += 1
         views.update({k: abs(v) for k, v in explanation.views.items() if k != "prior"})
         findings.update({each.name: abs(each.share) for each in explanation.findings})
-        for each in explanation.maps:
+        for each in as_shown(explanation).maps:
             if isinstance(each, ShapeMap):
                 on_shapes.setdefault(each.name, []).append(each)
             else:

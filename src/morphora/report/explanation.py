@@ -23,7 +23,7 @@ from morphora.images.image import Image, Images
 from morphora.images.subject import Sample, as_subject
 from morphora.messages.errors import InputError
 from morphora.messages.wording import Table, listed, number, signed
-from morphora.report.neighbourhood import cropped, near_its_region, neighbourhood, without_place
+from morphora.report.neighbourhood import as_shown, cropped, near_its_region, neighbourhood
 from morphora.report.parts import layers
 from morphora.report.parts.canvas import BLUE, GREY, VERMILION, as_text, axes_or_new, shorten
 from morphora.report.parts.forms import shape_panel
@@ -38,7 +38,7 @@ from morphora.report.parts.panels import (
     picture,
     residual_panel,
 )
-from morphora.report.parts.slices import Slices, has_place, window_of
+from morphora.report.parts.slices import Slices, window_of
 from morphora.report.parts.viewer import Viewer
 from morphora.report.specimens import specimen_panel
 from morphora.scores.survival import describe_outcome
@@ -176,11 +176,9 @@ def findings_table(explanation: Explanation) -> Table:
 
 def evidence_panels(explanation: Explanation, sample: Sample | None = None) -> list[Panel]:
     """Show the sample, or else the image as the model saw it, and the weightiest evidence maps."""
+    explanation = as_shown(explanation)
     maps = [each for each in explanation.maps if each.values.any()]
     maps = sorted(maps, key=lambda each: -abs(each.values.sum()))[:_MOST_MAPS]
-    images = [] if sample is None else list(as_subject(sample).images.values())
-    if images and not any(has_place(each.load()) for each in images):
-        maps = [each if isinstance(each, ShapeMap) else without_place(each) for each in maps]
     seen = [each.image for each in (*maps, *explanation.matches) if not isinstance(each, ShapeMap)]
     own = [picture("Image", cropped(each, neighbourhood(each, each.region))) for each in seen[:1]]
     if explanation.outlined is not None:
@@ -219,7 +217,7 @@ def subject_panels(sample: Sample, caption: str = "") -> list[Panel]:
 
 def match_rows(explanation: Explanation) -> list[PanelRow]:
     """Show each template on its way onto the image, with arrows and residuals to one scale."""
-    matches = explanation.matches
+    matches = as_shown(explanation).matches
     if not matches:
         return []
     longest = Slices(matches[0].template).longest(*(match.momenta for match in matches))

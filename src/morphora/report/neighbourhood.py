@@ -1,14 +1,17 @@
 """The part of an image around a structure, so that a small one is shown at a useful size."""
 
 from dataclasses import replace
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from morphora.features.explanation import EvidenceMap
+from morphora.features.explanation import EvidenceMap, Explanation, Match, ShapeMap
 from morphora.images.border import box_around
 from morphora.images.image import Image
+from morphora.images.resample import has_place
 from morphora.numerics.arrays import Array
-from morphora.report.parts.slices import has_place
+
+Part = TypeVar("Part", bound=EvidenceMap | ShapeMap | Match)
 
 # A neighbourhood is this many times as wide as its structure, and has at least so many pixels.
 _WIDER, _LEAST_PIXELS = 2, 12
@@ -34,15 +37,25 @@ def cropped(image: Image, box: tuple[slice, ...]) -> Image:
     return image.with_arrays(arrays, affine=affine, itk_affine=None, itk_indices=None)
 
 
-def without_place(evidence: EvidenceMap) -> EvidenceMap:
-    """Drop the origin of a close-up, so that it names no sides that its subject does not have."""
-    image = evidence.image
-    if image.affine is None:
-        return evidence
-    affine = image.affine.copy()
-    affine[:-1, -1] = 0
-    moved = image.with_arrays(image.arrays(), affine=affine, itk_affine=None, itk_indices=None)
-    return replace(evidence, image=moved)
+def as_shown(explanation: Explanation) -> Explanation:
+    """If the subject has no orientation, drop the origins that resampling gave to its pictures.
+
+    They would name sides, such as right and anterior, that nobody knows.
+    """
+    if explanation.is_oriented:
+        return explanation
+    maps = [_without_places(each) for each in explanation.maps]
+    return replace(explanation, maps=maps, matches=list(map(_without_places, explanation.matches)))
+
+
+def _without_places(part: Part) -> Part:
+    images = {}
+    for name, image in vars(part).items():
+        if isinstance(image, Image) and image.affine is not None:
+            affine = image.affine.copy()
+            affine[:-1, -1] = 0
+            images[name] = image.replaced(affine=affine, itk_affine=None, itk_indices=None)
+    return replace(part, **cast(dict[str, Any], images))
 
 
 def near_its_region(evidence: EvidenceMap) -> EvidenceMap:

@@ -11,6 +11,7 @@ from matplotlib.patheffects import withStroke
 from scipy.optimize import linear_sum_assignment
 
 from morphora.images.image import Image
+from morphora.images.resample import has_place
 from morphora.numerics.arrays import Array
 from morphora.report.parts.canvas import ORANGE, SKY, TINT
 
@@ -41,11 +42,6 @@ class Plane:
 
     def place(self, indices: Array) -> Array:
         return np.asarray(self.origin + indices[..., self.axes] * self.steps)
-
-
-def has_place(image: Image) -> bool:
-    """Tell whether an image's affine places it in the world, and does not only scale it."""
-    return bool(image.to_world[:-1, -1].any())
 
 
 class Slices:
