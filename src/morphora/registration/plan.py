@@ -26,6 +26,7 @@ _MOST_SEARCHED = {2: 48, 3: 23}
 _LEAST_REFINED = {2: 40, 3: 14}
 _LINEAR_VOXELS = 40_000
 _SEARCHED_TWICE = 64  # Below this side, the refinement bridges what one search leaves.
+_NARROW, _KERNELS_ACROSS = 3.3, 75  # A kernel is this many voxels wide, or wider in a large image.
 # Beside a narrow kernel, which fits folds and walls, wider ones make large motion cheap. These
 # weights are for pictures. In a volume, a kernel also spreads over a depth as large as its width.
 _WIDER = ((1.0, 0.35), (2.0, 4.0), (4.0, 7.0), (7.0, 10.0), (20.0, 60.0))
@@ -200,8 +201,8 @@ def _plan_for_scans(settings: Settings, lattice: Lattice, to_world: Array | None
     if is_plain or not is_on_grid or plan.move_points or plan.optimizer != "lbfgs":
         return plan
     width = plan.kernel_width
-    if ndim == 3 and settings.kernel_width is None:
-        width = min(width, 3.3 * lattice.pitch)
+    if settings.kernel_width is None:
+        width = min(width, max(_NARROW, lattice.side / _KERNELS_ACROSS) * lattice.pitch)
     counts = [(10, 30, 40)[min(level, 2)] for level in range(plan.levels)]
     wider = tuple((times, weight * times ** (ndim - 2)) for times, weight in _WIDER)
     return replace(
