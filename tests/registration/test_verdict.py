@@ -33,6 +33,17 @@ def test_unrelated_pictures_are_doubted_though_the_similarity_rose():
     assert "edges" in result.verdict.reasons[0]
 
 
+@pytest.mark.parametrize("seed", [1, 3, 5])
+def test_unrelated_pictures_are_doubted_though_they_hardly_deform(seed):
+    fine, smooth = (
+        texture((192, 192), seed, smoothing=1),
+        texture((192, 192), seed + 1, smoothing=3),
+    )
+    verdict = mo.register(fine, smooth).verdict
+    assert verdict.score < 0.5
+    assert not verdict.trustworthy
+
+
 def test_the_score_falls_with_the_error_where_the_edges_still_agree():
     shape = (48, 48, 48)
     scan = texture(shape, smoothing=3)

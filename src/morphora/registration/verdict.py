@@ -15,7 +15,7 @@ import numpy as np
 from morphora.images.image import Image
 from morphora.numerics.arrays import Array
 from morphora.numerics.filters import gaussian
-from morphora.registration.descriptors import describe
+from morphora.registration.descriptors import Descriptors, describe
 from morphora.registration.lattice import Lattice
 from morphora.registration.maps.frame_map import FrameMap
 from morphora.registration.maps.grid import Grid
@@ -29,6 +29,9 @@ _WORST = 0.15  # The share of the edges that may agree less than is asked.
 # For pictures and for volumes: the agreement that is asked, and how much more for each percent of
 # the side by which smoothing moves the map. Sections and stains share fewer edges than volumes do.
 _ASKED = {2: (-0.04, 0.15), 3: (0.12, 0.06)}
+# Unrelated pictures hardly deform, and chance gives the little that is then asked of their edges.
+# So deformed pictures must also correlate this well as a whole. Aligned stains often do not.
+_LEAST_ALIKE = 0.2
 # A second registration may end this share of the side away. On a shorter side than this many
 # voxels that is about one voxel, which is no sign of a failure.
 _MOST_APART, _LEAST_SIDE = 0.033, 40
@@ -94,6 +97,12 @@ def judge(moving: Image, fixed: Image, found: FrameMap, similarity: str | None) 
             "In much of the image, the edges of the two do not line up. Check that they show the "
             "same thing; give a start or landmarks, or mask what only one of them shows."
         )
+    elif fixed.ndim == 2 and found.flow.any() and (likeness := pair.likeness()) < _LEAST_ALIKE:
+        score = 0.5 * max(likeness, 0) / _LEAST_ALIKE
+        reasons.append(
+            "The images hardly resemble each other, even after the registration. Check that they "
+            "show the same thing, and give a start or landmarks if they do."
+        )
     else:
         if (place := _unmatched_region(stiff)) is not None:
             voxel = tuple(np.rint(place / fixed.spacing).astype(int).tolist())
@@ -158,6 +167,21 @@ class _Overlaid:
         arrays = [(moving.planes.mean(axis=0), False), (mask, True)]
         return sample_arrays(arrays, positions, self.lattice.shape)
 
+    @cached_property
+    def coarse(self) -> Lattice:
+        return self.lattice.coarser(2 * self.lattice.pitch)
+
+    def described(self) -> list[Descriptors]:
+        """Describe each image on the coarse lattice, where both are seen."""
+        weights = self.counts[None, None].astype(np.float32)
+        greys = (np.ascontiguousarray(_standard(grey)[None, None]) for grey in self.greys)
+        return [describe(Stack(grey, self.lattice, weights), self.coarse) for grey in greys]
+
+    def likeness(self) -> float:
+        """Return the correlation of the images' descriptors."""
+        one, other = self.described()
+        return float(one.agreement(other, np.ones(1, np.float32))[0])
+
     def stiffened(self) -> "_Overlaid":
         lattice, flow = self.lattice, self.found.flow
         steps = np.array(lattice.with_shape(flow.shape[1:]).spacing)
@@ -171,12 +195,8 @@ class _Overlaid:
 
 def _score(pair: _Overlaid, stiff: _Overlaid) -> float:
     """Return 0.5 where the edges agree just as well as is asked under the smoothed map."""
-    lattice, weights = pair.lattice, stiff.counts[None, None].astype(np.float32)
-    coarse = lattice.coarser(2 * lattice.pitch)
-    one, other = (
-        describe(Stack(np.ascontiguousarray(_standard(grey)[None, None]), lattice, weights), coarse)
-        for grey in stiff.greys
-    )
+    lattice, coarse = pair.lattice, pair.coarse
+    one, other = stiff.described()
     sigmas = [lattice.side * lattice.pitch / _WINDOWS / step for step in coarse.spacing]
     both, own, theirs = (
         gaussian((first.edges * second.edges).sum(axis=1)[0], sigmas).ravel()
