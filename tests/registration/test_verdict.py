@@ -67,8 +67,9 @@ def test_a_stripped_organ_is_trusted_inside_its_surroundings():
     assert disagreement(mo.Image(stripped), mo.Image(whole), result._found, "squared") < 0.01
 
 
-def test_a_blank_image_is_doubted():
-    assert not mo.register(np.zeros(SHAPE), SCAN).verdict.trustworthy
+def test_a_blank_image_is_doubted_and_named():
+    assert "moving image is blank" in advice(np.zeros(SHAPE), SCAN)
+    assert "fixed image is blank" in advice(SCAN, np.full(SHAPE, 7.0))
 
 
 def test_scans_that_hardly_meet_are_doubted():

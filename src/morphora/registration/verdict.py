@@ -84,6 +84,9 @@ def judge(moving: Image, fixed: Image, found: FrameMap, similarity: str | None) 
 
     `similarity` is the one that found it. Without it, no second registration is made.
     """
+    for role, image in ("moving", moving), ("fixed", fixed):
+        if image.pixels.min() == image.pixels.max():
+            return Verdict(0.0, [f"The {role} image is blank, so there is nothing to match."])
     pair = _Overlaid(
         shrink_image(moving, _VOXELS[fixed.ndim]), shrink_image(fixed, _VOXELS[fixed.ndim]), found
     )
