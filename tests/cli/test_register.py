@@ -36,6 +36,11 @@ def test_pictures_are_registered_and_the_result_is_applied_without_them():
     assert "Type: Registration" in run("info", "deep/out/registration.morphora").stdout
 
 
+def test_the_advice_to_optimise_for_longer_raises_the_limit_that_was_given():
+    printed = run("register", MOVING, FIXED, "-o", "pair", "--set", "max_evaluations=2")
+    assert "--set max_evaluations=6." in printed.stdout
+
+
 def test_volumes_keep_their_intensities_and_label_maps_their_values():
     grid, affine = np.indices((12, 12, 10)).T - 5, np.diag([1, 1, 2, 1])
     for name, radii in (("moving", [3, 4, 3]), ("fixed", [3, 3, 4])):

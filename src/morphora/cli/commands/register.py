@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from morphora.studies.pair import RegisteredPair
     from morphora.workers.results import ResultTable
 
-_ADVICE = {"evaluation limit": ", as is usual. --set max_evaluations=30 goes further."}
 _FOLDS = " (the deformation folds)"
 
 
@@ -116,6 +115,15 @@ def _show_landmark_errors(table: "ResultTable") -> None:
         show(f"The landmark error grew in {counted(len(worse), 'pair')}: {some(worse)}.")
 
 
+def _why_it_stopped(result: "morphora.Registration") -> str:
+    if result.stop_reason != "evaluation limit":
+        return f"Stopped: {result.stop_reason}"
+    return (
+        "Stopped: at the limit on evaluations, which is usual. To optimise for longer, give "
+        f"--set max_evaluations={3 * result.plan.evaluations[0]}."
+    )
+
+
 def _show_pair(found: "RegisteredPair") -> None:
     result, means, errors = found.registration, found.overlap, found.landmarks
     if isinstance(result, morphora.ShapeRegistration):
@@ -132,7 +140,7 @@ def _show_pair(found: "RegisteredPair") -> None:
         f"Similarity after: {result.similarity_after:.4g}",
         f"Least Jacobian determinant: {least:.3g}"
         + (_FOLDS if least <= 0 and result.folded else " (the lowest local ratio of sizes)"),
-        f"Stopped: {result.stop_reason}{_ADVICE.get(result.stop_reason, '')}",
+        _why_it_stopped(result),
     )
     unit = result.grids[1].unit
     if means:
