@@ -22,6 +22,7 @@ _RESOLUTION = {2: 256, 3: 128}
 _DRAFT_EVALUATIONS, _DRAFT_SAMPLE = 2, 8
 # Outlines pull hard at their edges and nowhere else, so the narrow kernels of volumes would fold.
 _OUTLINE_STIFFNESS = 10.0
+_USUAL_STIFFENING = 2.0  # About what `register` chooses for the volumes of two subjects.
 _SMALL_MASK, _MASKS_SEEN = 0.1, 8  # A share of the image, and how many images show it.
 
 
@@ -87,6 +88,8 @@ def plan_scans(
         plan = replace(plan, usual_misfit=None)
         if is_outlined and lattice.ndim == 3 and plan.similarity == "squared":
             plan = replace(plan, stiffness=_OUTLINE_STIFFNESS * plan.stiffness, search_sides=())
+        elif lattice.ndim == 3 and plan.similarity == "squared_correlation":
+            plan = replace(plan, stiffness=_USUAL_STIFFENING * plan.stiffness)
     aligned_by = numbers if is_outlined else ()
     return Scans(images, preparation, plan, recipe, aligned_by, structures.names), outlined
 
