@@ -9,12 +9,13 @@ from dataclasses import replace
 from unittest.mock import patch
 
 import numpy as np
+import pandas as pd
 from scipy import ndimage
 
 import morphora as mo
 from benchmarks import raw_pairs
-from benchmarks.measure import Row
-from benchmarks.scans import scan_pairs
+from benchmarks.measure import Row, data_folder
+from benchmarks.scans import ScanPair, scan_pairs
 from morphora.registration import register as pipeline
 from morphora.registration import solver, stiffening
 from morphora.registration.linear import prealign
@@ -99,7 +100,23 @@ def guards() -> Iterator[Row]:
         yield Row(f"Without {part}", "; ".join(found))
 
 
+def margin() -> Iterator[Row]:
+    """Register the skull radiographs of two people, whose films have the same borders."""
+    folder = data_folder() / "cephalograms"
+    rows = pd.read_csv(folder / "table.csv")[40:100]
+    scans, points = ([folder / name for name in rows[key]] for key in ("file", "landmarks"))
+    pairs = list(map(ScanPair, scans[::2], scans[1::2], points[::2], points[1::2]))
+
+    def error() -> float:
+        return np.mean([pair.score(mo.register(*pair.images)) for pair in pairs])
+
+    with patch.object(prealign, "_without_margin", lambda stack: stack):
+        without = error()
+    yield Row("Without fading the margin", f"{without:.1f} pixels, against {error():.1f} with it")
+
+
 def run() -> Iterator[Row]:
+    yield from margin()
     yield from guards()
     sets = {
         "abdomen": [pair.reversed() for pair in scan_pairs("abdomen")[:6:2]],

@@ -98,3 +98,14 @@ def test_an_alignment_is_kept_only_if_it_explains_the_difference():
     unlike = (ndimage.shift(moving, (0.5, 0), mode="nearest") + other) / 2
     np.testing.assert_array_equal(mo.register(moving, unlike).affine, np.eye(3))
     assert (mo.register(moving, unlike, prealign="affine").affine != np.eye(3)).any()
+
+
+def test_a_frame_that_two_pictures_share_does_not_hold_their_subjects_in_place():
+    scene, frame = texture((200, 200), smoothing=3), texture((160, 160), smoothing=1)
+    moving, fixed = 0.3 * scene[20:180, 20:180], 0.3 * scene[6:166, 31:191]
+    noise = np.random.default_rng(0).normal(size=(2, 160, 160))
+    noise = 0.3 * ndimage.gaussian_filter(noise, (0, 3, 3))
+    is_frame = np.pad(np.zeros((142, 142), bool), 9, constant_values=True)
+    pictures = np.where(is_frame, frame, np.add([moving, fixed], noise))
+    found = mo.register(*pictures).points_to_moving([[80, 80]])
+    np.testing.assert_allclose(found, [[66, 91]], atol=2.5)

@@ -10,18 +10,21 @@ from dataclasses import replace
 
 import numpy as np
 
+from morphora.images.border import border
 from morphora.numerics.arrays import Array
 from morphora.registration.descriptors import describe
 from morphora.registration.linear.descent import improve
 from morphora.registration.linear.motion import about, angles, rotations, translations
 from morphora.registration.linear.nearby import align_nearby
 from morphora.registration.linear.placements import best_shift, best_turns
-from morphora.registration.pairs import Pairs
+from morphora.registration.pairs import Pairs, Stack
 from morphora.registration.plan import Plan
 
 _COARSEST_SIDE = 10  # Candidates are first refined on the coarsest level with at least this side.
 _POLISHED_VOXELS = 400_000
 _LEAST_SHARE = 1 / 40  # A small mask or scan is seen on finer levels, at up to this much more work.
+_MARGIN = 0.06  # This share of each side does not count for a pose, and as much again counts less.
+_BLANK = 0.01  # A border that varies less than this, on a scale of 0-1, shows nothing.
 _SLIGHT_TURN = 0.3  # Radians.
 _TURNED = 3  # How many of the search's turns are followed up.
 # Charges on the logarithm of the odds of agreement: for leaving the given place at all, and for a
@@ -48,9 +51,13 @@ def polish_alignments(pyramid: list[Pairs], plan: Plan) -> Array:
 
 
 def _align(pyramid: list[Pairs], plan: Plan) -> Array:
-    levels, given = levels_for_pose(pyramid, plan), pyramid[0].alignment
+    whole, given = levels_for_pose(pyramid, plan), pyramid[0].alignment
     if plan.search == "none":
-        return _descend(levels[-2:], given, plan.prealign, plan)
+        return _descend(whole[-2:], given, plan.prealign, plan)
+    levels = [
+        replace(pair, moving=_without_margin(pair.moving), fixed=_without_margin(pair.fixed))
+        for pair in whole
+    ]
     coarsest, finest = levels[0], levels[-1]
     # Far from its goal, a cost such as squared differences can fall by shrinking an image away.
     own, plan = plan, plan.with_similarity("squared_correlation")
@@ -86,7 +93,7 @@ def _align(pyramid: list[Pairs], plan: Plan) -> Array:
     if kinds[best] == "none":
         return given
     # A round object leaves its turn undecided, and a descent may then drift.
-    found = np.concatenate([_descend(levels[-2:], found[[best]], kinds[best], own), found[[best]]])
+    found = np.concatenate([_descend(whole[-2:], found[[best]], kinds[best], own), found[[best]]])
     refined, unrefined = judge(found)
     return found[:1] if refined + _DOUBT > unrefined else found[1:]
 
@@ -103,6 +110,23 @@ def levels_for_pose(pyramid: list[Pairs], plan: Plan) -> list[Pairs]:
     usable = [k for k, size in enumerate(sizes) if size >= _COARSEST_SIDE**lattice.ndim] or [0]
     small = [k for k in usable if sizes[k] <= plan.linear_voxels] or usable[-1:]
     return [pyramid[k] for k in reversed(small)]
+
+
+def _without_margin(stack: Stack) -> Stack:
+    """Fade out the margin of a picture that has no mask, and no blank background.
+
+    A film's border, a label or a clamp lies at the same place in every picture of a study, and
+    would hold two pictures in place wherever their subjects lie.
+    """
+    if stack.lattice.ndim == 3 or stack.weights is not None or _is_blank_around(stack):
+        return stack
+    places = ((np.arange(size) + 0.5) / size for size in stack.lattice.shape)
+    fades = (np.clip(np.minimum(x, 1 - x) / _MARGIN - 1, 0, 1) for x in places)
+    return replace(stack, weights=stack.all_weights() * np.outer(*fades).astype(np.float32))
+
+
+def _is_blank_around(stack: Stack) -> bool:
+    return bool(np.ptp(border(stack.pixels[0].mean(axis=0), 2)) < _BLANK)
 
 
 def _judge(pair: Pairs, plan: Plan) -> Callable[[Array], Array]:
