@@ -55,7 +55,7 @@ def most_mistaken(test, distances):
 
 
 def mahalanobis_variants(train, test, settings):
-    """Return `{(momenta, covariance): (images, classes) distances}` from one atlas a class."""
+    """Return `{covariance: (images, classes) distances}` from one atlas a class."""
     columns = {}
     for digit in train.classes:
         images = train.of(digit).images
@@ -63,11 +63,9 @@ def mahalanobis_variants(train, test, settings):
             **DESCENT, **settings, method="joint", iterations=1, prealign="none", intensity=1
         ).fit(images)
         queries = atlas.transform(test.images).astype(float)
-        sources = {"registered afresh": atlas.transform(images), "the atlas's own": atlas.momenta_}
-        for source, momenta in sources.items():
-            for name, estimator in (("shrunk", OAS()), ("plain", EmpiricalCovariance())):
-                estimator.fit(momenta.reshape(len(images), -1).astype(float))
-                columns.setdefault((source, name), []).append(estimator.mahalanobis(queries))
+        for name, estimator in (("shrunk", OAS()), ("plain", EmpiricalCovariance())):
+            estimator.fit(atlas.momenta_.reshape(len(images), -1).astype(float))
+            columns.setdefault(name, []).append(estimator.mahalanobis(queries))
     return {key: np.sqrt(np.abs(squares)).T for key, squares in columns.items()}
 
 
@@ -78,6 +76,6 @@ def vary_covariance(protocol):
         of_pair = mahalanobis_variants(train.of(*pair), test.of(*pair), CHOSEN[pair])
         for key, distances in mahalanobis_variants(train, test, GRID_OF_64).items():
             error, curve = test.average_error(distances), Curve.of(test.of(*pair), of_pair[key])
-            rows.append([size, *key, f"{error:.1%}", most_mistaken(test, distances), curve])
-    header = ["Images", "Training momenta", "Covariance", "Error", "Mistaken for", "AUC of 1 and 3"]
+            rows.append([size, key, f"{error:.1%}", most_mistaken(test, distances), curve])
+    header = ["Images", "Covariance", "Error", "Mistaken for", "AUC of 1 and 3"]
     write_table("differences-mahalanobis", header, rows)
