@@ -66,7 +66,7 @@ def test_a_file_that_is_no_checkpoint_is_left_alone():
 def test_a_comparison_that_stopped_at_a_bad_region_resumes_without_it(monkeypatch):
     mo.write_image(0 * mo.read_image("data/tall/00.png").pixels, "empty.png")
     assert "covers none" in refusal(*COMMANDS["compare"], "--region", "empty.png")
-    monkeypatch.setattr(mo.Atlas, "fit", None)
+    monkeypatch.setattr("morphora.atlas.scans.Scans.aligned_together", None)  # Only a new fit does.
     assert "Resuming" in run(*COMMANDS["compare"], "--alpha", 0.1).stderr
     assert list(Path().rglob(".*")) == []
 
