@@ -70,7 +70,8 @@ def _intervals(name, studies):
             peer = f"DeLong {_covering(*ends, truth)[1]}"
         share, text = _covering(low, high, truth)
         work = f"{name}: interval of {SCORES[score].words}"
-        yield Row(work, text, peer, target="95%", met=bool(share >= 0.95 - SLACK))
+        target = f"95%, to within {SLACK:.1%}"
+        yield Row(work, text, peer, target=target, met=bool(share >= 0.95 - SLACK))
 
 
 def _covering(low, high, truth):
@@ -90,7 +91,8 @@ def _tests(name, simulate, strong, weak):
             if score == "auc":
                 found = [_delong(map(np.subtract, *map(_placements, pair))) for pair in pairs]
                 peer = f"DeLong {np.mean([abs(lead) > 1.96 * error for lead, error in found]):.1%}"
-            aim = {"target": "5%", "met": bool(share <= 0.05 + SLACK)} if kind == "level" else {}
+            level = {"target": f"5%, to within {SLACK:.1%}", "met": bool(share <= 0.05 + SLACK)}
+            aim = level if kind == "level" else {}
             yield Row(f"{name}: {kind} in {SCORES[score].words}", f"{share:.1%}", peer, **aim)
 
 
