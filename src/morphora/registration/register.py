@@ -25,7 +25,7 @@ from morphora.registration.linear.prealign import polish_alignments, prealign
 from morphora.registration.linear.stripped import aligned_if_stripped
 from morphora.registration.pairs import Pairs
 from morphora.registration.plan import Plan, plan_for
-from morphora.registration.representation import represent, working_spacing
+from morphora.registration.representation import represent, working_lattice
 from morphora.registration.result import Registration
 from morphora.registration.settings import Settings
 from morphora.registration.similarities.similarity import costs_in_place
@@ -235,9 +235,7 @@ def _register_alike(
     affine: Array | None,
 ) -> list[Registration]:
     """Register pairs that share their grids: represent them, search for a pose, and deform."""
-    lattice = pairs.fixed.lattice
-    spacing = working_spacing(lattice, settings.resolution)
-    lattice = lattice.coarser(spacing) if spacing else lattice
+    lattice, spacing = working_lattice(pairs.fixed.lattice, settings.resolution)
     is_colour = lattice.ndim == 2 and pairs.fixed.pixels.shape[1] == 3
     plan = stored.on(lattice) if stored else plan_for(settings, lattice, affine, is_colour)
     plan = replace(plan, spacing=spacing)

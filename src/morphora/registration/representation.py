@@ -21,7 +21,13 @@ _MOST_GAIN = 20.0
 _ANATOMY = 0.15
 
 
-def working_spacing(lattice: Lattice, resolution: int | None) -> float | None:
+def working_lattice(lattice: Lattice, resolution: int | None) -> tuple[Lattice, float | None]:
+    """Return the lattice on which images are matched, and the spacing that reduces them to it."""
+    spacing = _working_spacing(lattice, resolution)
+    return (lattice.coarser(spacing) if spacing else lattice), spacing
+
+
+def _working_spacing(lattice: Lattice, resolution: int | None) -> float | None:
     """Return the spacing that the images are reduced to, if they are too large."""
     if resolution:
         spacing = max(np.multiply(lattice.shape, lattice.spacing)) / resolution

@@ -7,7 +7,7 @@ from typing import Self
 from morphora.images.image import Image
 from morphora.registration.lattice import Lattice
 from morphora.registration.plan import Plan, plan_for
-from morphora.registration.representation import working_spacing
+from morphora.registration.representation import working_lattice
 from morphora.registration.settings import Settings
 
 
@@ -24,9 +24,7 @@ class StoredPlan:
 
     @classmethod
     def of(cls, settings: Settings, typical: Image) -> Self:
-        lattice = Lattice.of(typical.shape, typical.affine)
-        spacing = working_spacing(lattice, settings.resolution)
-        lattice = lattice.coarser(spacing) if spacing else lattice
+        lattice, _ = working_lattice(Lattice.of(typical.shape, typical.affine), settings.resolution)
         is_colour = typical.ndim == 2 and typical.n_channels == 3
         plan = plan_for(settings, lattice, typical.affine, is_colour)
         return cls(plan, lattice.pitch, lattice.side)
